@@ -1,0 +1,1 @@
+"""One lock per release for the RPMs and wheels of a CUDA image."""

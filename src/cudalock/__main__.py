@@ -1,0 +1,3 @@
+from cudalock.cli import run
+
+run()

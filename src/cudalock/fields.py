@@ -1,0 +1,165 @@
+"""Typed access to a TOML table. Each error names the file and the key's path."""
+
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from cudalock.errors import InputError
+from cudalock.urls import has_control_characters, problem_with
+
+T = TypeVar("T")
+
+_TYPE_NAMES = {
+    str: "a string",
+    bool: "true or false",
+    int: "a whole number",
+    list: "a list",
+    dict: "a table",
+}
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    import difflib
+
+    return next(iter(difflib.get_close_matches(word.lower(), sorted(choices), 1)), None)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    known = sorted(choices)
+    close = nearest(word, known)
+    return f"did you mean `{close}`?" if close else f"use one of: {', '.join(known)}"
+
+
+def is_name(text: str) -> bool:
+    """Whether `text` can name a release, stage, repository or index, and so a file or a Docker stage."""
+    return _NAME.fullmatch(text) is not None
+
+
+def parse_toml(text: str, source: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InputError(f"{source} is nested too deeply", code="too-large") from None
+    except ValueError as error:
+        hint = 'strings need straight quotes, versions too: cuda = "13.4.1"'
+        quoting = re.search(r"Invalid value|Expected newline|Unclosed array", str(error))
+        raise InputError(f"{source} is not valid TOML: {error}", hint=hint if quoting else "") from None
+
+
+class Table:
+    """With `strict` off, unknown keys are ignored, as a reader of locks must."""
+
+    def __init__(self, data: dict[str, Any], source: str, path: str = "", *, strict: bool = True) -> None:
+        self.data, self.source, self.path, self.strict = data, source, path, strict
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.data
+
+    def error(self, key: str, problem: str, hint: str = "") -> InputError:
+        return InputError(f"{self.source}: {self._path_of(key)} {problem}", hint=hint)
+
+    def allow_only(self, keys: Iterable[str]) -> None:
+        known = set(keys)
+        for key in self.data:
+            if self.strict and key not in known:
+                raise self.error(key, "is not a known key", suggest(key, known))
+
+    def text(self, key: str, default: str | None = None, *, multiline: bool = False) -> str:
+        """The key is required unless it has a default."""
+        value = self._typed(key, str, default)
+        if not multiline and has_control_characters(value):
+            raise self.error(key, "has a control character or a line break")
+        return value
+
+    def name(self, key: str, default: str | None = None) -> str:
+        value = self.text(key, default)
+        if value != default:
+            self._check_name(key, value)
+        return value
+
+    def flag(self, key: str, default: bool) -> bool:
+        value = self.data.get(key, default)
+        if isinstance(value, int) and value in (0, 1):  # dnf's files say 0 and 1
+            return bool(value)
+        raise self.error(key, "must be true or false, without quotes")
+
+    def number(self, key: str, default: int | None = None) -> int:
+        value = self._typed(key, int, default)
+        if isinstance(value, bool) or not 0 <= value < 1 << 63:
+            raise self.error(key, "must be a whole number, 0 or more")
+        return value
+
+    def version(self, key: str, pattern: str, example: str) -> str:
+        if isinstance(self.data.get(key), int | float):
+            raise self.error(
+                key, "must be quoted", f'write {key} = "{example}": without quotes, 3.10 reads as 3.1'
+            )
+        value = self.text(key, "").strip()
+        if key in self and not re.fullmatch(pattern, value, re.ASCII):
+            raise self.error(key, f"is not a version: {value!r}", f'write it like {key} = "{example}"')
+        return value
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        """A list of strings, for which one string may stand."""
+        value = self.data.get(key, ())
+        values = (value,) if isinstance(value, str) else value
+        if not isinstance(values, list | tuple):
+            raise self.error(key, "must be a list of strings")
+        for index, item in enumerate(values):
+            if not isinstance(item, str) or not item.strip() or has_control_characters(item):
+                raise self.error(f"{key}[{index}]", "must be a string of one line, and not empty")
+        return tuple(item.strip() for item in values)
+
+    def each(self, key: str, parse: Callable[[str], T], hint: str = "") -> tuple[T, ...]:
+        """Parse each string of a list; `parse` raises ValueError."""
+        parsed = []
+        for index, item in enumerate(self.texts(key)):
+            try:
+                parsed.append(parse(item))
+            except ValueError as error:
+                raise self.error(f"{key}[{index}]", f"is not valid: {error}", hint) from None
+        return tuple(parsed)
+
+    def location(self, key: str, default: str | None = None) -> str:
+        value = self.text(key, default).strip()
+        if value != default and (problem := problem_with(value)):
+            raise self.error(key, problem)
+        return value
+
+    def locations(self, key: str) -> tuple[str, ...]:
+        for index, value in enumerate(values := self.texts(key)):
+            if problem := problem_with(value):
+                raise self.error(f"{key}[{index}]", problem)
+        return values
+
+    def table(self, key: str) -> "Table":
+        return Table(self._typed(key, dict, {}), self.source, self._path_of(key), strict=self.strict)
+
+    def named_tables(self, key: str) -> Iterator[tuple[str, "Table"]]:
+        parent = self.table(key)
+        for name in sorted(parent.data):
+            parent._check_name(name, name)
+            yield name, parent.table(name)
+
+    def tables(self, key: str) -> Iterator["Table"]:
+        for index, item in enumerate(self._typed(key, list, [])):
+            if not isinstance(item, dict):
+                raise self.error(f"{key}[{index}]", "must be a table")
+            yield Table(item, self.source, f"{self._path_of(key)}[{index}]", strict=self.strict)
+
+    def _check_name(self, key: str, value: str) -> None:
+        if not is_name(value):
+            raise self.error(key, "is not a usable name", "use letters, digits, dots, dashes and underscores")
+
+    def _typed(self, key: str, kind: type[T], default: T | None) -> T:
+        value = self.data.get(key, default)
+        if value is None:
+            raise self.error(key, "is missing")
+        if not isinstance(value, kind):
+            raise self.error(key, f"must be {_TYPE_NAMES[kind]}")
+        return value
+
+    def _path_of(self, key: str) -> str:
+        return f"{self.path}.{key}" if self.path else key

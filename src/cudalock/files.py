@@ -1,0 +1,110 @@
+"""Reading text as people save it, and replacing files in one step."""
+
+import codecs
+import os
+import re
+import stat
+from pathlib import Path
+
+from cudalock.errors import InputError, UnavailableError
+
+MAX_TEXT_BYTES = 64 << 20
+
+_CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def shown(path: Path) -> str:
+    """A path as the user would type it from here."""
+    try:
+        return str(path.absolute().relative_to(Path.cwd()))
+    except (ValueError, OSError):
+        return str(path)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_TEXT_BYTES + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{shown(path)} does not exist", hint="check the path") from None
+    except IsADirectoryError:
+        raise InputError(f"{shown(path)} is a folder", hint="name a file") from None
+    except OSError as error:
+        raise UnavailableError(f"cannot read {shown(path)}: {error.strerror}", code="disk") from None
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"{shown(path)} is larger than {MAX_TEXT_BYTES >> 20} MiB", code="too-large")
+    return data
+
+
+def encoding_of(data: bytes) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if data.startswith(mark):
+            return encoding
+    if len(data) > 1 and data[:2].count(0) == 1:
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8"
+
+
+def decode_text(data: bytes, name: str) -> str:
+    """Text with `\\n` line ends, whatever its byte order mark and line ends were."""
+    try:
+        text = data.decode(encoding_of(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}:{line}: the file is not UTF-8", hint="save it as UTF-8") from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if marker := _CONFLICT_MARKER.search(text):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise InputError(
+            f"{name}:{line}: the file has merge conflict markers",
+            hint="finish the merge; for a lock, take either side whole and run `cudalock resolve`",
+            code="merge-conflict",
+        )
+    return text
+
+
+def read_text(path: Path) -> str:
+    return decode_text(read_bytes(path), shown(path))
+
+
+def write_atomically(path: Path, content: str | bytes, *, mode: int | None = None, sync: bool = True) -> None:
+    """Replace `path` whole or not at all. A symbolic link and the old file's permissions are kept."""
+    data = content.encode() if isinstance(content, str) else content
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)  # /dev/stdout or a pipe, which a rename would destroy
+            return
+        _replace(Path(os.path.realpath(path)), data, mode, sync)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise UnavailableError(
+            f"cannot write {shown(path)}: {error.strerror}",
+            hint="check the folder's permissions and free space",
+            code="disk",
+        ) from None
+
+
+def _replace(path: Path, data: bytes, mode: int | None, sync: bool) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if mode is None and path.exists():
+        mode = stat.S_IMODE(path.stat().st_mode)
+    scratch = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.tmp")
+    try:
+        with scratch.open("xb") as file:
+            file.write(data)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        if mode is not None:
+            scratch.chmod(mode)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,169 @@
+"""The lock: every file of a release, by sha256. `lock_format` reads and writes it."""
+
+from dataclasses import dataclass
+
+from cudalock.errors import InputError
+from cudalock.fields import suggest
+from cudalock.manifest import Manifest, Stage, normal_arch
+from cudalock.nevra import Nevra
+from cudalock.urls import file_name
+
+
+@dataclass(frozen=True, slots=True)
+class LockedKey:
+    fingerprint: str
+    url: str
+    text: str  # an armoured block, which two keys may share
+
+
+@dataclass(frozen=True, slots=True)
+class LockedRepo:
+    id: str
+    arch: str
+    baseurl: str
+    gpgcheck: bool = True
+    release: str = ""  # the distribution's minor release, such as 9.8
+    archives: tuple[str, ...] = ()
+    koji: str = ""
+    short_lived: bool = False
+    modulemd: str = ""  # modules.yaml documents for the streams that locked packages belong to
+    keys: tuple[LockedKey, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class LockedRpm:
+    nevra: Nevra
+    repo: str
+    path: str
+    sha256: str
+    size: int
+    baseurl: str = ""  # only where repodata puts the file outside its repository
+    sourcerpm: str = ""
+    license: str = ""
+    module: str = ""  # name:stream
+    requested: tuple[str, ...] = ()  # the manifest's specs that it answers
+    needed_by: tuple[str, ...] = ()  # package names
+    rule: str = ""  # the CUDA rule that chose its version
+
+    @property
+    def name(self) -> str:
+        return self.nevra.name
+
+
+@dataclass(frozen=True, slots=True)
+class LockedWheel:
+    name: str
+    version: str
+    url: str
+    sha256: str
+    size: int
+    index: str = ""  # the manifest's name for it, or `default`; empty for a requirement with a URL
+    license: str = ""
+    requested: tuple[str, ...] = ()
+    needed_by: tuple[str, ...] = ()
+
+    @property
+    def file_name(self) -> str:
+        return file_name(self.url)
+
+
+@dataclass(frozen=True, slots=True)
+class OmittedWheel:
+    name: str
+    version: str
+    rpm: str = ""  # the NEVRA that replaces it, or the `provided` capability
+    needed_by: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class LockedStage:
+    name: str
+    arch: str
+    image: str = ""
+    digest: str = ""  # of this architecture's image manifest
+    parent: str = ""
+    cuda: str = ""
+    modules: tuple[str, ...] = ()  # every stream that is enabled once the stage is installed
+    base: tuple[Nevra, ...] = ()
+    replaces: tuple[Nevra, ...] = ()  # upgraded, downgraded or obsoleted
+    erases: tuple[Nevra, ...] = ()
+    rpms: tuple[LockedRpm, ...] = ()  # what it adds to its base or parent
+    wheels: tuple[LockedWheel, ...] = ()  # the whole closure of its own requirements
+    omitted: tuple[OmittedWheel, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Lock:
+    manifest: Manifest
+    repos: tuple[LockedRepo, ...] = ()
+    stages: tuple[LockedStage, ...] = ()
+
+    def find_repo(self, repo_id: str, arch: str) -> LockedRepo | None:
+        return next((repo for repo in self.repos if (repo.id, repo.arch) == (repo_id, arch)), None)
+
+    def repo_of(self, rpm: LockedRpm, arch: str) -> LockedRepo:
+        return next(repo for repo in self.repos if (repo.id, repo.arch) == (rpm.repo, arch))
+
+    def find_stage(self, name: str, arch: str) -> LockedStage | None:
+        return next((stage for stage in self.stages if (stage.name, stage.arch) == (name, arch)), None)
+
+    def select(self, name: str | None = None, arch: str | None = None) -> tuple[LockedStage, ...]:
+        """The stages that `--stage` and `--arch` mean; all of them where one is left out."""
+        arches = self.manifest.target.arch
+        if name is not None and name not in self.manifest.stages:
+            raise InputError(f"the lock has no stage {name!r}", hint=suggest(name, self.manifest.stages))
+        if arch is not None and (arch := normal_arch(arch)) not in arches:
+            raise InputError(f"the lock has no architecture {arch!r}", hint=suggest(arch, arches))
+        return tuple(s for s in self.stages if name in (None, s.name) and arch in (None, s.arch))
+
+    def select_arches(self, name: str | None = None, arch: str | None = None) -> tuple[LockedStage, ...]:
+        """One stage, on each selected architecture."""
+        stages = self.select(name, arch)
+        if len(names := sorted({stage.name for stage in stages})) > 1:
+            raise InputError("the lock has several stages", hint=f"add --stage {' | '.join(names)}")
+        return stages
+
+    def select_one(self, name: str | None = None, arch: str | None = None) -> LockedStage:
+        stages = self.select_arches(name, arch)
+        if len(stages) > 1:
+            choices = " | ".join(stage.arch for stage in stages)
+            raise InputError("the lock has several architectures", hint=f"add --arch {choices}")
+        return stages[0]
+
+    def settings(self, stage: LockedStage) -> Stage:
+        """What the manifest said of a stage."""
+        return self.manifest.stages[stage.name].for_arch(stage.arch)
+
+    def lineage(self, stage: LockedStage) -> tuple[LockedStage, ...]:
+        """A stage's ancestors, the root first, and then the stage."""
+        parent = self.find_stage(stage.parent, stage.arch)
+        return (*self.lineage(parent), stage) if parent else (stage,)
+
+    def installed_nevras(self, stage: LockedStage) -> frozenset[Nevra]:
+        """Every RPM that is installed once the stage is, the base image's too."""
+        installed: set[Nevra] = set()
+        for link in self.lineage(stage):
+            installed.update(link.base)
+            installed.difference_update(link.replaces, link.erases)
+            installed.update(rpm.nevra for rpm in link.rpms)
+        return frozenset(installed)
+
+    def installed_rpms(self, stage: LockedStage) -> tuple[LockedRpm, ...]:
+        """The locked RPMs of the stage and its ancestors that are still installed."""
+        installed = self.installed_nevras(stage)
+        rpms = {rpm.nevra: rpm for link in self.lineage(stage) for rpm in link.rpms if rpm.nevra in installed}
+        return tuple(rpms[nevra] for nevra in sorted(rpms))
+
+    def installed_wheels(self, stage: LockedStage) -> tuple[LockedWheel, ...]:
+        """The wheels of the stage, and of the ancestors that install into the same interpreter."""
+        wheels = {wheel.name: wheel for link in self._sharing_python(stage) for wheel in link.wheels}
+        return tuple(wheels[name] for name in sorted(wheels))
+
+    def omitted_wheels(self, stage: LockedStage) -> tuple[OmittedWheel, ...]:
+        omitted = {wheel.name: wheel for link in self._sharing_python(stage) for wheel in link.omitted}
+        present = {wheel.name for wheel in self.installed_wheels(stage)}
+        return tuple(omitted[name] for name in sorted(omitted.keys() - present))
+
+    def _sharing_python(self, stage: LockedStage) -> list[LockedStage]:
+        names = self.manifest.sharing_python(stage.name)
+        return [link for link in self.lineage(stage) if link.name in names]

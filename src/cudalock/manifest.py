@@ -1,0 +1,175 @@
+"""The manifest: what the user asks for. `manifest_format` reads it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+ARCHES = ("x86_64", "aarch64", "ppc64le", "s390x")
+DOCKER_ARCHES = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64le", "s390x": "s390x"}
+DEFAULT_INDEX = "default"
+
+_ARCH_ALIASES = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64", "sbsa": "aarch64"}
+VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
+VARIABLE_NAMES = ("arch", "basearch", "cuda_arch", "releasever", "releasever_minor")
+
+
+def normal_arch(text: str) -> str:
+    """rpm's name for an architecture, given Docker's or NVIDIA's in any letter case."""
+    name = text.strip().lower().removeprefix("linux/").replace("-", "_")
+    return _ARCH_ALIASES.get(name, name)
+
+
+def substitute(text: str, values: Mapping[str, str]) -> str:
+    """Fill in dnf-style variables; those without a value stay."""
+    return VARIABLE.sub(lambda match: values.get(match[1] or match[2]) or match[0], text)
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    distro: str = ""
+    arch: tuple[str, ...] = ("x86_64",)
+    cuda: str = ""
+    python: str = ""
+    glibc: str = ""
+    releasever: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Tls:
+    """How to reach a server. These name files of one host, so they never enter a lock."""
+
+    sslverify: bool = True
+    sslcacert: str = ""
+    sslclientcert: str = ""
+    sslclientkey: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Repo:
+    id: str
+    baseurl: str = ""
+    metalink: str = ""
+    mirrorlist: str = ""
+    gpgkey: tuple[str, ...] = ()
+    gpgcheck: bool = True
+    repo_gpgcheck: bool = False
+    enabled: bool = True
+    priority: int = 99
+    excludepkgs: tuple[str, ...] = ()
+    includepkgs: tuple[str, ...] = ()
+    module_hotfixes: bool = False
+    fingerprints: tuple[str, ...] = ()
+    archives: tuple[str, ...] = ()
+    koji: str = ""
+    short_lived: bool = False
+    tls: Tls = field(default=Tls(), compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Index:
+    name: str
+    url: str
+    packages: tuple[str, ...] = ()
+    tls: Tls = field(default=Tls(), compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    name: str
+    image: str = ""
+    rpmdb: str = ""
+    parent: str = ""
+    rpms: tuple[str, ...] = ()
+    wheels: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()
+    provided: tuple[str, ...] = ()
+    omit_wheels: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    weak_deps: bool = False
+    allow_erasing: bool = False
+    from_: str = ""
+    interpreter: str = ""
+    hold: bool = False
+    arch: Mapping[str, "Stage"] = field(default_factory=dict)
+
+    def for_arch(self, arch: str) -> "Stage":
+        """This stage with one architecture's adjustments applied."""
+        extra = self.arch.get(arch, Stage(self.name))
+        start = extra if extra.image or extra.rpmdb else self
+
+        def both(key: str) -> tuple[str, ...]:
+            return tuple(sorted({*getattr(self, key), *getattr(extra, key)}))
+
+        return replace(
+            self,
+            image=start.image,
+            rpmdb=start.rpmdb,
+            rpms=both("rpms"),
+            wheels=both("wheels"),
+            constraints=both("constraints"),
+            modules=both("modules"),
+            provided=both("provided"),
+            omit_wheels=both("omit_wheels"),
+            allow=both("allow"),
+            arch={},
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    """Normalised, so two manifests are equal when they mean the same."""
+
+    target: Target
+    repos: Mapping[str, Repo]
+    indexes: Mapping[str, Index]
+    stages: Mapping[str, Stage]  # parents come before their children
+
+    def repos_for(self, arch: str) -> tuple[Repo, ...]:
+        """The enabled repositories, in id order. `$releasever_minor` stays, since only repodata tells it."""
+        values = {
+            "arch": arch,
+            "basearch": arch,
+            "cuda_arch": "sbsa" if arch == "aarch64" else arch,
+            "releasever": self.target.releasever,
+        }
+        return tuple(
+            replace(
+                repo,
+                baseurl=substitute(repo.baseurl, values),
+                metalink=substitute(repo.metalink, values),
+                mirrorlist=substitute(repo.mirrorlist, values),
+                gpgkey=tuple(substitute(url, values) for url in repo.gpgkey),
+                archives=tuple(substitute(url, values) for url in repo.archives),
+            )
+            for _, repo in sorted(self.repos.items())
+            if repo.enabled
+        )
+
+    def lineage(self, name: str, arch: str) -> tuple[Stage, ...]:
+        """A stage's ancestors, the root first, and then the stage, each adjusted for `arch`."""
+        stage = self.stages[name].for_arch(arch)
+        return (*self.lineage(stage.parent, arch), stage) if stage.parent else (stage,)
+
+    def allowed(self, name: str, arch: str) -> tuple[str, ...]:
+        """A stage's `allow` entries. It inherits its parent's packages, and so their excuses."""
+        return tuple(entry for stage in self.lineage(name, arch) for entry in stage.allow)
+
+    def interpreter(self, name: str) -> str:
+        """The Python that gets a stage's wheels: its own setting, or the nearest ancestor's."""
+        stage = self.stages[name]
+        return stage.interpreter or (self.interpreter(stage.parent) if stage.parent else "")
+
+    def sharing_python(self, name: str) -> tuple[str, ...]:
+        """A stage, after those of its ancestors whose wheels it finds installed."""
+        links = self.lineage(name, self.target.arch[0])
+        return tuple(link.name for link in links if self.interpreter(link.name) == self.interpreter(name))
+
+    def tls_settings(self) -> Iterator[tuple[str, Tls]]:
+        """Each location that has TLS settings of its own."""
+        for arch in self.target.arch:
+            for repo in self.repos_for(arch):
+                for location in (repo.baseurl, repo.metalink, repo.mirrorlist, *repo.gpgkey, *repo.archives):
+                    if location and repo.tls != Tls():
+                        yield location, repo.tls
+        yield from ((index.url, index.tls) for index in self.indexes.values() if index.tls != Tls())

@@ -1,0 +1,71 @@
+"""Locations: a URL, or a path relative to the manifest."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
+
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://|file:/")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+
+
+def is_url(location: str) -> bool:
+    return _SCHEME.match(location) is not None
+
+
+def is_remote(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
+
+
+def join(base: str, path: str) -> str:
+    """The location of `path`, which is plain text, under `base`."""
+    return f"{base.rstrip('/')}/{quote(path) if is_url(base) else path}"
+
+
+def absolute(location: str, folder: Path) -> str:
+    return location if is_url(location) else Path(os.path.normpath(folder.absolute() / location)).as_uri()
+
+
+def to_path(url: str) -> Path:
+    return Path(unquote(urlsplit(url).path))
+
+
+def relative(url: str, folder: Path) -> str:
+    """A `file:` URL as a path from `folder`."""
+    return Path(os.path.relpath(to_path(url), folder.absolute())).as_posix()
+
+
+def file_name(location: str) -> str:
+    if is_url(location):
+        return unquote(urlsplit(location).path.rpartition("/")[2])
+    return location.rpartition("/")[2]
+
+
+def has_control_characters(text: str) -> bool:
+    return _CONTROL.search(text) is not None
+
+
+def stays_inside(path: str) -> bool:
+    """Whether `path`, taken from someone else's data, names a file below the folder it is joined to."""
+    parts = path.split("/")
+    return all(parts) and ".." not in parts and "\\" not in path and not has_control_characters(path)
+
+
+def problem_with(location: str) -> str | None:
+    """Why `location` can't go into a lock. The answer never repeats the location, which may hold a secret."""
+    if not location or has_control_characters(location):
+        return "is empty or has a control character"
+    if not is_url(location):
+        return None
+    if re.match(r"[^/]*//[^/]*@", location):
+        return "has credentials in it; put them in ~/.netrc or CUDALOCK_CREDENTIALS"
+    try:
+        parts = urlsplit(location)
+        parts.port  # noqa: B018 - raises on a bad port
+    except ValueError:
+        return "is not a valid URL"
+    if parts.scheme not in ("http", "https", "file"):
+        return "must be an http, https or file URL, or a path"
+    if parts.scheme != "file" and not parts.hostname:
+        return "has no host"
+    return None
