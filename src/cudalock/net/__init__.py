@@ -1,0 +1,1 @@
+"""HTTP, mirrors and the content-addressed cache."""

@@ -1,0 +1,92 @@
+"""A content-addressed cache that several runs can share.
+
+objects/SHA256    a file, checked against its name whenever it is used
+names/KIND/KEY    the sha256 of an object that was derived from something else
+partial/          downloads under way, and scratch files
+"""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from cudalock.files import write_atomically
+
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+def file_digest(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
+
+
+class Cache:
+    def __init__(self, root: Path | None) -> None:
+        if root is None:
+            import platformdirs
+
+            root = platformdirs.user_cache_path("cudalock", appauthor=False)
+        self.root = root
+        self.objects, self.names, self.partial = root / "objects", root / "names", root / "partial"
+
+    def get(self, sha256: str) -> Path | None:
+        """The object, unless it is absent or damaged."""
+        if not _SHA256.fullmatch(sha256):
+            return None
+        path = self.objects / sha256
+        try:
+            if file_digest(path) != sha256:
+                return None
+        except OSError:
+            return None
+        with suppress(OSError):
+            os.utime(path)  # pruning goes by last use
+        return path
+
+    def adopt(self, path: Path, sha256: str | None = None) -> Path:
+        """Move a finished scratch file into the cache."""
+        self.objects.mkdir(parents=True, exist_ok=True)
+        return path.replace(self.objects / (sha256 or file_digest(path)))
+
+    def put(self, data: bytes) -> Path:
+        path = self.objects / hashlib.sha256(data).hexdigest()
+        if not self.get(path.name):
+            write_atomically(path, data, sync=False)
+        return path
+
+    def named(self, kind: str, key: str) -> Path | None:
+        """The object that `name` stored under this key, which may be any text."""
+        try:
+            return self.get((self.names / kind / text_digest(key)).read_text(errors="replace"))
+        except OSError:
+            return None
+
+    def name(self, kind: str, key: str, content: Path | bytes) -> Path:
+        """Store bytes, or remember an object, under a key. A kind's name changes with its format."""
+        path = self.put(content) if isinstance(content, bytes) else content
+        write_atomically(self.names / kind / text_digest(key), path.name, sync=False)
+        return path
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder on the cache's file system, so that `adopt` is a rename."""
+        self.partial.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.partial) as folder:
+            yield Path(folder)
+
+    @contextmanager
+    def resumable(self, key: str) -> Iterator[Path]:
+        """The path of a partial download, which one run at a time may hold and which outlives a kill."""
+        from filelock import FileLock
+
+        self.partial.mkdir(parents=True, exist_ok=True)
+        path = self.partial / text_digest(key)
+        with FileLock(path.with_suffix(".lock")):
+            yield path

@@ -1,0 +1,48 @@
+"""`--mirror FROM=TO`: URL prefixes that are fetched from somewhere else."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from cudalock.errors import InputError
+from cudalock.findings import redact
+from cudalock.urls import absolute, is_remote, is_url, problem_with
+
+
+@dataclass(frozen=True, slots=True)
+class Mirrors:
+    pairs: tuple[tuple[str, str], ...] = ()
+
+    def __repr__(self) -> str:
+        return redact(f"Mirrors({self.pairs})")
+
+    @classmethod
+    def parse(cls, texts: Iterable[str]) -> Self:
+        pairs = {}
+        for text in texts:
+            origin, _, mirror = text.partition("=")
+            if not is_url(origin) or problem_with(origin) or problem_with(redact(mirror)):
+                raise InputError(
+                    "a mirror is not FROM=TO, with a URL before the sign and a URL or folder after it",
+                    hint="write it like https://developer.download.nvidia.com=https://mirror.example/nvidia",
+                )
+            pairs[origin.rstrip("/")] = absolute(mirror, Path()).rstrip("/")
+        return cls(tuple(pairs.items()))
+
+    def apply(self, url: str) -> str:
+        """Where to fetch `url` from."""
+        return _swap_prefix(url, self.pairs)
+
+    def canonical(self, url: str) -> str:
+        """The URL that a lock records for a link that points into a mirror."""
+        public = redact(url) if is_remote(url) else url
+        return _swap_prefix(public, [(redact(mirror), origin) for origin, mirror in self.pairs])
+
+
+def _swap_prefix(url: str, pairs: Iterable[tuple[str, str]]) -> str:
+    # A prefix ends at a path boundary, so that host.example doesn't cover host.example.org.
+    for old, new in sorted(pairs, key=lambda pair: -len(pair[0])):
+        if url.startswith(old) and url[len(old) : len(old) + 1] in ("", "/", "?"):
+            return new + url[len(old) :]
+    return url
