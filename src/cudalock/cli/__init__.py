@@ -1,0 +1,93 @@
+"""The command line: one module a command, and the only code that prints."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+import click
+
+from cudalock.cli.output import report
+from cudalock.errors import CudalockError, InputError, UnavailableError
+from cudalock.files import shown
+
+COMMANDS = ("resolve", "emit", "verify", "snapshot", "audit", "init", "diff", "why", "outdated", "cache")
+
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+class _LazyGroup(click.Group):
+    """Imports a command's module only to run it, which keeps the quick commands quick."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"cudalock.cli.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # click would exit with 1, which for us means "no"
+            raise click.exceptions.Exit(PIPE_CLOSED) from None
+
+
+@click.group(
+    "cudalock",
+    cls=_LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="\b\nExample, with no network:\n  cudalock resolve demo\n  cudalock verify demo",
+)
+@click.version_option(package_name="cudalock", message="cudalock %(version)s")
+def program() -> None:
+    """Lock the RPMs and wheels of a CUDA image, install exactly those, and prove that they fit together."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    error: CudalockError
+    try:
+        return int(program.main(arguments, "cudalock", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as usage:
+        usage.show()
+        return InputError.exit_status
+    except click.ClickException as usage:
+        context = getattr(usage, "ctx", None)
+        hint = f"see `{context.command_path if context else 'cudalock'} --help`"
+        error = InputError(" ".join(usage.format_message().split()), hint=hint, code="bad-usage")
+    except (click.Abort, KeyboardInterrupt):
+        return INTERRUPTED
+    except CudalockError as caught:
+        error = caught
+    except OSError as caught:
+        error = _disk_error(caught)
+    except ModuleNotFoundError as caught:
+        hint = "solv and createrepo_c exist for Linux only; on Linux, reinstall cudalock"
+        error = UnavailableError(f"this command needs {caught.name}", hint=hint, code="missing-program")
+    with suppress(OSError):
+        report(error.findings, as_json="--json" in arguments)
+    return error.exit_status
+
+
+def _disk_error(error: OSError) -> UnavailableError:
+    from pathlib import Path
+
+    place = f"{shown(Path(error.filename))}: " if isinstance(error.filename, str | Path) else ""
+    hint = "check permissions and free space; --cache-dir moves the cache"
+    return UnavailableError(f"{place}{error.strerror or error}", hint=hint, code="disk")
+
+
+def run() -> NoReturn:
+    status = main()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, AttributeError):
+            stream.flush()
+    # Everything is written. A normal exit would free large pools one by one, under running threads.
+    os._exit(status)

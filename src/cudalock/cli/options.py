@@ -1,0 +1,94 @@
+"""The options that commands share."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cudalock.cli import output
+from cudalock.cli.progress import progress_for
+from cudalock.findings import Finding, has_errors
+from cudalock.net.settings import Settings
+from cudalock.release import BUILT_IN, DEMO, Release, all_releases, find_release
+
+_OPTIONS = (
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
+    click.option("--offline", is_flag=True, help="Use no network."),
+    click.option(
+        "--mirror", multiple=True, metavar="FROM=TO", help="Fetch URLs that start with FROM from TO."
+    ),
+    click.option("--snapshot", metavar="URL", help="A snapshot's URL or folder, to look in first."),
+    click.option(
+        "--locks-dir",
+        type=click.Path(file_okay=False, path_type=Path),
+        default="locks",
+        help="Where manifests and locks are.  [default: locks]",
+    ),
+    click.option("--cache-dir", type=click.Path(file_okay=False), help="Where downloads are kept."),
+    click.option("-v", "--verbose", is_flag=True, help="Show each request and decision."),
+    click.option("-q", "--quiet", is_flag=True, help="Show only data, warnings and errors."),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """What the shared options said."""
+
+    settings: Settings
+    locks_dir: Path
+    as_json: bool
+    quiet: bool
+
+    def release(self, argument: str) -> Release:
+        return find_release(argument, self.locks_dir)
+
+    def say(self, text: str) -> None:
+        if not self.quiet:
+            output.message(text)
+
+    def finish(
+        self,
+        findings: Iterable[Finding] = (),
+        extra: Mapping[str, Any] | None = None,
+        *,
+        strict: bool = False,
+    ) -> int:
+        """Print the findings, or the JSON object with `extra` in it, and give the exit status."""
+        found = list(findings)
+        output.report(found, as_json=self.as_json, quiet=self.quiet, extra=extra)
+        return int(has_errors(found, strict=strict))
+
+
+def shared_options(command: Callable[..., int]) -> Callable[..., int]:
+    """The command gets a `Run` as its first argument, and returns its exit status."""
+
+    @functools.wraps(command)
+    def wrapper(**options: Any) -> int:
+        quiet = options.pop("quiet")
+        with progress_for(quiet=quiet, verbose=options.pop("verbose")) as progress:
+            settings = Settings.from_environment(
+                cache_dir=options.pop("cache_dir"),
+                mirrors=options.pop("mirror"),
+                snapshot=options.pop("snapshot"),
+                offline=options.pop("offline"),
+                progress=progress,
+            )
+            return command(Run(settings, options.pop("locks_dir"), options.pop("as_json"), quiet), **options)
+
+    decorated: Callable[..., int] = wrapper
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def complete_release(context: click.Context, _: click.Parameter, start: str) -> list[str]:
+    found = {release.name for release in all_releases(Path(context.params.get("locks_dir") or "locks"))}
+    return sorted(name for name in {*found, DEMO, *BUILT_IN} if name.startswith(start))
+
+
+def examples(*lines: str) -> str:
+    """A command's epilog."""
+    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)

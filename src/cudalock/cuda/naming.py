@@ -1,0 +1,171 @@
+"""NVIDIA's naming, as tables of patterns. Nothing else in cudalock reads meaning into these names."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from cudalock.nevra import Nevra
+
+TOOLKIT = "CUDA toolkit"
+
+# A cheap first sieve for repository queries, as a POSIX pattern. `classify` has the last word.
+NAME_SIEVE = (
+    "^(cuda|cccl|cudnn|cusparselt|cutensor|cudss|nvshmem|tensorrt|gds-tools|nvidia-gds|nsight-"
+    "|lib(cu|nccl|npp|nv)|python3-libnvinfer)"
+)
+
+# These follow the driver, or float over toolkits, so no CUDA rule applies to them.
+_EXEMPT = re.compile(
+    r"cuda-compat.*|cuda-drivers.*|cuda-toolkit(-\d+)?-config-common|cuda-repo-.*|libnvidia-.*"
+)
+
+_METAS = (
+    "cuda|cuda-toolkit|cuda-libraries|cuda-libraries-devel|cuda-compiler|cuda-minimal-build|cuda-tools"
+    "|cuda-command-line-tools|cuda-visual-tools|cuda-runtime"
+)
+_META = re.compile(rf"({_METAS})-(?P<major>\d\d)-(?P<minor>\d+)")
+_FLOATING_META = re.compile(r"(cuda|cuda-toolkit)(-\d\d)?")
+_COMPONENT = re.compile(
+    r"(?P<stem>cuda-[a-z0-9-]+?|cccl|gds-tools|nvidia-gds|lib(cu|npp|nv)[a-z0-9]*)(-devel|-static)?"
+    r"-(?P<major>\d\d)-(?P<minor>\d+)(-config-common)?"
+)
+_CONFIG = re.compile(r"(?P<stem>cuda-toolkit)-(?P<major>\d\d)-(?P<minor>\d+)-config-common")
+_NAME_SUFFIX = re.compile(r".*-cuda-(?P<major>\d\d)(-(?P<minor>\d+))?")
+_RELEASE_SUFFIX = re.compile(r".*[+.]cuda(?P<major>\d\d)\.(?P<minor>\d+).*")
+
+
+@dataclass(frozen=True, slots=True)
+class Library:
+    """A library that NVIDIA versions apart from the toolkit."""
+
+    title: str
+    rpms: str  # a pattern for the names of its whole family
+    runtime: str  # and for the member that holds the shared library
+    wheels: str = ""  # for the wheels whose version the RPMs must keep up with
+
+
+LIBRARIES = (
+    Library("NCCL", r"libnccl(-devel|-static)?", r"libnccl", r"nvidia-nccl-cu\d\d"),
+    Library(
+        "cuSPARSELt",
+        r"(lib)?cusparselt\d*(-[a-z0-9-]+)?",
+        r"libcusparselt\d+(-cuda-\d\d)?",
+        r"nvidia-cusparselt-cu\d\d",
+    ),
+    Library("cuDNN", r"(lib)?cudnn\d*(-[a-z0-9-]+)?", r"libcudnn\d+(-cuda-\d\d)?", r"nvidia-cudnn-cu\d\d"),
+    Library(
+        "TensorRT",
+        r"tensorrt(-[a-z-]+)?|(python3-)?libnvinfer[a-z0-9-]*|libnv(onnx)?parsers[a-z0-9-]*",
+        r"libnvinfer\d+",
+    ),
+    Library(
+        "NVSHMEM",
+        r"(lib)?nvshmem\d*(-[a-z0-9-]+)?",
+        r"libnvshmem\d+(-cuda-\d\d)?",
+        r"nvidia-nvshmem-cu\d\d",
+    ),
+    Library("cuBLAS", r"libcublas\d+(-devel|-static)?-cuda-\d\d", r"libcublas\d+-cuda-\d\d"),
+    Library("cuTENSOR", r"(lib)?cutensor\d*(-[a-z0-9-]+)?", r"libcutensor\d+(-cuda-\d\d)?"),
+    Library("cuDSS", r"(lib)?cudss\d*(-[a-z0-9-]+)?", r"libcudss\d+(-cuda-\d\d)?"),
+)
+
+# Toolkit wheels, less `nvidia-` and `-cuNN`, whose RPM is not simply the same stem or `lib` and the stem.
+_WHEEL_STEMS = {"cuda-runtime": "cuda-cudart", "nvtx": "cuda-nvtx", "cuda-cccl": "cccl"}
+_WHEEL_SUFFIX = re.compile(r"(nvidia-.+|tensorrt|cutensor|nvshmem4py)-cu(?P<major>\d\d)(-libs|-bindings)?")
+_CUPY = re.compile(r"cupy-cuda(?P<major>\d\d)x")
+_WHEELS_VERSIONED_AS_CUDA = re.compile(
+    r"cuda-toolkit|nvidia-cuda-(runtime|nvrtc|cupti|nvcc)|nvidia-nvjitlink"
+)
+_LOCAL_CUDA = re.compile(r".*\+(.*\.)?cu(?P<major>\d\d)(?P<minor>\d)(\..*)?")
+TORCH_COMPANIONS = ("torchvision", "torchaudio")
+
+
+@dataclass(frozen=True, slots=True)
+class CudaBuild:
+    """The CUDA version that something was built for."""
+
+    major: int
+    minor: int | None = None
+
+    def __str__(self) -> str:
+        return str(self.major) if self.minor is None else f"{self.major}.{self.minor}"
+
+
+@dataclass(frozen=True, slots=True)
+class NvidiaRpm:
+    kind: Literal["meta", "component", "library"]
+    family: str  # members of one family share a version and release
+    cuda: CudaBuild | None  # None where the name, release and version don't tell
+    stem: str = ""  # a component's name less `-devel` and the CUDA version
+    library: Library | None = None
+
+
+def parse_cuda(version: str) -> CudaBuild:
+    major, minor = version.split(".")[:2]
+    return CudaBuild(int(major), int(minor))
+
+
+def _build(match: re.Match[str] | None) -> CudaBuild | None:
+    if not match:
+        return None
+    minor = match.groupdict().get("minor")
+    return CudaBuild(int(match["major"]), None if minor is None else int(minor))
+
+
+def _leading_version(version: str) -> CudaBuild | None:
+    return _build(re.match(r"(?P<major>\d\d)\.(?P<minor>\d+)", version))
+
+
+def classify(nevra: Nevra) -> NvidiaRpm | None:
+    """What a package is, if the CUDA rules apply to it."""
+    name = nevra.name
+    if not re.match(NAME_SIEVE, name) or _EXEMPT.fullmatch(name):
+        return None
+    for library in LIBRARIES:
+        if re.fullmatch(library.rpms, name):
+            cuda = _build(_NAME_SUFFIX.fullmatch(name) or _RELEASE_SUFFIX.fullmatch(nevra.release))
+            return NvidiaRpm("library", library.title, cuda, library=library)
+    cuda = (
+        _leading_version(nevra.version) if _FLOATING_META.fullmatch(name) else _build(_META.fullmatch(name))
+    )
+    if cuda:
+        return NvidiaRpm("meta", f"{TOOLKIT} {cuda}", cuda)
+    if match := _CONFIG.fullmatch(name) or _COMPONENT.fullmatch(name):
+        stem = "cccl" if match["stem"] == "cuda-cccl" else match["stem"]  # renamed in 13.3
+        return NvidiaRpm("component", f"{stem} {_build(match)}", _build(match), stem)
+    return None
+
+
+def is_runtime(nevra: Nevra, library: Library) -> bool:
+    return re.fullmatch(library.runtime, nevra.name) is not None
+
+
+def needs_loader_path(nevra: Nevra) -> bool:
+    """Whether the package's shared libraries may sit in a subfolder that it doesn't tell the loader about."""
+    found = classify(nevra)
+    return found is not None and found.library is not None and is_runtime(nevra, found.library)
+
+
+def wheel_library(project: str) -> Library | None:
+    return next((lib for lib in LIBRARIES if lib.wheels and re.fullmatch(lib.wheels, project)), None)
+
+
+def wheel_cuda(project: str, version: str) -> CudaBuild | None:
+    """The CUDA version that a wheel's name or version reveals."""
+    if _WHEELS_VERSIONED_AS_CUDA.fullmatch(project) or project == "nvidia-cuda-runtime-cu12":
+        return _leading_version(version)
+    return _build(
+        _WHEEL_SUFFIX.fullmatch(project) or _CUPY.fullmatch(project) or _LOCAL_CUDA.fullmatch(version)
+    )
+
+
+def replaces_wheel(nevra: Nevra, project: str) -> bool:
+    """Whether this RPM holds the libraries of an NVIDIA wheel."""
+    found = classify(nevra)
+    if found is None or not project.startswith("nvidia-"):
+        return False
+    stem = re.sub(r"^nvidia-|-cu\d\d$", "", project)
+    if found.library:
+        return is_runtime(nevra, found.library) and found.library.title.lower() == stem
+    is_development = "-devel-" in nevra.name or "-static-" in nevra.name
+    return not is_development and found.stem in (_WHEEL_STEMS.get(stem, stem), f"lib{stem}")

@@ -1,0 +1,1 @@
+"""Small, real, signed stand-ins for NVIDIA's and PyTorch's packages."""

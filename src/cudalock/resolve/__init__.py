@@ -1,0 +1,1 @@
+"""Manifest and old lock in, lock out."""

@@ -1,0 +1,1 @@
+"""Repodata, modules, solvers, rpm databases and signatures."""

@@ -1,0 +1,28 @@
+"""What a stage starts from."""
+
+from dataclasses import dataclass
+
+from cudalock.nevra import Nevra
+
+
+@dataclass(frozen=True, slots=True)
+class InstalledPackage:
+    """Dependencies are written as rpm prints them: `name`, `name >= 1:2-3` or `(a or b)`."""
+
+    nevra: Nevra
+    provides: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()  # without rpmlib()
+    conflicts: tuple[str, ...] = ()
+    obsoletes: tuple[str, ...] = ()
+    recommends: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    sourcerpm: str = ""
+    license: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class BaseSystem:
+    packages: tuple[InstalledPackage, ...] = ()
+    digest: str = ""  # of the image's manifest for this architecture
+    modules: tuple[str, ...] = ()  # enabled, as name:stream
+    disabled_modules: tuple[str, ...] = ()  # names

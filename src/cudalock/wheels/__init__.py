@@ -1,0 +1,1 @@
+"""Python indexes and the uv driver."""

@@ -1,0 +1,12 @@
+"""Getting a locked wheel's bytes."""
+
+from pathlib import Path
+
+from cudalock.lock import LockedWheel
+from cudalock.net.client import Checksum, Client
+from cudalock.places import wheel_places
+
+
+def fetch_wheel(client: Client, wheel: LockedWheel) -> Path:
+    places = wheel_places(wheel, client.settings.snapshot)
+    return client.download(places, Checksum("sha256", wheel.sha256), wheel.size)

@@ -1,0 +1,105 @@
+import ipaddress
+import os
+import socket
+
+import pytest
+from hypothesis import settings
+
+from support.project import Project
+from support.repos import Index, Repo
+from support.server import Server, status
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("CUDALOCK_")]:
+            patch.delenv(name)
+        patch.setenv("CUDALOCK_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("CUDALOCK_RETRY_DELAY", "0")
+        patch.setenv("NETRC", os.devnull)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def trap(tmp_path_factory):
+    """The proxy of every program that the tests start. It forwards nothing, and records who asked."""
+    server = Server(tmp_path_factory.mktemp("trap"))
+    server.on("", status(403))
+    server.lookup = lookup = socket.getaddrinfo
+    server.real_proxies = {name: os.environ.get(name) for name in _PROXY_VARIABLES}
+
+    def loopback_only(host, *arguments, **options):
+        if not _is_loopback(host):
+            server.requests.append(host)
+            raise OSError(f"a test tried to reach {host}")
+        return lookup(host, *arguments, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(socket, "getaddrinfo", loopback_only)
+        for name in _PROXY_VARIABLES:
+            patch.setenv(name, server.url)
+            patch.delenv(name.upper(), raising=False)
+        patch.setenv("no_proxy", "127.0.0.1,127.0.0.2,localhost")
+        patch.delenv("NO_PROXY", raising=False)
+        yield server
+    server.stop()
+
+
+def _is_loopback(host):
+    try:
+        return host in (None, "localhost") or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+@pytest.fixture(autouse=True)
+def _loopback_only(request, trap, monkeypatch, tmp_path):
+    """Fail any test that reaches past loopback, unless it is marked `pypi`."""
+    monkeypatch.setenv("CUDALOCK_CACHE_DIR", str(tmp_path / "cache"))
+    if request.node.get_closest_marker("pypi"):
+        monkeypatch.setattr(socket, "getaddrinfo", trap.lookup)
+        for name, value in trap.real_proxies.items():
+            monkeypatch.setenv(name, value) if value else monkeypatch.delenv(name)
+    yield
+    strays, trap.requests = trap.requests, []
+    assert not strays, f"connections beyond loopback: {strays}"
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Start a server for a folder, by default a new one."""
+    started = []
+
+    def start(root=None, **options):
+        started.append(Server(root or tmp_path / f"www{len(started)}", **options))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.stop()
+
+
+@pytest.fixture
+def server(serve):
+    return serve()
+
+
+@pytest.fixture
+def repo(server):
+    return Repo(server, "repo")
+
+
+@pytest.fixture
+def index(server):
+    return Index(server, "simple")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")

@@ -1,0 +1,1 @@
+"""What the tests share: loopback servers, stand-in repositories, and real programs as judges."""

@@ -1,0 +1,56 @@
+"""Real programs that judge our output. In CI a missing one fails the test; elsewhere the test skips."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+JUDGES = Path(os.environ.get("CUDALOCK_JUDGES") or CHECKOUT / ".judges")  # what .ci/judges builds
+SYSTEM_PYTHON = "/usr/bin/python3"
+
+
+def lacking(what):
+    reason = f"{what} is missing; .ci/run installs it"
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def program(name):
+    search = os.pathsep.join([str(JUDGES / "bin"), os.environ["PATH"], "/usr/sbin"])
+    return shutil.which(name, path=search) or lacking(name)
+
+
+def need_root():
+    if os.geteuid() != 0:
+        lacking("root, which installing RPMs needs,")
+
+
+def real_data(relative):
+    """Public files that are not part of the project. Their tests skip everywhere if they are absent."""
+    root = Path(os.environ.get("CUDALOCK_TEST_DATA") or CHECKOUT.parent / "shared" / "data")
+    if not (root / relative).exists():
+        pytest.skip(f"the real data {relative} is absent; CUDALOCK_TEST_DATA names its folder")
+    return root / relative
+
+
+def run(*command, status=0, env=None, **options):
+    done = subprocess.run(
+        list(map(str, command)),
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=600,
+        **options,
+    )
+    assert status is None or done.returncode == status, f"{command}\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def installed_rpms(root):
+    """What `rpm -qa` lists under an install root, spelled as the lock spells it."""
+    listed = run(program("rpm"), "--root", root, "-qa", "--qf", "%{NEVRA}\n").stdout.split()
+    return sorted(nevra for nevra in listed if not nevra.startswith("gpg-pubkey-"))
