@@ -1,21 +1,37 @@
 """Where a locked file may be found. Its hash is its identity; these are only places to look."""
 
+import re
+
 from cudalock.lock import LockedRepo, LockedRpm, LockedWheel
+from cudalock.nevra import Nevra
 from cudalock.urls import join
+
+# PyTorch's two hosts serve the same paths, and its index links now to one and now to the other.
+_PYTORCH_HOSTS = ("https://download.pytorch.org/", "https://download-r2.pytorch.org/")
+_NO_SOURCE = re.compile(r"\.nosrc\.rpm$")
 
 
 def snapshot_file(snapshot: str, sha256: str, file_name: str) -> str:
     return join(snapshot, f"files/{sha256}/{file_name}")
 
 
+def snapshot_release(snapshot: str, release: str) -> str:
+    return join(snapshot, f"releases/{release}")
+
+
 def snapshot_repo(snapshot: str, release: str, repo_id: str, arch: str) -> str:
     """The base URL of a dnf repository in a snapshot."""
-    return join(snapshot, f"releases/{release}/rpm/{arch}/{repo_id}")
+    return join(snapshot_release(snapshot, release), f"rpm/{arch}/{repo_id}")
+
+
+def snapshot_key(repo_url: str, fingerprint: str) -> str:
+    """A signing key, in a snapshot's dnf repository."""
+    return join(repo_url, f"keys/{fingerprint}.asc")
 
 
 def snapshot_index(snapshot: str, release: str) -> str:
     """The URL of a release's PEP 503 index in a snapshot."""
-    return join(snapshot, f"releases/{release}/simple")
+    return join(snapshot_release(snapshot, release), "simple")
 
 
 def rpm_origin(repo: LockedRepo, rpm: LockedRpm) -> str:
@@ -23,11 +39,45 @@ def rpm_origin(repo: LockedRepo, rpm: LockedRpm) -> str:
 
 
 def rpm_places(repo: LockedRepo, rpm: LockedRpm, snapshot: str | None = None) -> list[str]:
-    """The snapshot, the origin, then the archives."""
+    """The snapshot, the origin, the archives, then Koji's signed copies."""
     saved = [snapshot_file(snapshot, rpm.sha256, rpm.nevra.file_name)] if snapshot else []
-    return [*saved, rpm_origin(repo, rpm), *(join(archive, rpm.path) for archive in repo.archives)]
+    archived = [join(archive, rpm.path) for archive in repo.archives]
+    return [*saved, rpm_origin(repo, rpm), *archived, *_koji_by_key(repo, rpm, "signed")]
+
+
+def koji_unsigned(repo: LockedRepo, rpm: LockedRpm) -> str | None:
+    """The file as Koji built it, which stays after its signed copies are pruned."""
+    build = _koji_build(repo, rpm)
+    return join(build, f"{rpm.nevra.arch}/{rpm.nevra.file_name}") if build else None
+
+
+def koji_signatures(repo: LockedRepo, rpm: LockedRpm) -> list[str]:
+    """The signature headers that turn Koji's unsigned file into a signed one."""
+    return [f"{place}.sig" for place in _koji_by_key(repo, rpm, "sigcache")]
+
+
+def _koji_build(repo: LockedRepo, rpm: LockedRpm) -> str | None:
+    try:
+        source = Nevra.parse(_NO_SOURCE.sub(".src", rpm.sourcerpm).removesuffix(".rpm"))
+    except ValueError:
+        return None
+    if not repo.koji or ".." in (source.version, source.release):
+        return None
+    return join(repo.koji, f"{source.name}/{source.version}/{source.release}")
+
+
+def _koji_by_key(repo: LockedRepo, rpm: LockedRpm, kind: str) -> list[str]:
+    build = _koji_build(repo, rpm)
+    file = f"{rpm.nevra.arch}/{rpm.nevra.file_name}"
+    return [join(build, f"data/{kind}/{key.fingerprint[-8:].lower()}/{file}") for key in repo.keys if build]
 
 
 def wheel_places(wheel: LockedWheel, snapshot: str | None = None) -> list[str]:
+    """The snapshot, the origin, then another host that is known to serve the same paths."""
     saved = [snapshot_file(snapshot, wheel.sha256, wheel.file_name)] if snapshot else []
-    return [*saved, wheel.url]
+    return [*saved, wheel.url, *twins(wheel.url)]
+
+
+def twins(url: str) -> list[str]:
+    pairs = (_PYTORCH_HOSTS, _PYTORCH_HOSTS[::-1])
+    return [other + url.removeprefix(host) for host, other in pairs if url.startswith(host)]

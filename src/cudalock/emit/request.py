@@ -1,10 +1,12 @@
 """What every format is rendered from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+from urllib.parse import quote
 
-from cudalock.lock import Lock, LockedRpm, LockedStage, LockedWheel
+from cudalock.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
 from cudalock.urls import absolute
 
 
@@ -20,10 +22,16 @@ class EmitRequest:
     others: tuple["EmitRequest", ...] = ()  # more releases, for a format that compares them
 
     def url(self, location: str) -> str:
-        return absolute(location, self.folder)
+        """An absolute URL, with no character that a shell, dnf or pip would split at or expand."""
+        return quote(absolute(location, self.folder), safe="%/:?&=+@~![]#")
 
     def rpms(self, stage: LockedStage) -> tuple[LockedRpm, ...]:
         return () if self.only == "wheels" else stage.rpms
 
     def wheels(self, stage: LockedStage) -> tuple[LockedWheel, ...]:
         return () if self.only == "rpms" else stage.wheels
+
+    def repos(self, stages: Iterable[LockedStage]) -> list[LockedRepo]:
+        """The repositories that those stages take a file from."""
+        used = {(rpm.repo, stage.arch) for stage in stages for rpm in self.rpms(stage)}
+        return [repo for repo in self.lock.repos if (repo.id, repo.arch) in used]

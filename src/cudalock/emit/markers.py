@@ -1,0 +1,79 @@
+"""The comments that mark cudalock's blocks in a Dockerfile."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, cast
+
+from cudalock.errors import InputError
+from cudalock.fields import is_name
+from cudalock.manifest import ARCHES
+
+MARK = "cudalock:begin"
+END = "# cudalock:end"
+
+_MARKER = re.compile(r"\s*#\s*cudalock:(begin|end)(?:\s+(.*?))?\s*")
+_EXAMPLE = f"a block is `# {MARK} release=26.08 stage=base`, then `{END}`"
+
+
+@dataclass(frozen=True, slots=True)
+class Marker:
+    """What a block is emitted from."""
+
+    release: str
+    stage: str
+    arch: str | None = None
+    only: Literal["rpms", "wheels"] | None = None
+
+    def __str__(self) -> str:
+        words = {"release": self.release, "stage": self.stage, "arch": self.arch, "only": self.only}
+        return " ".join([f"# {MARK}", *(f"{key}={value}" for key, value in words.items() if value)])
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    marker: Marker
+    lines: range  # counted from 1, both markers included
+
+
+def find_blocks(text: str, source: str = "Dockerfile") -> list[Block]:
+    """The marked blocks of a text with `\\n` line ends. Raises InputError where the markers are damaged."""
+    blocks = []
+    opened: tuple[Marker, int] | None = None
+    for number, line in enumerate(text.split("\n"), 1):
+        if not (match := _MARKER.fullmatch(line)):
+            continue
+        if match[1] == "begin" and opened:
+            break
+        if match[1] == "begin":
+            opened = _parse(match[2] or "", f"{source}:{number}"), number
+        elif opened:
+            blocks.append(Block(opened[0], range(opened[1], number + 1)))
+            opened = None
+        else:
+            raise _damaged(f"{source}:{number}: a block ends that never began")
+    if opened:
+        raise _damaged(f"{source}:{opened[1]}: the block has no `{END}`")
+    return blocks
+
+
+def _parse(words: str, place: str) -> Marker:
+    values: dict[str, str] = {}
+    for word in words.split():
+        key, _, value = word.partition("=")
+        valid = {
+            "release": is_name(value),
+            "stage": is_name(value),
+            "arch": value in ARCHES,
+            "only": value in ("rpms", "wheels"),
+        }
+        if key in values or not valid.get(key):
+            raise _damaged(f"{place}: cannot read {word[:80]!r} in the block's marker")
+        values[key] = value
+    if not {"release", "stage"} <= values.keys():
+        raise _damaged(f"{place}: the block's marker lacks its release or its stage")
+    only = cast("Literal['rpms', 'wheels'] | None", values.get("only"))
+    return Marker(values["release"], values["stage"], values.get("arch"), only)
+
+
+def _damaged(message: str) -> InputError:
+    return InputError(message, hint=_EXAMPLE, code="damaged-block")

@@ -1,0 +1,16 @@
+"""The wheels as a requirements file, each by URL and hash."""
+
+from cudalock.emit.request import EmitRequest
+from cudalock.places import wheel_places
+
+
+def render(request: EmitRequest) -> str:
+    stage = request.lock.select_one(request.stage, request.arch)
+    lines = [
+        f"# Written by cudalock for release {request.release}, stage {stage.name}, {stage.arch}.",
+        "# Install with: pip install --require-hashes --no-deps -r FILE",
+    ]
+    for wheel in request.wheels(stage):
+        url = request.url(wheel_places(wheel, request.snapshot)[0])
+        lines.append(f"{wheel.name} @ {url} --hash=sha256:{wheel.sha256}")
+    return "\n".join(lines) + "\n"
