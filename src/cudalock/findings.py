@@ -1,8 +1,9 @@
 """What a check reports."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 Severity = Literal["error", "warning", "note"]
@@ -48,3 +49,19 @@ class Finding:
 def has_errors(findings: Iterable[Finding], *, strict: bool = False) -> bool:
     failing = ("error", "warning") if strict else ("error",)
     return any(finding.severity in failing for finding in findings)
+
+
+def is_allowed(code: str, package: str, allowed: Iterable[str]) -> bool:
+    """Whether a stage's `allow` list has `code:package`. The package may be a glob."""
+    entries = (entry.partition(":") for entry in allowed)
+    return any(code == name and fnmatchcase(package, pattern) for name, _, pattern in entries)
+
+
+def apply_allow(findings: Iterable[Finding], allowed: Sequence[str]) -> list[Finding]:
+    """Turn the findings that the manifest allows into notes."""
+    return [
+        replace(finding, severity="note", message=f"{finding.message}, which the manifest allows", hint="")
+        if finding.severity != "note" and is_allowed(finding.code, finding.package, allowed)
+        else finding
+        for finding in findings
+    ]

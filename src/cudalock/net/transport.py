@@ -54,7 +54,7 @@ class Transport:
     def __init__(self, settings: Settings, folder: Path, tls: Iterable[tuple[str, Tls]]) -> None:
         self._settings, self._folder = settings, folder
         self._tls = {_site(settings.mirrors.apply(url)): entry for url, entry in tls if is_remote(url)}
-        self._retries = int(_number("CUDALOCK_RETRIES", 4))
+        self.retries = int(_number("CUDALOCK_RETRIES", 4))
         self._delay = _number("CUDALOCK_RETRY_DELAY", 0.5)
         self._timeout = _number("CUDALOCK_TIMEOUT", 30) or None
         self._credentials = Credentials()
@@ -78,7 +78,7 @@ class Transport:
                     resumes += 1
                 else:
                     failures += 1
-                if failures > self._retries:
+                if failures > self.retries:
                     raise UnavailableError(
                         f"cannot fetch {self.describe(url)}: {fault}",
                         hint="try again; behind a company network, set https_proxy or --mirror FROM=TO",

@@ -1,0 +1,285 @@
+"""Every package that one architecture's repositories offer, in one libsolv pool that all stages share."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import solv
+
+from cudalock.net.client import Checksum
+from cudalock.nevra import Nevra
+from cudalock.rpm.installed import InstalledPackage
+from cudalock.rpm.repodata import RepoData
+from cudalock.rpm.repomd import bad_metadata
+from cudalock.rpm.solv_files import solv_file
+
+INSTALLED = "@System"
+PackageId = int
+Relation = Literal["provides", "requires", "conflicts", "obsoletes", "recommends", "supplements"]
+
+_KEYS = {
+    "provides": solv.SOLVABLE_PROVIDES,
+    "requires": solv.SOLVABLE_REQUIRES,
+    "conflicts": solv.SOLVABLE_CONFLICTS,
+    "obsoletes": solv.SOLVABLE_OBSOLETES,
+    "recommends": solv.SOLVABLE_RECOMMENDS,
+    "supplements": solv.SOLVABLE_SUPPLEMENTS,
+}
+_MARKERS = (solv.SOLVABLE_PREREQMARKER, solv.SOLVABLE_FILEMARKER)
+_SIGNS = {"<": solv.REL_LT, "=": solv.REL_EQ, ">": solv.REL_GT}
+_VERSIONED = re.compile(r"(\S+) (<=|>=|<|>|=) (\S+)")
+_LISTED_IN_PRIMARY = re.compile(r"/etc/|.*bin/|/usr/lib/sendmail$")
+_INSTALLED_RELATIONS: tuple[Relation, ...] = ("provides", "requires", "conflicts", "obsoletes", "recommends")
+
+
+class FilelistsNeeded(Exception):
+    """An answer depends on a file that primary.xml doesn't list. Start again with filelists loaded."""
+
+
+class Package(NamedTuple):
+    nevra: Nevra
+    source: str  # a Source's name, or INSTALLED
+    id: PackageId
+
+    @property
+    def name(self) -> str:
+        return self.nevra.name
+
+    @property
+    def is_installed(self) -> bool:
+        return self.source == INSTALLED
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str  # the repository's id, with a suffix for its archives and its snapshot
+    data: RepoData
+    ids: range
+
+
+@dataclass(frozen=True, slots=True)
+class PackageFile:
+    path: str
+    baseurl: str  # empty unless the metadata gives the file a base of its own
+    checksum: Checksum | None
+    size: int
+    sourcerpm: str
+    license: str
+
+
+class Catalog:
+    """Queries see every package; what is excluded is the caller's business. Not for use by two threads."""
+
+    def __init__(self, arch: str, repos: Iterable[RepoData], *, filelists: bool = False) -> None:
+        self.arch, self.has_filelists = arch, filelists
+        self.pool = solv.Pool()
+        self.pool.setdisttype(solv.Pool.DISTTYPE_RPM)
+        self.pool.setarch(arch)
+        self.pool.set_flag(solv.Pool.POOL_FLAG_IMPLICITOBSOLETEUSESCOLORS, 1)
+        self.pool.set_flag(solv.Pool.POOL_FLAG_WHATPROVIDESWITHDISABLED, 1)
+        self.sources: dict[str, Source] = {}
+        self.installed: dict[PackageId, InstalledPackage] = {}
+        self.guess: PackageId | None = None  # see `_guess_unlisted_files`
+        self._packages: dict[PackageId, Package] = {}
+        self._dependencies: dict[str, int] = {}
+        self._needed_files: set[str] = set()
+        self._unlisted_files: set[str] = set()
+        self._system = self.pool.add_repo(INSTALLED)
+        self.pool.installed = self._system
+        for data in repos:
+            self._load(data.repo.id, data)
+        self._index()
+
+    def add_source(self, name: str, data: RepoData) -> Source:
+        self._load(name, data)
+        self._index()
+        return self.sources[name]
+
+    def _load(self, name: str, data: RepoData) -> None:
+        repo = self.pool.add_repo(name)
+        repo.priority = -data.repo.priority
+        file = solv.xfopen(str(solv_file(data, filelists=self.has_filelists)))
+        if not repo.add_solv(file):
+            raise bad_metadata(data.name("primary"), f"can't be loaded: {self.pool.errstr}")
+        file.close()
+        first = next(iter(repo.solvables_iter())).id if repo.nsolvables else 0
+        self.sources[name] = Source(name, data, range(first, first + repo.nsolvables))
+
+    def _index(self) -> None:
+        self._needed_files.update(map(self.pool.id2str, self.pool.addfileprovides_queue()))
+        self.pool.createwhatprovides()
+
+    def set_installed(self, packages: Sequence[InstalledPackage]) -> None:
+        """Replace the installed set. Ids of installed packages don't outlive this call."""
+        if not (packages or self.installed) and self.guess is not None:
+            return
+        self._system.empty(True)
+        self._packages = {key: package for key, package in self._packages.items() if not package.is_installed}
+        self.installed = {self._add_installed(package): package for package in packages}
+        wanted = {path for package in packages for path in _paths_in(package.requires)}
+        if not wanted <= self._needed_files:
+            self._needed_files |= wanted
+            self._system.internalize()
+            self._index()
+        # Only the files that something depends on are worth a place in the pool.
+        owned: set[str] = set()
+        for package_id, package in self.installed.items():
+            for path in sorted(self._needed_files.intersection(package.files)):
+                self.pool.id2solvable(package_id).add_deparray(solv.SOLVABLE_PROVIDES, self.pool.str2id(path))
+                owned.add(path)
+        self._guess_unlisted_files(owned)
+        self._system.internalize()
+        self.pool.createwhatprovides()
+
+    def _add_installed(self, package: InstalledPackage) -> PackageId:
+        solvable = self._system.add_solvable()
+        nevra = package.nevra
+        solvable.name, solvable.evr, solvable.arch = nevra.name, nevra.evr, nevra.arch
+        solvable.add_deparray(solv.SOLVABLE_PROVIDES, self.dependency(f"{nevra.name} = {nevra.evr}"))
+        for relation in _INSTALLED_RELATIONS:
+            for text in getattr(package, relation):
+                solvable.add_deparray(_KEYS[relation], self.dependency(text))
+        return int(solvable.id)
+
+    def _guess_unlisted_files(self, owned: set[str]) -> None:
+        """Skipping filelists is most of a cold run's gain, so assume that the files they list are installed.
+
+        An answer that leans on the guess raises FilelistsNeeded. Any other is the one that filelists give.
+        """
+        unlisted = {path for path in self._needed_files - owned if not _LISTED_IN_PRIMARY.match(path)}
+        self._unlisted_files = set() if self.has_filelists else unlisted
+        guess = InstalledPackage(
+            Nevra("@unlisted-files", 0, "1", "1", "noarch"), tuple(sorted(self._unlisted_files))
+        )
+        self.guess = self._add_installed(guess)
+
+    def confirm_files(self, dependencies: Iterable[str]) -> None:
+        """Raise FilelistsNeeded if one of these rests on the guess."""
+        if self._unlisted_files and not self._unlisted_files.isdisjoint(_paths_in(dependencies)):
+            raise FilelistsNeeded
+
+    def dependency(self, text: str) -> int:
+        """libsolv's id for `name`, `name >= 1` or `(a or b)`."""
+        if text not in self._dependencies:
+            rich = self.pool.parserpmrichdep(text) if text.startswith("(") else None
+            if rich:
+                found = rich.id
+            elif match := _VERSIONED.fullmatch(text):
+                flags = sum(_SIGNS[sign] for sign in match[2])
+                found = self.pool.rel2id(self.pool.str2id(match[1]), self.pool.str2id(match[3]), flags)
+            else:
+                found = self.pool.str2id(text)
+            self._dependencies[text] = found
+        return self._dependencies[text]
+
+    def package(self, package_id: PackageId) -> Package:
+        return self._packages.get(package_id) or self._wrap(self.pool.id2solvable(package_id))
+
+    def _wrap(self, solvable: Any) -> Package:
+        package_id = solvable.id
+        if package_id not in self._packages:
+            epoch, _, rest = solvable.evr.rpartition(":")
+            version, _, release = rest.rpartition("-")
+            nevra = Nevra(
+                solvable.name, int(epoch) if epoch.isdecimal() else 0, version, release, solvable.arch
+            )
+            self._packages[package_id] = Package(nevra, solvable.repo.name, package_id)
+        return self._packages[package_id]
+
+    def packages(self, solvables: Iterable[Any]) -> list[Package]:
+        return [
+            package for package in map(self._wrap, solvables) if package.id != self.guess and package.id > 1
+        ]
+
+    def available_ids(self) -> set[PackageId]:
+        return {package_id for source in self.sources.values() for package_id in source.ids}
+
+    def named(self, name: str, *, glob: bool = False) -> list[Package]:
+        flags = solv.Selection.SELECTION_NAME | (solv.Selection.SELECTION_GLOB if glob else 0)
+        return [p for p in self.packages(self.pool.select(name, flags).solvables()) if _is_binary(p)]
+
+    def searched(self, pattern: str) -> list[Package]:
+        """The available packages whose name matches a POSIX regular expression."""
+        matches = self.pool.Dataiterator(solv.SOLVABLE_NAME, pattern, solv.Dataiterator.SEARCH_REGEX)
+        usable = (match.solvable for match in matches if match.solvable.installable())
+        return [package for package in self.packages(usable) if not package.is_installed]
+
+    def providers(self, dependency: str, *, glob: bool = False) -> list[Package]:
+        if glob:
+            flags = (
+                solv.Selection.SELECTION_PROVIDES
+                | solv.Selection.SELECTION_GLOB
+                | solv.Selection.SELECTION_REL
+            )
+            return self.packages(self.pool.select(dependency, flags).solvables())
+        return self.packages(self.pool.whatprovides(self.dependency(dependency)))
+
+    def owners(self, pattern: str) -> list[Package]:
+        """The packages with a file that matches a glob."""
+        from fnmatch import filter as matching
+
+        flags = solv.Selection.SELECTION_FILELIST | solv.Selection.SELECTION_GLOB
+        found = self.packages(self.pool.select(pattern, flags).solvables())
+        found += [
+            self.package(key) for key, package in self.installed.items() if matching(package.files, pattern)
+        ]
+        if not self.has_filelists and not (_LISTED_IN_PRIMARY.match(pattern) and found):
+            raise FilelistsNeeded
+        return found
+
+    def obsoleters(self, package: Package) -> list[Package]:
+        target = self.pool.id2solvable(package.id)
+        self_provide = self.pool.rel2id(target.nameid, target.evrid, solv.REL_EQ)
+        return self.packages(self.pool.whatmatchesdep(solv.SOLVABLE_OBSOLETES, self_provide))
+
+    def obsoleted_by(self, package: Package) -> list[Package]:
+        return [
+            other
+            for text in self.relations(package, "obsoletes")
+            for other in self.providers(text)
+            if other.name == text.partition(" ")[0] != package.name
+        ]
+
+    def relations(self, package: Package, relation: Relation) -> list[str]:
+        ids = self.pool.id2solvable(package.id).lookup_idarray(_KEYS[relation])
+        texts = (self.pool.dep2str(dependency) for dependency in ids if dependency not in _MARKERS)
+        return [text for text in texts if not text.startswith("rpmlib(")]
+
+    def file(self, package: Package) -> PackageFile:
+        solvable = self.pool.id2solvable(package.id)
+        checksum = solvable.lookup_checksum(solv.SOLVABLE_CHECKSUM)
+        return PackageFile(
+            path=(solvable.lookup_location()[0] or "").removeprefix("./"),
+            baseurl=(solvable.lookup_str(solv.SOLVABLE_MEDIABASE) or "").rstrip("/"),
+            checksum=Checksum(checksum.typestr(), checksum.hex()) if checksum else None,
+            size=solvable.lookup_num(solv.SOLVABLE_DOWNLOADSIZE),
+            sourcerpm=solvable.lookup_sourcepkg() or "",
+            license=solvable.lookup_str(solv.SOLVABLE_LICENSE) or "",
+        )
+
+    def as_installed(self, package: Package) -> InstalledPackage:
+        """A package as a later stage finds it."""
+        if package.is_installed:
+            return self.installed[package.id]
+        flags = solv.Dataiterator.SEARCH_FILES | solv.Dataiterator.SEARCH_COMPLETE_FILELIST
+        files = self.pool.id2solvable(package.id).Dataiterator(solv.SOLVABLE_FILELIST, None, flags)
+        provides, requires, conflicts, obsoletes, recommends = (
+            tuple(self.relations(package, relation)) for relation in _INSTALLED_RELATIONS
+        )
+        paths = tuple(match.str for match in files)
+        return InstalledPackage(package.nevra, provides, requires, conflicts, obsoletes, recommends, paths)
+
+
+def _is_binary(package: Package) -> bool:
+    return package.nevra.arch not in ("src", "nosrc")
+
+
+def _paths_in(dependencies: Iterable[str]) -> set[str]:
+    return {
+        word.strip("()") if text.startswith("(") else word
+        for text in dependencies
+        if "/" in text
+        for word in text.split()
+        if word.lstrip("(").startswith("/")
+    }

@@ -1,0 +1,84 @@
+"""A repository's signing keys, and the signature on its metadata."""
+
+import re
+from collections.abc import Sequence
+
+from cudalock.errors import RefusedError, UnavailableError
+from cudalock.files import decode_text
+from cudalock.lock import LockedKey
+from cudalock.manifest import Repo
+from cudalock.net.client import Client, looks_like_html, web_page_error
+from cudalock.presets import DATA
+
+MAX_KEY_BYTES = 1 << 20
+
+_BLOCK = re.compile(r"-----BEGIN PGP PUBLIC KEY BLOCK-----\n.*?-----END PGP PUBLIC KEY BLOCK-----", re.DOTALL)
+
+
+def fetch_keys(client: Client, urls: Sequence[str]) -> tuple[LockedKey, ...]:
+    """Every key at those locations, in fingerprint order."""
+    keys: dict[str, LockedKey] = {}
+    for url in urls:
+        data = client.get(url, limit=MAX_KEY_BYTES, remember=True).body
+        if looks_like_html(data):
+            raise web_page_error(client.describe(url))
+        found = _parse_keys(data, url)
+        if not found:
+            hint = "check the repository's gpgkey"
+            raise UnavailableError(
+                f"{client.describe(url)} is not an OpenPGP key", hint=hint, code="bad-metadata"
+            )
+        keys = {key.fingerprint: key for key in found} | keys
+    return tuple(keys[fingerprint] for fingerprint in sorted(keys))
+
+
+def _parse_keys(data: bytes, url: str) -> list[LockedKey]:
+    import pysequoia
+
+    is_binary = data[:1] >= b"\x80" and not data.startswith((b"\xef\xbb", b"\xff\xfe", b"\xfe\xff"))
+    blocks = [] if is_binary else [block + "\n" for block in _BLOCK.findall(decode_text(data, url))]
+    keys = []
+    for block in blocks or [""]:
+        try:
+            certificates = pysequoia.Cert.split_bytes(block.encode() or data)
+        except (RuntimeError, ValueError):
+            return []
+        for certificate in certificates:
+            # The publisher's own text where it holds just this key, since rpm is known to read that.
+            own = block if block and len(certificates) == 1 else None
+            text = own or pysequoia.armor(bytes(certificate), pysequoia.ArmorKind.PublicKey)
+            keys.append(LockedKey(certificate.fingerprint.upper(), url, text))
+    return keys
+
+
+def trusted_keys(repo: Repo, keys: Sequence[LockedKey]) -> tuple[LockedKey, ...]:
+    """The keys that the manifest's fingerprints name, each of which must be there; all, if it names none."""
+    if not repo.fingerprints:
+        return tuple(keys)
+    absent = [wanted for wanted in repo.fingerprints if not any(k.fingerprint.endswith(wanted) for k in keys)]
+    if absent:
+        raise RefusedError(
+            f"the signing key of {repo.id} is not the expected one",
+            details=[
+                *(f"expected {fingerprint}" for fingerprint in absent),
+                *(f"found    {key.fingerprint} at {key.url}" for key in keys),
+            ],
+            hint=f"if the publisher confirms the new key, set `fingerprints` under [repos.{repo.id}]",
+            code="key-mismatch",
+        )
+    return tuple(key for key in keys if key.fingerprint.endswith(repo.fingerprints))
+
+
+def signature_problem(data: bytes, signature: bytes, keys: Sequence[LockedKey]) -> str | None:
+    """Why a detached signature doesn't vouch for `data`, or None if it does."""
+    import pysequoia
+
+    policy = pysequoia.Policy.from_sequoia_config_file(str(DATA / "sequoia-policy.toml"))
+    try:
+        certificates = [pysequoia.Cert.from_bytes(key.text.encode(), policy) for key in keys]
+        verified = pysequoia.verify(
+            data, store=lambda _: certificates, signature=pysequoia.Sig.from_bytes(signature), policy=policy
+        )
+    except (RuntimeError, ValueError) as error:
+        return " ".join(str(error).partition("Stack backtrace")[0].split())
+    return None if verified.valid_sigs else "no key of the repository made it"

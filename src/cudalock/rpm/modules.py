@@ -1,0 +1,184 @@
+"""Modular filtering, as dnf does it: which streams are active, and which packages that hides."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import solv
+
+from cudalock.errors import RefusedError
+from cudalock.fields import suggest
+from cudalock.nevra import Nevra
+from cudalock.rpm.catalog import Catalog, PackageId
+from cudalock.rpm.modulemd import ModuleBuild, load_modules, module_documents
+
+
+@dataclass(frozen=True, slots=True)
+class ModuleState:
+    active: dict[str, ModuleBuild]  # module to the newest build of its active stream
+    streams: dict[PackageId, str]  # the visible packages that belong to a stream
+    hidden: dict[PackageId, str]  # and why
+
+    def with_requirements(self, streams: Iterable[str]) -> set[str]:
+        """Those streams and the ones that they require, which dnf enables together."""
+        found, pending = set(streams), list(streams)
+        while pending:
+            build = self.active.get(pending.pop().partition(":")[0])
+            needed = (
+                {self.active[name].name_stream for name in build.requires if name in self.active}
+                if build
+                else set()
+            )
+            pending += needed - found
+            found |= needed
+        return found
+
+
+class Modules:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._data = {name: load_modules(source.data) for name, source in catalog.sources.items()}
+        self._builds = [build for data in self._data.values() for build in data.builds]
+        self._defaults = {
+            name: entry[0] for data in self._data.values() for name, entry in data.defaults.items()
+        }
+        self._states: dict[tuple[tuple[str, ...], tuple[str, ...]], ModuleState] = {}
+
+    def check_exist(self, streams: Iterable[str]) -> None:
+        known = {build.name_stream for build in self._builds}
+        for stream in sorted(set(streams) - known):
+            siblings = sorted(other for other in known if other.split(":")[0] == stream.split(":")[0])
+            hint = f"its streams are {', '.join(siblings)}" if siblings else known and suggest(stream, known)
+            raise RefusedError(
+                f"no repository has the module stream {stream}", hint=hint or "", code="no-match"
+            )
+
+    def state(self, enabled: tuple[str, ...], disabled: tuple[str, ...] = ()) -> ModuleState:
+        if (enabled, disabled) not in self._states:
+            self._states[enabled, disabled] = self._filter(self._active_builds(enabled, disabled))
+        return self._states[enabled, disabled]
+
+    def documents(self, source: str, nevras: Iterable[Nevra], streams: Iterable[str]) -> list[str]:
+        """What a copy of `source` needs of its modules.yaml to serve those packages and enable those streams."""
+        data, wanted = self._data[source], set(map(_artifact, nevras))
+        builds = [build for build in data.builds if not wanted.isdisjoint(build.artifacts)]
+        for stream in set(streams) - {build.name_stream for build in builds}:
+            others = [build for build in data.builds if build.name_stream == stream]
+            builds += [build for build in others if build.version == _newest(others).version]
+        places = {build.document for build in builds}
+        places |= {data.defaults[build.name][1] for build in builds if build.name in data.defaults}
+        texts = module_documents(self._catalog.sources[source].data) if places else []
+        return [texts[place] for place in places]
+
+    def _active_builds(self, enabled: Sequence[str], disabled: Sequence[str]) -> list[ModuleBuild]:
+        """Streams require and exclude each other, so choosing them is a small solve of its own."""
+        chosen = {stream.partition(":")[0] for stream in enabled}
+        usable = [build for build in self._builds if build.name in chosen or build.name not in disabled]
+        if not usable:
+            return []
+        pool = solv.Pool()
+        repo = pool.add_repo("modules")
+        for build in usable:
+            _add_build(pool, repo, build)
+        repo.internalize()
+        pool.createwhatprovides()
+        offered = {build.name_stream for build in usable}
+        defaults = [
+            f"{name}:{stream}" for name, stream in sorted(self._defaults.items()) if name not in chosen
+        ]
+        install = solv.Job.SOLVER_INSTALL | solv.Job.SOLVER_SOLVABLE_PROVIDES
+        jobs = [
+            pool.Job(install, pool.str2id(f"module({stream})")) for stream in enabled if stream in offered
+        ]
+        jobs += [
+            pool.Job(install | solv.Job.SOLVER_WEAK, pool.str2id(f"module({s})"))
+            for s in defaults
+            if s in offered
+        ]
+        solver = pool.Solver()
+        if problems := solver.solve(jobs):
+            raise RefusedError(
+                f"the module streams {', '.join(enabled)} can't be enabled together",
+                details=[rule.info().problemstr() for rule in problems[0].findallproblemrules()],
+                hint="change the stage's `modules`",
+            )
+        active = {solvable.name for solvable in solver.transaction().newsolvables()}
+        return [build for build in usable if _variant(build) in active]
+
+    def _filter(self, builds: Sequence[ModuleBuild]) -> ModuleState:
+        by_module = defaultdict(list)
+        for build in builds:
+            by_module[build.name].append(build)
+        active = {name: _newest(group) for name, group in by_module.items()}
+        shown = {artifact: build for build in builds for artifact in build.artifacts if _is_binary(artifact)}
+        owners = defaultdict(set)
+        for build in self._builds:
+            for artifact in filter(_is_binary, build.artifacts):
+                owners[artifact].add(build.name_stream)
+        streams, hidden = {}, {}
+        for name in {_name(artifact) for artifact in owners}:
+            for package in self._catalog.named(name):
+                if (artifact := _artifact(package.nevra)) in shown:
+                    streams[package.id] = shown[artifact].name_stream
+                elif artifact in owners:
+                    hidden[package.id] = (
+                        f"in the module stream {' or '.join(sorted(owners[artifact]))}, which is not enabled"
+                    )
+        for name, build in {_name(artifact): build for artifact, build in sorted(shown.items())}.items():
+            if name not in active[build.name].demodularized:
+                for package in self._catalog.providers(name):
+                    if package.id not in streams:
+                        hidden.setdefault(package.id, f"hidden by the module stream {build.name_stream}")
+        filtered = [
+            source.ids for source in self._catalog.sources.values() if not source.data.repo.module_hotfixes
+        ]
+        return ModuleState(
+            active,
+            {key: stream for key, stream in streams.items() if key not in self._catalog.installed},
+            {key: why for key, why in hidden.items() if any(key in ids for ids in filtered)},
+        )
+
+
+def _artifact(nevra: Nevra) -> str:
+    return f"{nevra.name}-{nevra.epoch}:{nevra.version}-{nevra.release}.{nevra.arch}"
+
+
+def _name(artifact: str) -> str:
+    return artifact.rsplit("-", 2)[0]
+
+
+def _is_binary(artifact: str) -> bool:
+    return not artifact.endswith((".src", ".nosrc"))
+
+
+def _newest(builds: Sequence[ModuleBuild]) -> ModuleBuild:
+    return max(builds, key=lambda build: (len(build.version), build.version))
+
+
+def _variant(build: ModuleBuild) -> str:
+    """All builds of a stream that require the same modules are active together."""
+    requires = sorted(
+        f"{name}:{','.join(sorted(s))}" for name, s in build.requires.items() if name != "platform"
+    )
+    return f"{build.name_stream}:{build.context or ';'.join(requires)}"
+
+
+def _add_build(pool: Any, repo: Any, build: ModuleBuild) -> None:
+    solvable = repo.add_solvable()
+    solvable.name, solvable.evr, solvable.arch = _variant(build), build.version, "noarch"
+    for capability in (f"module({build.name})", f"module({build.name_stream})"):
+        solvable.add_deparray(solv.SOLVABLE_PROVIDES, pool.str2id(capability))
+    solvable.add_deparray(solv.SOLVABLE_CONFLICTS, pool.str2id(f"module({build.name})"))
+    for module, streams in build.requires.items():
+        if module == "platform":
+            continue
+        first, *others = [f"module({module}:{s})" for s in streams if not s.startswith("-")] or [
+            f"module({module})"
+        ]
+        requirement = pool.str2id(first)
+        for other in others:
+            requirement = pool.rel2id(requirement, pool.str2id(other), solv.REL_OR)
+        solvable.add_deparray(solv.SOLVABLE_REQUIRES, requirement)
+        for stream in (stream for stream in streams if stream.startswith("-")):
+            solvable.add_deparray(solv.SOLVABLE_CONFLICTS, pool.str2id(f"module({module}:{stream[1:]})"))

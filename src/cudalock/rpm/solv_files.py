@@ -1,0 +1,60 @@
+"""Repodata in libsolv's own format, parsed once and then cached."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from cudalock.errors import UnavailableError
+from cudalock.net.compression import decompressed_chunks
+from cudalock.rpm.repodata import RepoData
+from cudalock.rpm.repomd import bad_metadata
+
+_WORKER = Path(__file__).with_name("solv_worker.py")
+_WORTH_A_PROCESS_BYTES = 100_000
+_workers = threading.Semaphore(min(os.cpu_count() or 1, 4))
+
+
+def solv_file(data: RepoData, *, filelists: bool = False) -> Path:
+    """A repository's packages; with `filelists`, with all their files too."""
+    with_files = filelists and "filelists" in data.records
+    kinds = ("primary", "filelists") if with_files else ("primary",)
+    cache, key = data.client.cache, data.cache_key(*kinds)
+    if path := cache.named("solv-1", key):
+        return path
+    primary = str(solv_file(data)) if with_files else None
+    source, name = data.file(kinds[-1]), data.name(kinds[-1])
+    convert = _in_process if source.stat().st_size < _WORTH_A_PROCESS_BYTES else _in_worker
+    with cache.scratch() as folder:
+        if problem := convert(decompressed_chunks(source, name), folder / "solv", primary):
+            raise bad_metadata(name, f"is not valid repodata: {problem}")
+        return cache.name("solv-1", key, cache.adopt(folder / "solv"))
+
+
+def _in_process(xml: Iterable[bytes], output: Path, primary: str | None) -> str | None:
+    from cudalock.rpm.solv_worker import convert
+
+    with output.with_name("xml").open("w+b") as file:
+        file.writelines(xml)
+        file.flush()
+        os.lseek(file.fileno(), 0, os.SEEK_SET)
+        return convert(file.fileno(), str(output), primary)
+
+
+def _in_worker(xml: Iterable[bytes], output: Path, primary: str | None) -> str | None:
+    command = [sys.executable, "-P", str(_WORKER), str(output), *([primary] if primary else [])]
+    pipe = subprocess.PIPE
+    with _workers, subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT) as worker:
+        assert worker.stdin is not None
+        with suppress(BrokenPipeError):  # the worker gave up, and its answer says why
+            worker.stdin.writelines(xml)
+        answer = worker.communicate()[0].decode(errors="replace").strip()
+    if worker.returncode:
+        reason = answer.rpartition("\n")[2] or f"exit status {worker.returncode}"
+        raise UnavailableError(
+            f"parsing repodata failed: {reason}", hint="check free space and memory", code="disk"
+        )
+    return answer or None
