@@ -1,0 +1,134 @@
+"""What a stage's base image, or its copied rpm database, has installed."""
+
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+
+from cudalock.errors import InputError
+from cudalock.files import shown
+from cudalock.images.filesystem import Filesystem
+from cudalock.images.image import Image, current_image, image_gone, locked_image, source_of, wrong_arch
+from cudalock.images.packages import (
+    MODULES_FOLDER,
+    image_modules,
+    installed_rpms,
+    is_package_record,
+    module_states,
+)
+from cudalock.images.registry import Registry
+from cudalock.manifest import Stage
+from cudalock.net.client import Client
+from cudalock.net.failures import MissingError
+from cudalock.nevra import Nevra
+from cudalock.progress import counted
+from cudalock.rpm.installed import BaseSystem, InstalledPackage
+from cudalock.rpm.rpmdb import DATABASE_FOLDERS, DATABASE_NAMES, DatabaseEntry, read_database
+
+_SYSTEMS = "image-system-1"
+_TAGS = "image-tag"
+
+
+def read_base(client: Client, stage: Stage, arch: str, digest: str = "") -> BaseSystem:
+    """With `digest`, exactly that image, whatever the tag points at now."""
+    if stage.rpmdb:
+        return _from_copy(client, client.folder / stage.rpmdb, arch)
+    if not stage.image:
+        return BaseSystem()
+    image = None
+    if not digest and not (digest := _remembered_digest(client, stage.image, arch)):
+        image = current_image(client, source_of(client, stage.image, client.folder), arch)
+        digest = image.manifest.digest
+        client.cache.name(_TAGS, f"{stage.image} {arch}", digest.encode())
+    if kept := client.cache.named(_SYSTEMS, f"{digest} {arch}"):
+        return _decode(kept.read_bytes(), digest)
+    try:
+        system = _from_image(client, image or locked_image(client, stage.image, digest, arch), stage)
+    except MissingError as error:
+        raise image_gone(stage.image, digest, error) from None
+    if system.packages:  # whether an image without any will do depends on the stage
+        client.cache.name(_SYSTEMS, f"{digest} {arch}", _encode(system))
+    return system
+
+
+def image_exists(client: Client, stage: Stage, arch: str, digest: str) -> bool:
+    """Whether the image's own place still has that digest. A fault is raised, and is never a no."""
+    try:
+        source_of(client, stage.for_arch(arch).image, client.folder).manifest(digest)
+    except MissingError:
+        return False
+    return True
+
+
+def _remembered_digest(client: Client, reference: str, arch: str) -> str:
+    """What a registry's tag last pointed at, which only `--offline` settles for."""
+    if not client.settings.offline or not isinstance(source_of(client, reference, client.folder), Registry):
+        return ""
+    kept = client.cache.named(_TAGS, f"{reference} {arch}")
+    return kept.read_text() if kept else ""
+
+
+def _from_image(client: Client, image: Image, stage: Stage) -> BaseSystem:
+    with client.cache.scratch() as scratch:
+        files = Filesystem(image, scratch, is_package_record, client.progress)
+        entries = installed_rpms(files)
+        if entries is None and stage.rpms and not files.file("usr/bin/rpm"):
+            raise InputError(
+                f"{image.name} has no rpm database, and stage {stage.name} asks for RPMs",
+                hint="start from an image of an RPM distribution",
+                code="no-rpmdb",
+            )
+        modules = image_modules(files, entries or ())
+    if files.unread:
+        skipped = counted(len(files.unread), "large layer")
+        client.progress.say(
+            f"{image.name}: did not search {skipped} below the rpm database for module streams"
+        )
+    return _system(entries or (), modules, image.manifest.digest)
+
+
+def _from_copy(client: Client, path: Path, arch: str) -> BaseSystem:
+    inner = (path / folder / name for name in DATABASE_NAMES for folder in ("", *DATABASE_FOLDERS))
+    # In a copied root, an absolute link would lead to this machine's own files.
+    found = (file for file in (path, *inner) if file.is_file() and _stays_in(file, path))
+    if not (database := next(found, None)):
+        raise InputError(
+            f"{shown(path)} {'holds no rpm database' if path.exists() else 'does not exist'}",
+            hint="name rpmdb.sqlite, Packages, their folder, or a copied root; paths start from the manifest",
+            code="no-rpmdb",
+        )
+    with client.cache.scratch() as scratch:
+        entries = read_database(database.resolve(), shown(database), scratch)
+    arches = {entry.package.nevra.arch for entry in entries} - {"noarch"}
+    if arches and arch not in arches:
+        raise wrong_arch(shown(path), arch, sorted(arches))
+    states = sorted((path / MODULES_FOLDER).glob("*.module")) if path.is_dir() else []
+    return _system(entries, module_states(file for file in states if _stays_in(file, path)), "")
+
+
+def _stays_in(file: Path, root: Path) -> bool:
+    return file.resolve().is_relative_to(root.resolve())
+
+
+def _system(entries: Sequence[DatabaseEntry], modules: Mapping[str, str | None], digest: str) -> BaseSystem:
+    return BaseSystem(
+        tuple(entry.package for entry in entries),
+        digest,
+        tuple(sorted(f"{name}:{stream}" for name, stream in modules.items() if stream)),
+        tuple(sorted(name for name, stream in modules.items() if not stream)),
+    )
+
+
+def _encode(system: BaseSystem) -> bytes:
+    names = [field.name for field in fields(InstalledPackage)]
+    packages = [{name: getattr(package, name) for name in names} for package in system.packages]
+    return zlib.compress(json.dumps([packages, system.modules, system.disabled_modules]).encode(), 1)
+
+
+def _decode(data: bytes, digest: str) -> BaseSystem:
+    rows, modules, disabled = json.loads(zlib.decompress(data))
+    for row in rows:
+        row.update({name: tuple(value) for name, value in row.items() if isinstance(value, list)})
+        row["nevra"] = Nevra(*row["nevra"])
+    return BaseSystem(tuple(InstalledPackage(**row) for row in rows), digest, tuple(modules), tuple(disabled))

@@ -1,0 +1,160 @@
+"""Finding one architecture's image: by its name, or by the digest that a lock has for it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from cudalock.errors import CudalockError, InputError, RefusedError, UnavailableError
+from cudalock.images.archive import Archive
+from cudalock.images.documents import Config, Descriptor, ImageManifest, damaged, hex_of, parse_manifest
+from cudalock.images.layout import Layout, snapshot_image
+from cudalock.images.registry import Registry
+from cudalock.images.source import Source
+from cudalock.net.client import Client, most_telling
+from cudalock.net.failures import MismatchError, MissingError
+
+T = TypeVar("T")
+
+MAX_MANIFESTS = 100  # that are read to find one image, nested indexes included
+
+_BASELINE_VARIANTS = ("", "v1", "v8")
+_ATTESTATION = "unknown/unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    name: str
+    manifest: ImageManifest
+    config: Config
+    sources: tuple[Source, ...]
+
+    def blob(self, descriptor: Descriptor) -> Path:
+        return _from_first(self.sources, lambda source: source.blob(descriptor))
+
+
+def source_of(client: Client, reference: str, folder: Path) -> Source:
+    """Paths start from `folder`."""
+    transport, _, rest = reference.partition(":")
+    if transport not in ("oci", "docker-archive"):
+        return Registry(client, reference)
+    text, _, tag = rest.partition(":")
+    path = (folder / text).absolute()
+    if transport == "oci":
+        return Layout(client, reference, path.as_uri(), tag)
+    return Archive(client, reference, path, tag)
+
+
+def current_image(client: Client, source: Source, arch: str) -> Image:
+    """What the reference points at now."""
+    others = set()
+    try:
+        for offered, entry in _offers(client, source):
+            if offered == arch:
+                return _open(client, source.name, entry.digest, arch, [source])
+            others.add(offered)
+    except MissingError as error:
+        raise _absent(source, error) from None
+    raise wrong_arch(source.name, arch, sorted(others))
+
+
+def offered_arches(client: Client, source: Source) -> tuple[str, ...]:
+    try:
+        return tuple(sorted({arch for arch, _ in _offers(client, source)}))
+    except MissingError as error:
+        raise _absent(source, error) from None
+
+
+def locked_image(client: Client, reference: str, digest: str, arch: str, also_in: str = "") -> Image:
+    """From the cache, the snapshot or the image's own place. `also_in` is one more snapshot to try first."""
+    snapshots = filter(None, (also_in, client.settings.snapshot))
+    sources: list[Source] = [Layout(client, reference, snapshot_image(url, digest)) for url in snapshots]
+    sources.append(source_of(client, reference, client.folder))
+    try:
+        return _open(client, reference, digest, arch, sources)
+    except MissingError as error:
+        raise image_gone(reference, digest, error) from None
+
+
+def image_gone(reference: str, digest: str, cause: MissingError) -> RefusedError:
+    return RefusedError(
+        f"{reference} no longer has the locked image {digest}",
+        details=[str(cause), *cause.findings[0].details],
+        hint=f"take the present image with --upgrade-package {reference} or --upgrade, or give a --snapshot",
+        code="image-gone",
+    )
+
+
+def wrong_arch(name: str, arch: str, offered: Sequence[str]) -> InputError:
+    return InputError(
+        f"{name} is for {', '.join(offered) or 'no architecture'}, not {arch}",
+        hint=f"name one for {arch}; in a manifest, it can go under [stages.NAME.arch.{arch}]",
+        code="image-arch",
+    )
+
+
+def _absent(source: Source, cause: MissingError) -> InputError:
+    return InputError(
+        f"{source.name} does not exist, or lacks a part",
+        details=[str(cause)],
+        hint="check the name and the tag",
+        code="image-missing",
+    )
+
+
+def _offers(client: Client, source: Source) -> Iterator[tuple[str, Descriptor]]:
+    """Each image under the reference with its architecture; those that run on any such processor first."""
+
+    def in_order(entries: Sequence[Descriptor]) -> list[Descriptor]:
+        return sorted(entries, key=lambda entry: "" if entry.variant in _BASELINE_VARIANTS else entry.variant)
+
+    pending, read = in_order(source.entries()), 0
+    while pending:
+        entry = pending.pop(0)
+        if entry.arch and not entry.is_index:
+            if entry.arch != _ATTESTATION:
+                yield entry.arch, entry
+            continue
+        if (read := read + 1) > MAX_MANIFESTS:
+            raise InputError(f"{source.name} has over {MAX_MANIFESTS} nested manifests", code="too-large")
+        document = _manifest(client, source.name, entry.digest, [source])
+        if isinstance(document, ImageManifest):
+            yield _config(client, source.name, document, [source]).arch, entry
+        else:
+            pending[:0] = in_order(document)
+
+
+def _open(client: Client, name: str, digest: str, arch: str, sources: Sequence[Source]) -> Image:
+    manifest = _manifest(client, name, digest, sources)
+    if not isinstance(manifest, ImageManifest):
+        raise damaged(name, f"{digest} is an index, not one architecture's image")
+    config = _config(client, name, manifest, sources)
+    if config.arch != arch:
+        raise wrong_arch(name, arch, [config.arch])
+    return Image(name, manifest, config, tuple(sources))
+
+
+def _manifest(
+    client: Client, name: str, digest: str, sources: Sequence[Source]
+) -> ImageManifest | tuple[Descriptor, ...]:
+    path = client.cache.get(hex_of(digest))
+    path = path or client.cache.put(_from_first(sources, lambda source: source.manifest(digest)))
+    return parse_manifest(path.read_bytes(), name)
+
+
+def _config(client: Client, name: str, manifest: ImageManifest, sources: Sequence[Source]) -> Config:
+    path = client.cache.get(hex_of(manifest.config.digest))
+    path = path or _from_first(sources, lambda source: source.blob(manifest.config))
+    if path.stat().st_size != manifest.config.size:
+        raise damaged(name, "its configuration is not of the size that its manifest gives")
+    return Config.parse(path.read_bytes(), name)
+
+
+def _from_first(sources: Sequence[Source], fetch: Callable[[Source], T]) -> T:
+    failures: list[CudalockError] = []
+    for source in sources:
+        try:
+            return fetch(source)
+        except (UnavailableError, MismatchError) as error:
+            failures.append(error)
+    raise most_telling(failures)

@@ -1,0 +1,74 @@
+"""The rpm database and the module streams in an image's files."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from cudalock.files import read_text
+from cudalock.images.filesystem import Filesystem
+from cudalock.rpm.rpmdb import DATABASE_FOLDERS, DATABASE_NAMES, LOG_SUFFIX, DatabaseEntry, read_database
+
+MODULES_FOLDER = "etc/dnf/modules.d"
+SMALL_LAYER_BYTES = 1 << 20
+
+_DATABASES = tuple(f"{folder}/{name}" for name in DATABASE_NAMES for folder in DATABASE_FOLDERS)
+_TOUCHES_MODULES = re.compile(r"\bmodule\b|modules\.d|/etc/dnf|\s@[\w.+-]+:\w")
+_MODULE_WORD = re.compile(r"\w[\w.+-]*", re.ASCII)
+
+
+def is_package_record(path: str) -> bool:
+    return path.removesuffix(LOG_SUFFIX) in _DATABASES or posixpath.dirname(path) == MODULES_FOLDER
+
+
+def installed_rpms(files: Filesystem) -> list[DatabaseEntry] | None:
+    """Reads layers down to the one that last wrote the database. None means that there is none."""
+    while not (path := _newest_database(files)):
+        if not files.unread:
+            return None
+        files.add_layer(files.unread[-1])
+    for suffix in ("", LOG_SUFFIX):
+        if node := files.file(path + suffix):
+            files.extract(node).replace(files.scratch / f"database{suffix}")
+    return read_database(files.scratch / "database", f"/{path} in {files.image.name}", files.scratch)
+
+
+def _newest_database(files: Filesystem) -> str | None:
+    """An image that moved or converted its database may still have the old one."""
+    layers = {path: node.layer for path in _DATABASES if (node := files.file(path)) and node.size}
+    return files.resolve(max(layers, key=layers.__getitem__)) if layers else None
+
+
+def image_modules(files: Filesystem, entries: Iterable[DatabaseEntry]) -> dict[str, str | None]:
+    """Like `module_states`. Any layer could set one, but gigabytes are fetched only on a sign of it."""
+    installed = {entry.module for entry in entries if entry.module}
+    layers, steps = files.image.manifest.layers, files.image.config.steps
+    for layer in reversed(files.unread.copy()):
+        named = len(steps) == len(layers) and _TOUCHES_MODULES.search(steps[layer])
+        unexplained = any(not files.file(f"{MODULES_FOLDER}/{name}.module") for name in installed)
+        if named or unexplained or layers[layer].size <= SMALL_LAYER_BYTES:
+            files.add_layer(layer)
+    names = (name for name in files.names_in(MODULES_FOLDER) if name.endswith(".module"))
+    nodes = (files.file(f"{MODULES_FOLDER}/{name}") for name in names)
+    return module_states(files.extract(node) for node in nodes if node)
+
+
+def module_states(paths: Iterable[Path]) -> dict[str, str | None]:
+    """From dnf's state files: each enabled module's stream, and None for each disabled module."""
+    sections: dict[str, dict[str, str]] = {}
+    for path in paths:
+        section: dict[str, str] = {}
+        for line in map(str.strip, read_text(path).splitlines()):
+            key, _, value = line.partition("=")
+            if line.startswith("[") and _MODULE_WORD.fullmatch(line[1:-1]):
+                section = sections.setdefault(line[1:-1], {})
+            else:
+                section[key.strip()] = value.strip()
+    states: dict[str, str | None] = {}
+    for name, section in sections.items():
+        state, stream = section.get("state", "").lower(), section.get("stream", "")
+        if state in ("enabled", "1", "true") and _MODULE_WORD.fullmatch(stream):
+            states[name] = stream
+        elif state in ("disabled", "0", "false"):
+            states[name] = None
+    return states

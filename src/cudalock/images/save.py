@@ -1,0 +1,80 @@
+"""Saving a base image in a snapshot, as an OCI layout that keeps the manifest's digest."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from cudalock.files import write_atomically
+from cudalock.images.documents import OCI_INDEX, Descriptor, hex_of
+from cudalock.images.image import Image, image_gone, locked_image
+from cudalock.images.layout import INDEX_FILE, blob_path, snapshot_image
+from cudalock.lock import LockedStage
+from cudalock.manifest import DOCKER_ARCHES
+from cudalock.net.cache import file_digest
+from cudalock.net.client import Client
+from cudalock.net.failures import MissingError
+from cudalock.net.parallel import parallel_map
+from cudalock.urls import to_path
+
+_DOWNLOADS = 3
+
+
+def save_image(client: Client, stage: LockedStage, snapshot_dir: Path) -> Path:
+    """Returns the layout's folder. What is already there is checked, and kept if it is right."""
+    snapshot = snapshot_dir.absolute().as_uri()
+    folder = to_path(snapshot_image(snapshot, stage.digest))
+    image = locked_image(client, stage.image, stage.digest, stage.arch, also_in=snapshot)
+    manifest = image.manifest
+    _write(folder / blob_path(stage.digest), manifest.data)
+    blobs = {blob.digest: blob for blob in (manifest.config, *manifest.layers)}
+    try:
+        parallel_map(lambda blob: _save_blob(client, image, blob, folder), blobs.values(), _DOWNLOADS)
+    except MissingError as error:
+        raise image_gone(stage.image, stage.digest, error) from None
+    # One image with no tag: older skopeo and buildah find a Docker manifest in a layout only so.
+    entry = {
+        "mediaType": manifest.media_type,
+        "digest": stage.digest,
+        "size": len(manifest.data),
+        "platform": {"architecture": DOCKER_ARCHES[stage.arch], "os": "linux"},
+    }
+    _write(folder / "oci-layout", b'{"imageLayoutVersion": "1.0.0"}')
+    # Last, so that a layout with an index is whole.
+    index = {"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": [entry]}
+    _write(folder / INDEX_FILE, json.dumps(index).encode())
+    return folder
+
+
+def _write(path: Path, data: bytes) -> None:
+    if not path.is_file() or path.read_bytes() != data:
+        write_atomically(path, data)
+
+
+def _save_blob(client: Client, image: Image, blob: Descriptor, folder: Path) -> None:
+    path = folder / blob_path(blob.digest)
+    # A fixed name, so that the next run replaces what a killed one left. The lock keeps two runs apart.
+    partial = path.with_name(f".{path.name}.tmp")
+    with client.cache.resumable(str(path)):
+        partial.unlink(missing_ok=True)
+        if _is_whole(path, blob):
+            return
+        try:
+            if twin := next(_twins(folder, blob), None):
+                with suppress(OSError):  # not every file system has hard links
+                    partial.hardlink_to(twin)
+            if not partial.exists():
+                shutil.copyfile(twin or image.blob(blob), partial)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _twins(folder: Path, blob: Descriptor) -> Iterator[Path]:
+    """The same layer in the snapshot's other images."""
+    return (path for path in folder.parent.glob(f"*/{blob_path(blob.digest)}") if _is_whole(path, blob))
+
+
+def _is_whole(path: Path, blob: Descriptor) -> bool:
+    return path.is_file() and file_digest(path) == hex_of(blob.digest)

@@ -1,0 +1,27 @@
+"""What every place that holds images offers."""
+
+from pathlib import Path
+from typing import Protocol
+
+from cudalock.images.documents import Descriptor
+from cudalock.net.failures import MismatchError
+
+
+class Source(Protocol):
+    """Methods raise MissingError for what isn't there, and return only bytes that match their digest."""
+
+    name: str  # how messages call it
+
+    def entries(self) -> tuple[Descriptor, ...]:
+        """The manifests or indexes that the reference points at now."""
+
+    def manifest(self, digest: str) -> bytes: ...
+
+    def blob(self, descriptor: Descriptor) -> Path: ...
+
+
+def check_digest(expected: str, actual: str, place: str) -> None:
+    if actual != expected:
+        raise MismatchError(
+            f"{place} is not the expected file", details=[f"expected {expected}", f"received {actual}"]
+        )
