@@ -1,14 +1,13 @@
 """The default solver: libsolv, driven as dnf drives it."""
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from typing import Any
 
-from solv import Job, Solver
+from solv import SOLVABLE_SUPPLEMENTS, Job, Solver
 
-from cudalock.rpm.catalog import Catalog, FilelistsNeeded, Package, PackageId
+from cudalock.rpm.catalog import Catalog, FilelistsNeeded, PackageId
+from cudalock.rpm.goal import goal_for
 from cudalock.rpm.solver import INSTALL_ONLY, PROTECTED, Cause, Failure, Solution, SolveRequest
-from cudalock.rpm.specs import Match, is_glob, match_spec
 
 _FLAGS = (
     Solver.SOLVER_FLAG_ALLOW_VENDORCHANGE,
@@ -19,6 +18,7 @@ _FLAGS = (
     Solver.SOLVER_FLAG_ALLOW_DOWNGRADE,
 )
 _INSTALL_ONE_OF = Job.SOLVER_INSTALL | Job.SOLVER_SOLVABLE_ONE_OF | Job.SOLVER_SETARCH | Job.SOLVER_SETEVR
+_INSTALL_PROVIDER = Job.SOLVER_INSTALL | Job.SOLVER_SOLVABLE_PROVIDES
 _BOOKKEEPING_RULES = (Solver.SOLVER_RULE_JOB, Solver.SOLVER_RULE_UPDATE, Solver.SOLVER_RULE_FEATURE)
 
 
@@ -30,17 +30,13 @@ class LibsolvSolver:
         pass
 
     def solve(self, request: SolveRequest) -> Solution | Failure:
-        matches = {spec: match_spec(self._catalog, spec, request.excludes) for spec in request.specs}
-        if unmatched := [spec for spec, match in matches.items() if match is None]:
-            return no_match(self._catalog, unmatched)
+        goal = goal_for(self._catalog, request)
+        if isinstance(goal, Failure):
+            return goal
         pool = self._catalog.pool
-        how = _INSTALL_ONE_OF | (Job.SOLVER_FORCEBEST if request.best else 0)
-        jobs = [
-            pool.Job(how, pool.towhatprovides(sorted({package.id for package in choice})))
-            for spec, match in matches.items()
-            if match
-            for choice in self._choices(spec, match, request)
-        ]
+        best = Job.SOLVER_FORCEBEST if request.best else 0
+        jobs = [pool.Job(_INSTALL_ONE_OF | best, pool.towhatprovides(choice)) for choice in goal.choices]
+        jobs += [pool.Job(_INSTALL_PROVIDER | best, self._catalog.dependency(c)) for c in goal.conditions]
         solver = pool.Solver()
         for flag in _FLAGS:
             solver.set_flag(flag, 1)
@@ -56,20 +52,6 @@ class LibsolvSolver:
         finally:
             pool.set_disabled_list([])
 
-    def _choices(self, spec: str, match: Match, request: SolveRequest) -> Iterator[Sequence[Package]]:
-        """The sets of which one package each is to be installed."""
-        if match.form in ("nevra", "na"):
-            groups = _grouped(match.packages, with_arch=True)
-        elif is_glob(spec) and match.form != "file":
-            groups = _grouped(match.packages, with_arch=False)
-        else:
-            groups = [list(match.packages)]
-        for group in groups:
-            if match.form == "name":
-                obsoleters = (other for package in group for other in self._catalog.obsoleters(package))
-                group += [other for other in obsoleters if other.id not in request.excludes]
-            yield group
-
     def _policy_jobs(self, request: SolveRequest) -> list[Any]:
         catalog = self._catalog
         multiversion = Job.SOLVER_MULTIVERSION | Job.SOLVER_SOLVABLE_PROVIDES
@@ -80,6 +62,9 @@ class LibsolvSolver:
                 for package_id, package in catalog.installed.items()
                 if package.nevra.name not in PROTECTED
             ]
+        if request.weak_deps and catalog.installed:
+            declined = catalog.pool.towhatprovides(sorted(_declined_weak_dependencies(catalog)))
+            jobs.append(catalog.pool.Job(Job.SOLVER_EXCLUDEFROMWEAK | Job.SOLVER_SOLVABLE_ONE_OF, declined))
         return jobs
 
     def _failure(self, problems: Sequence[Any], request: SolveRequest) -> Failure:
@@ -105,19 +90,22 @@ class LibsolvSolver:
         return [solvable.id for solvable in job.solvables()]
 
 
-def no_match(catalog: Catalog, specs: Sequence[str]) -> Failure:
-    hidden = filter(None, (match_spec(catalog, spec) for spec in specs))
-    return Failure(
-        tuple(Cause("no-match", dependency=spec) for spec in specs),
-        frozenset(package.id for match in hidden for package in match.packages),
-    )
+def _declined_weak_dependencies(catalog: Catalog) -> set[PackageId]:
+    """What the installed packages could have brought and did not. dnf takes that for a choice."""
 
+    def is_met(dependency: str) -> bool:
+        return any(package.is_installed for package in catalog.providers(dependency))
 
-def _grouped(packages: Sequence[Package], *, with_arch: bool) -> list[list[Package]]:
-    def key(package: Package) -> tuple[str, str]:
-        return package.name, package.nevra.arch if with_arch else ""
-
-    return [list(group) for _, group in groupby(sorted(packages, key=key), key)]
+    installed = catalog.installed.values()
+    recommended = {text.split()[0] for package in installed for text in package.recommends if text[0] != "("}
+    declined = {package.id for name in recommended if not is_met(name) for package in catalog.providers(name)}
+    names = {package.nevra.name for package in installed}
+    for key in {match.solvid for match in catalog.pool.Dataiterator(SOLVABLE_SUPPLEMENTS)}:
+        package = catalog.package(key)
+        plain = (text for text in catalog.relations(package, "supplements") if text[0] != "(")
+        if package.name not in names and any(map(is_met, plain)):
+            declined.add(key)
+    return declined
 
 
 def _cause(info: Any, request: SolveRequest) -> Cause:

@@ -34,6 +34,11 @@ def is_glob(text: str) -> bool:
     return any(sign in text for sign in "*?[")
 
 
+def is_conditional(spec: str) -> bool:
+    """`(a if b)`, as groups have them: a condition for the solver to keep, and no request for `a`."""
+    return bool(re.fullmatch(r"\([^\s()]+ if [^\s()]+\)", spec))
+
+
 def match_spec(catalog: Catalog, spec: str, excludes: Container[PackageId] = ()) -> Match | None:
     """The first reading of `spec` that names a package which is not excluded."""
     for form, packages in _readings(catalog, spec):

@@ -1,0 +1,50 @@
+"""A request's specs as the jobs that dnf 4 makes of them.
+
+Every engine gets these, since dnf5 reads a few specs otherwise and the images that we lock run dnf 4.
+"""
+
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+
+from cudalock.rpm.catalog import Catalog, Package, PackageId
+from cudalock.rpm.solver import Cause, Failure, SolveRequest
+from cudalock.rpm.specs import Match, is_conditional, is_glob, match_spec
+
+
+@dataclass(frozen=True, slots=True)
+class Goal:
+    choices: tuple[list[PackageId], ...]  # one package of each is to be installed
+    conditions: tuple[str, ...]  # `(a if b)`
+
+
+def goal_for(catalog: Catalog, request: SolveRequest) -> Goal | Failure:
+    choices: list[list[PackageId]] = []
+    unmatched = []
+    for spec in (spec for spec in request.specs if not is_conditional(spec)):
+        if match := match_spec(catalog, spec, request.excludes):
+            choices += _choices(catalog, spec, match, request.excludes)
+        else:
+            unmatched.append(spec)
+    if unmatched:
+        hidden = filter(None, (match_spec(catalog, spec) for spec in unmatched))
+        return Failure(
+            tuple(Cause("no-match", dependency=spec) for spec in unmatched),
+            frozenset(package.id for match in hidden for package in match.packages),
+        )
+    return Goal(tuple(choices), tuple(filter(is_conditional, request.specs)))
+
+
+def _choices(
+    catalog: Catalog, spec: str, match: Match, excludes: Container[PackageId]
+) -> Iterator[list[PackageId]]:
+    """A glob asks for each name that it matches, and for each architecture if it gives one."""
+    groups: dict[tuple[str, str], list[Package]] = {}
+    is_split = is_glob(spec) and match.form != "file"
+    for package in match.packages:
+        arch = package.nevra.arch if match.form in ("nevra", "na") else ""
+        groups.setdefault((package.name, arch) if is_split else ("", ""), []).append(package)
+    for _, group in sorted(groups.items()):
+        if match.form == "name":
+            obsoleters = [other for package in group for other in catalog.obsoleters(package)]
+            group += [other for other in obsoleters if other.id not in excludes]
+        yield sorted({package.id for package in group})

@@ -1,0 +1,86 @@
+"""An installed set as the header list that `rpmdb --importdb` reads, so that dnf can be given it."""
+
+import hashlib
+import struct
+from collections.abc import Iterable, Sequence
+
+from cudalock.rpm.installed import InstalledPackage
+
+_MAGIC = b"\x8e\xad\xe8\x01\0\0\0\0"
+_INT32, _STRING, _BINARY, _STRINGS = 4, 6, 7, 8
+_REGION, _SHA256 = 63, 273
+_NAME, _VERSION, _RELEASE, _EPOCH, _OS, _ARCH, _SOURCERPM = 1000, 1001, 1002, 1003, 1021, 1022, 1044
+_DIRINDEXES, _BASENAMES, _DIRNAMES = 1116, 1117, 1118
+_RELATIONS = {  # the tags of the names, the flags and the versions
+    "provides": (1047, 1112, 1113),
+    "requires": (1049, 1048, 1050),
+    "conflicts": (1054, 1053, 1055),
+    "obsoletes": (1090, 1114, 1115),
+    "recommends": (5046, 5048, 5047),
+}
+_SIGNS = {"<": 2, ">": 4, "=": 8}
+
+_Value = str | Sequence[str] | Sequence[int]
+
+
+def header_list(packages: Iterable[InstalledPackage]) -> bytes:
+    return b"".join(_sealed(_tags(package)) for package in packages)
+
+
+def _tags(package: InstalledPackage) -> dict[int, _Value]:
+    nevra = package.nevra
+    tags: dict[int, _Value] = {
+        _NAME: nevra.name,
+        _VERSION: nevra.version,
+        _RELEASE: nevra.release,
+        _EPOCH: [nevra.epoch] if nevra.epoch else [],
+        _OS: "linux",
+        _ARCH: nevra.arch,
+        _SOURCERPM: package.sourcerpm or "none",  # without one, rpm takes it for a source package
+    }
+    for relation, (name_tag, flags_tag, version_tag) in _RELATIONS.items():
+        itself = [f"{nevra.name} = {nevra.evr}"] if relation == "provides" else []
+        split = [_split(dependency) for dependency in (*itself, *getattr(package, relation))]
+        tags[name_tag] = [name for name, _, _ in split]
+        tags[flags_tag] = [flags for _, flags, _ in split]
+        tags[version_tag] = [version for _, _, version in split]
+    folders: dict[str, int] = {}
+    paths = [path.rpartition("/") for path in package.files]
+    tags[_DIRINDEXES] = [folders.setdefault(f"{folder}/", len(folders)) for folder, _, _ in paths]
+    tags[_BASENAMES] = [name for _, _, name in paths]
+    tags[_DIRNAMES] = list(folders)
+    return {tag: value for tag, value in tags.items() if value}
+
+
+def _split(dependency: str) -> tuple[str, int, str]:
+    words = dependency.split()
+    if dependency.startswith("(") or len(words) != 3 or not set(words[1]) <= set(_SIGNS):
+        return dependency, 0, ""
+    return words[0], sum(_SIGNS[sign] for sign in set(words[1])), words[2]
+
+
+def _sealed(tags: dict[int, _Value]) -> bytes:
+    """rpm 6 imports only a header whose tags lie in an immutable region, with that region's digest."""
+    entries, data = [], bytearray()
+    for tag, value in sorted(tags.items()):
+        items = [value] if isinstance(value, str) else value
+        if isinstance(items[0], int):
+            data += bytes(-len(data) % 4)
+            kind, packed = _INT32, struct.pack(f">{len(items)}I", *items)
+        else:
+            kind = _STRING if isinstance(value, str) else _STRINGS
+            packed = "".join(f"{item}\0" for item in items).encode(errors="surrogateescape")
+        entries.append(_entry(tag, kind, len(data), len(items)))
+        data += packed
+    entries.insert(0, _entry(_REGION, _BINARY, len(data), 16))
+    data += _entry(_REGION, _BINARY, -16 * len(entries), 16)
+    digest = hashlib.sha256(_header(entries, data)).hexdigest()
+    return _header([*entries, _entry(_SHA256, _STRING, len(data), 1)], data + f"{digest}\0".encode())
+
+
+def _entry(tag: int, kind: int, offset: int, count: int) -> bytes:
+    return struct.pack(">IIiI", tag, kind, offset, count)
+
+
+def _header(entries: list[bytes], data: bytearray) -> bytes:
+    return _MAGIC + struct.pack(">II", len(entries), len(data)) + b"".join(entries) + data
