@@ -1,0 +1,81 @@
+"""The Python environments in an image's files, found without running anything."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cudalock.images.filesystem import Filesystem, Node
+from cudalock.requirements import project_name
+
+MAX_HEAD_BYTES = 1 << 16  # of a METADATA or pyvenv.cfg file; the fields that matter come first
+
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_SITE = r".*/(?:site|dist)-packages"
+_METADATA = re.compile(rf"({_SITE})/[^/]+\.(?:dist-info/METADATA|egg-info(?:/PKG-INFO)?)")
+_VENV_FILE = "pyvenv.cfg"
+
+
+@dataclass(frozen=True, slots=True)
+class Distribution:
+    name: str
+    version: str
+    site: str  # its site-packages folder
+    metadata: str  # the path of the file that describes it
+    layer: int
+
+
+def is_python_record(path: str) -> bool:
+    return path.endswith(_VENV_FILE) or _METADATA.fullmatch(path) is not None
+
+
+def distributions(files: Filesystem) -> list[Distribution]:
+    """What is installed, in every environment."""
+    found = []
+    for path in sorted(files.nodes):
+        if (match := _METADATA.fullmatch(path)) and (node := files.file(path)):
+            head = _head(files, node)
+            name, version = (re.search(rf"^{key}: *(\S+)", head, re.MULTILINE) for key in ("Name", "Version"))
+            if name and version:
+                found.append(Distribution(project_name(name[1]), version[1], match[1], path, node.layer))
+    return found
+
+
+def import_folders(files: Filesystem, interpreter: str, version: str) -> tuple[str, ...]:
+    """The site-packages that an interpreter reads, in order. Empty unless it is there, and of that version."""
+    search = files.image.config.environment.get("PATH", _DEFAULT_PATH).split(":")
+    paths = [interpreter] if "/" in interpreter else [f"{folder}/{interpreter}" for folder in search]
+    if not (program := next((path for path in paths if files.file(path)), None)):
+        return ()
+    # A venv is told by where the program was called, not by where its link leads.
+    prefixes, home = [], posixpath.dirname(files.resolve(program))
+    venv = posixpath.dirname(posixpath.dirname(program))
+    if node := files.file(f"{venv}/{_VENV_FILE}"):
+        pairs = (line.partition("=") for line in _head(files, node).splitlines())
+        settings = {key.strip().lower(): value.strip() for key, _, value in pairs}
+        shares = settings.get("include-system-site-packages", "").lower() == "true"
+        prefixes, home = [venv], files.resolve(settings.get("home", home)) if shares else ""
+    elif (named := re.search(r"python(\d+\.\d+)t?$", files.resolve(program))) and named[1] != version:
+        return ()
+    if home:
+        prefix = posixpath.dirname(home)
+        prefixes += ["usr/local", "usr"] if prefix == "usr" else [prefix]
+    return tuple(dict.fromkeys(site for prefix in prefixes for site in _sites(files, prefix, version)))
+
+
+def prefix_of(site: str) -> str:
+    """The folder that a wheel's data files go under, as in PREFIX/lib/python3.12/site-packages."""
+    return "/".join(site.split("/")[:-3])
+
+
+def _sites(files: Filesystem, prefix: str, version: str) -> Iterator[str]:
+    for library in ("lib64", "lib"):
+        for python in (f"python{version}", f"python{version}t", "python3"):
+            for name in ("site-packages", "dist-packages"):
+                if (site := files.resolve(f"{prefix}/{library}/{python}/{name}")) in files.nodes:
+                    yield site
+
+
+def _head(files: Filesystem, node: Node) -> str:
+    with files.extract(node).open("rb") as file:
+        return file.read(MAX_HEAD_BYTES).decode(errors="replace")

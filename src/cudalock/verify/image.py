@@ -1,0 +1,116 @@
+"""`verify --image`: does a built image hold exactly what a stage locks?"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from cudalock.errors import InputError
+from cudalock.findings import Finding
+from cudalock.images.filesystem import Filesystem
+from cudalock.images.image import current_image, offered_arches, source_of
+from cudalock.images.packages import installed_rpms, is_package_record
+from cudalock.images.python import is_python_record
+from cudalock.lock import Lock, LockedRpm, LockedStage
+from cudalock.net.client import Client
+from cudalock.net.parallel import parallel_map
+from cudalock.nevra import Nevra
+from cudalock.progress import counted
+from cudalock.rpm.fetch import fetch_rpm
+from cudalock.rpm.header import HeaderError, read_file_headers
+from cudalock.rpm.rpmdb import DatabaseEntry, header_sha256
+from cudalock.verify.image_wheels import check_wheels
+
+_REBUILD = "rebuild the image from this lock; `hold = true` keeps later install lines from moving a package"
+
+
+def image_arches(client: Client, reference: str) -> tuple[str, ...]:
+    """The architectures that a reference has images for, by rpm's names."""
+    return offered_arches(client, source_of(client, reference, Path()))
+
+
+def check_image(
+    client: Client, lock: Lock, stage: LockedStage, reference: str, *, contents: bool
+) -> list[Finding]:
+    """Paths in `reference` start from the current folder."""
+    image = current_image(client, source_of(client, reference, Path()), stage.arch)
+    with client.cache.scratch() as scratch:
+        files = Filesystem(
+            image, scratch, lambda path: is_package_record(path) or is_python_record(path), client.progress
+        )
+        while files.unread:
+            files.add_layer(files.unread[-1])
+        entries = installed_rpms(files) or []
+        findings = list(_compare_rpms(lock, stage, {entry.package.nevra for entry in entries}))
+        if contents:
+            findings += _compare_headers(client, lock, stage, entries)
+        owned = {path.lstrip("/") for entry in entries for path in entry.package.files}
+        findings += check_wheels(client, lock, stage, files, owned, contents=contents)
+    findings.append(_summary(lock, stage, f"{reference} ({image.manifest.digest})", contents=contents))
+    return [replace(finding, stage=stage.name, arch=stage.arch) for finding in findings]
+
+
+def _compare_rpms(lock: Lock, stage: LockedStage, present: set[Nevra]) -> Iterator[Finding]:
+    expected = lock.installed_nevras(stage)
+    if expected and not present:
+        message = f"the image has no RPMs, and the lock has {len(expected)}"
+        yield Finding("image-rpm-missing", "error", message, "check --image and --stage")
+        return
+    locked = {rpm.nevra for rpm in lock.installed_rpms(stage)}
+    others: dict[str, list[Nevra]] = defaultdict(list)
+    for nevra in sorted(present - expected):
+        others[nevra.name].append(nevra)
+    for nevra in sorted(expected - present):
+        whose = "the lock" if nevra in locked else "the locked base image"
+        if not (rivals := others[nevra.name]):
+            message = f"the image lacks {nevra}, which {whose} has"
+            yield Finding("image-rpm-missing", "error", message, _REBUILD, package=nevra.name)
+            continue
+        rivals.remove(rival := min(rivals, key=lambda other: other.arch != nevra.arch))
+        message = f"the image has {rival}, and {whose} has {nevra}"
+        yield Finding("image-rpm-differs", "error", message, _REBUILD, package=nevra.name)
+    if extra := sorted(nevra for rivals in others.values() for nevra in rivals):
+        yield Finding(
+            "image-rpm-extra",
+            "warning",
+            f"the image has {counted(len(extra), 'RPM')} beyond the lock and its base",
+            f"to pin one, add it to `rpms` of stage {stage.name}",
+            tuple(map(str, extra)),
+        )
+
+
+def _compare_headers(
+    client: Client, lock: Lock, stage: LockedStage, entries: Sequence[DatabaseEntry]
+) -> Iterator[Finding]:
+    def locked_digest(rpm: LockedRpm) -> str:
+        with fetch_rpm(client, lock.repo_of(rpm, stage.arch), rpm).open("rb") as file:
+            try:
+                return header_sha256(read_file_headers(file).main)
+            except HeaderError as error:
+                raise InputError(f"cannot read the locked file of {rpm.nevra}: {error}") from None
+
+    installed = {entry.package.nevra: entry.header_sha256 for entry in entries}
+    rpms = [rpm for rpm in lock.installed_rpms(stage) if rpm.nevra in installed]
+    for rpm, expected in zip(rpms, parallel_map(locked_digest, rpms), strict=True):
+        if installed[rpm.nevra] != expected:
+            yield Finding(
+                "image-rpm-contents",
+                "error",
+                f"the image's {rpm.nevra} is another build than the locked file",
+                "rebuild the image with the script from `cudalock emit`, which installs only the locked bytes",
+                (f"locked header sha256 {expected}", f"installed header sha256 {installed[rpm.nevra]}"),
+                package=rpm.name,
+            )
+
+
+def _summary(lock: Lock, stage: LockedStage, image: str, *, contents: bool) -> Finding:
+    rpms, wheels = len(lock.installed_nevras(stage)), len(lock.installed_wheels(stage))
+    message = f"compared the versions of {counted(rpms, 'RPM')} and {counted(wheels, 'wheel')} with {image}"
+    if not contents:
+        hint = "versions say nothing of bytes; --contents also compares RPM headers and wheels' files"
+        return Finding("image-compared", "note", message, hint)
+    details = (
+        "also compared: the header digests of the locked RPMs, and the files of the locked wheels",
+        "not compared: the headers of the base image's RPMs, and the files that RPMs installed",
+    )
+    return Finding("image-compared", "note", message, "`rpm -Va` in the image checks RPMs' files", details)
