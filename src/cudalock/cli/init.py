@@ -1,0 +1,81 @@
+"""`cudalock init`."""
+
+import click
+
+from cudalock.cli import output
+from cudalock.cli.options import Run, examples, shared_options
+from cudalock.errors import InputError
+from cudalock.files import shown
+
+
+def named_values(option: str, form: str, pairs: tuple[str, ...]) -> dict[str, str]:
+    """The values of an option such as `--build-arg NAME=VALUE`."""
+    split = [pair.partition("=") for pair in pairs]
+    if not all(name and sign for name, sign, _ in split):
+        raise InputError(f"{option} takes {form}", code="bad-usage")
+    return {name: value for name, _, value in split}
+
+
+@click.command(
+    "init",
+    epilog=examples(
+        "cudalock init 26.09 --from 26.08",
+        "cudalock init vllm --from docker/Dockerfile --build-arg BUILD_OS=manylinux",
+    ),
+)
+@click.argument("release")
+@click.option(
+    "--from",
+    "sources",
+    multiple=True,
+    metavar="SOURCE",
+    type=click.Path(),
+    help="An earlier release, a Dockerfile, an rpms.in.yaml, a .repo file or a requirements file.",
+)
+@click.option("--build-arg", multiple=True, metavar="NAME=VALUE", help="The value of a Dockerfile's ARG.")
+@click.option(
+    "--parent", multiple=True, metavar="IMAGE=STAGE", help="A FROM image that another tool builds from STAGE."
+)
+@click.option("--distro", metavar="NAME", help="The distribution, such as almalinux-9, or `none`.")
+@click.option("--arch", multiple=True, metavar="ARCH", help="An architecture to lock for.")
+@click.option("--cuda", metavar="VERSION", help="The CUDA version, such as 13.4.")
+@click.option("--python", metavar="VERSION", help="The Python version, such as 3.12.")
+@click.option("--force", is_flag=True, help="Replace the manifest if it exists.")
+@click.option("--dry-run", is_flag=True, help="Print the manifest, and write nothing.")
+@shared_options
+def command(
+    run: Run,
+    release: str,
+    sources: tuple[str, ...],
+    build_arg: tuple[str, ...],
+    parent: tuple[str, ...],
+    arch: tuple[str, ...],
+    force: bool,
+    dry_run: bool,
+    **target: str | None,
+) -> int:
+    """Start a release's manifest, from nothing or from the files that you have.
+
+    --from may be repeated. Nothing is run or fetched: what only a build could tell is reported with its line.
+    """
+    from cudalock.importers.draft import ImportOptions
+    from cudalock.importers.sources import sort_sources
+    from cudalock.importers.start import draft_release, write_release
+
+    options = ImportOptions(
+        target={key: value for key, value in target.items() if value},
+        arches=arch,
+        build_args=named_values("--build-arg", "NAME=VALUE", build_arg),
+        parents=named_values("--parent", "IMAGE=STAGE", parent),
+    )
+    found = run.release(release)
+    new = draft_release(found, sort_sources(sources, run.locks_dir), options)
+    written = [] if dry_run else [found.manifest_path, *([found.lock_path] if new.lock else [])]
+    if written:
+        write_release(found, new, force=force)
+    elif not run.as_json:
+        output.data(new.manifest)
+    status = run.finish(new.findings, {"manifest": new.manifest, "written": list(map(shown, written))})
+    if written and not run.as_json:
+        run.say(f"wrote {' and '.join(map(shown, written))}; next: cudalock resolve {release}")
+    return status

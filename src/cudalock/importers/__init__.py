@@ -1,0 +1,1 @@
+"""Other tools' files, read as the start of a manifest. Nothing is run, and nothing is fetched."""

@@ -1,0 +1,69 @@
+"""What a command does that matters to a lock."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from cudalock.findings import redact
+from cudalock.importers.words import Word
+
+MAX_QUOTED_LENGTH = 80
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Something that is not a plain request for packages."""
+
+    kind: Literal[
+        "unknown",  # only a build can tell what it is
+        "missing",  # a file that is not there
+        "foreign",  # an install that no lock can hold
+        "upgrade",  # it moves whatever is installed
+        "script",  # another file runs, and may install anything
+        "unread",  # a choice that a manifest has no key for
+    ]
+    place: str
+    message: str
+    hint: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class WheelRequest:
+    requirement: str  # normalised
+    place: str
+    hashes: tuple[str, ...] = ()
+    file: Path | None = None  # the requirements file that the command names, if a manifest can name it too
+
+
+@dataclass(slots=True)
+class Actions:
+    tool: str = ""
+    rpms: list[Word] = field(default_factory=list)
+    modules: list[Word] = field(default_factory=list)
+    weak_deps: bool = False
+    allow_erasing: bool = False
+    hold: bool = False
+    repos: list[tuple[str, Word]] = field(default_factory=list)  # an id, if one is given, and a URL
+    keys: list[Word] = field(default_factory=list)
+    wheels: list[WheelRequest] = field(default_factory=list)
+    constraints: list[WheelRequest] = field(default_factory=list)
+    index: Word | None = None
+    extra_indexes: list[Word] = field(default_factory=list)
+    interpreter: str = ""
+    python: str = ""  # a version
+    gaps: list[Gap] = field(default_factory=list)
+
+    def known(self, words: list[Word]) -> list[Word]:
+        """The words that have a value. The others are noted as gaps."""
+        self.gaps += (unknown(word) for word in words if not word.known)
+        return [word for word in words if word.known]
+
+
+def quoted(text: str) -> str:
+    line = " ".join(redact(text).split())
+    return f"`{line if len(line) <= MAX_QUOTED_LENGTH else line[: MAX_QUOTED_LENGTH - 3] + '...'}`"
+
+
+def unknown(word: Word) -> Gap:
+    hint = "write the value out, or make it an ARG and give --build-arg"
+    return Gap("unknown", word.place, f"only a build can tell what {quoted(word.text)} is", hint)

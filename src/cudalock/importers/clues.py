@@ -1,0 +1,77 @@
+"""What the names of images and packages tell of the target, and the choice among those clues."""
+
+import re
+
+from cudalock.cuda.naming import classify
+from cudalock.findings import Finding
+from cudalock.importers.draft import Clue, Draft, Weight
+from cudalock.importers.words import Word
+from cudalock.nevra import Nevra
+from cudalock.presets import presets
+
+DEFAULTS = {"distro": "almalinux-9", "python": "3.12", "releasever": "9", "glibc": "2.34"}
+
+_IMAGE_DISTROS = (
+    (r"manylinux_?2_28|manylinuxaarch64-builder", "almalinux-8"),
+    (r"manylinux_?2_34", "almalinux-9"),
+    (r"almalinux[:/-]?(\d+)", r"almalinux-\1"),
+    (r"rockylinux[:/-]?(\d+)", r"rocky-\1"),
+    (r"\bubi(\d+)", r"ubi-\1"),
+)
+
+
+def note_image(draft: Draft, image: Word) -> None:
+    for pattern, distro in _IMAGE_DISTROS:
+        if (match := re.search(pattern, image.text)) and match.expand(distro) in presets():
+            draft.clue("distro", match.expand(distro), Weight.IMAGE, image.place)
+            break
+    if cuda := re.search(r"cuda:?(\d\d\.\d{1,2}(\.\d)?)\b", image.text):
+        draft.clue("cuda", cuda[1], Weight.IMAGE, image.place)
+
+
+def note_rpm(draft: Draft, spec: Word) -> None:
+    name = re.match(r"([a-z][a-z0-9-]*?-\d\d-\d{1,2})(?:-(\d\d\.\d{1,2}\.\d)\b|-|$)", spec.text)
+    found = classify(Nevra(name[1], 0, "0", "0", "noarch")) if name else None
+    if name and found and found.cuda:
+        update = name[2] if found.kind == "meta" else None
+        draft.clue("cuda", update or str(found.cuda), Weight.STATED, spec.place)
+    elif build := re.search(r"[+.]cuda(\d\d\.\d{1,2})\b", spec.text):
+        draft.clue("cuda", build[1], Weight.INDIRECT, spec.place)
+    if python := re.fullmatch(r"python(3\.\d\d?)(-devel|-pip)?", spec.text):
+        draft.clue("python", python[1], Weight.INDIRECT, spec.place)
+    if dist := re.search(r"\.el(\d+)", spec.text):
+        draft.clue("releasever", dist[1], Weight.INDIRECT, spec.place)
+
+
+def is_nvidia_rpm(spec: str) -> bool:
+    return (
+        re.match(r"cuda|cudnn|tensorrt|nvidia|nsight|datacenter-gpu|lib(cu(?!rl)|nccl|npp|nv(?!me))", spec)
+        is not None
+    )
+
+
+def best_clue(draft: Draft, key: str) -> Clue | None:
+    """The first of the weightiest. 13.4.1 says more than 13.4, and doesn't contradict it."""
+    clues = [clue for clue in draft.clues if clue.key == key]
+    if not clues:
+        return None
+    first = max(clues, key=lambda clue: clue.weight)
+    agreeing = [c for c in clues if f"{c.value}.".startswith(f"{first.value}.")]
+    chosen = max(agreeing, key=lambda clue: len(clue.value))
+    others = {
+        clue.value: clue.place
+        for clue in reversed(clues)
+        if clue.weight >= min(first.weight, Weight.IMAGE)
+        and not f"{chosen.value}.".startswith(f"{clue.value}.")
+    }
+    if others:
+        draft.findings.append(
+            Finding(
+                "import-conflict",
+                "warning",
+                f"{chosen.place}: target.{key} was set to {chosen.value}, but other lines say otherwise",
+                f"a release has one target: choose with --{key}, or make two releases",
+                tuple(f"{place}: {value}" for value, place in sorted(others.items())),
+            )
+        )
+    return chosen

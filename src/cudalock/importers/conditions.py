@@ -1,0 +1,58 @@
+"""The outcome of `test`, `[` and `[[`, where they only compare text."""
+
+import operator
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from cudalock.importers.words import Word
+
+_NUMERIC = {
+    "-eq": operator.eq,
+    "-ne": operator.ne,
+    "-lt": operator.lt,
+    "-le": operator.le,
+    "-gt": operator.gt,
+    "-ge": operator.ge,
+}
+
+
+def either(left: bool | None, right: bool | None) -> bool | None:
+    return True if left or right else None if None in (left, right) else False
+
+
+def both(left: bool | None, right: bool | None) -> bool | None:
+    return negated(either(negated(left), negated(right)))
+
+
+def negated(outcome: bool | None) -> bool | None:
+    return None if outcome is None else not outcome
+
+
+def outcome_of_test(words: Sequence[Word], *, patterns: bool) -> bool | None:
+    """None where it takes a run to tell."""
+    texts = [word.text for word in words]
+    for signs, combine in ((("-o", "||"), either), (("-a", "&&"), both)):
+        for index, text in enumerate(texts[1:-1], 1):
+            if text in signs:
+                left, right = words[:index], words[index + 1 :]
+                return combine(
+                    outcome_of_test(left, patterns=patterns), outcome_of_test(right, patterns=patterns)
+                )
+    if len(texts) > 1 and texts[0] == "!":
+        return negated(outcome_of_test(words[1:], patterns=patterns))
+    if not all(word.known for word in words):
+        return None
+    match texts:
+        case [] | [_] | ["-n", _]:
+            return bool(texts and texts[-1])
+        case ["-z", value]:
+            return not value
+        case [value, "=" | "==" | "!=" as sign, other]:
+            return (fnmatchcase(value, other) if patterns else value == other) == (sign != "!=")
+        case [value, sign, other] if sign in _NUMERIC and all(map(_is_number, (value, other))):
+            return bool(_NUMERIC[sign](int(value), int(other)))
+    return None
+
+
+def _is_number(text: str) -> bool:
+    return text.isdecimal() and len(text) < 20

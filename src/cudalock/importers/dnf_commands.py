@@ -1,0 +1,107 @@
+"""What a dnf, yum, microdnf or rpm command asks for."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cudalock.importers.actions import Actions, Gap, quoted
+from cudalock.importers.arguments import Arguments
+from cudalock.importers.words import Word
+from cudalock.manifest_format import MODULE_STREAM
+from cudalock.urls import file_name
+
+DNF_PROGRAMS = ("dnf", "dnf5", "dnf-3", "dnf4", "yum", "microdnf", "yum-config-manager", "yum-builddep")
+
+_WITH_VALUE = (
+    *("-c", "-d", "-e", "-x", "-R", "--config", "--setopt", "--installroot", "--releasever", "--forcearch"),
+    *("--repo", "--repoid", "--enablerepo", "--disablerepo", "--enable-repo", "--disable-repo", "--color"),
+    *("--exclude", "--excludepkgs", "--disableexcludes", "--disableplugin", "--enableplugin", "--advisory"),
+    *("--repofrompath", "--add-repo", "--from-repofile", "--from-repo", "--id", "--downloaddir", "--destdir"),
+)
+_INSTALL = ("install", "in", "localinstall", "reinstall", "downgrade", "install-n", "install-nevra")
+_UPGRADE = ("upgrade", "update", "up", "distro-sync", "upgrade-minimal", "update-minimal")
+_NO_WEAK_DEPS = re.compile(r"install_weak_deps=(0|false|no|off)", re.IGNORECASE)
+_RPM_FILE_HINT = "put it in a repository, and name that in the manifest"
+
+
+def read_dnf(tool: str, words: Sequence[Word], place: str) -> Actions:
+    arguments = Arguments.parse(words, _WITH_VALUE)
+    actions = Actions(tool)
+    operands = list(arguments.operands)
+    if tool.startswith("yum-"):
+        operands.insert(0, Word(tool.removeprefix("yum-"), place))
+    _added_repos(arguments, actions)
+    if not operands or not actions.known(operands[:1]) or arguments.has("--downloadonly", "--assumeno"):
+        return actions
+    verb, names = operands[0].text, operands[1:]
+    if verb in ("group", "groups", "module") and names:
+        verb, names = verb.removesuffix("s") + names[0].text, names[1:]
+    if verb in _UPGRADE and not names:
+        actions.gaps.append(Gap("upgrade", place, f"`{tool} {verb}` moves packages to whatever is newest"))
+    elif verb in (*_INSTALL, *_UPGRADE, "swap", "groupinstall", "moduleinstall"):
+        _install(verb, names, arguments, actions, place)
+    elif verb in ("moduleenable", "moduleswitch-to"):
+        _modules(names, actions)
+    elif verb == "versionlock":
+        actions.hold = bool(names) and names[0].text not in ("list", "clear", "delete")
+    elif verb in ("builddep", "build-dep"):
+        message = f"only a build can tell what `{tool} {verb}` installs"
+        actions.gaps.append(Gap("unknown", place, message, "name the packages"))
+    return actions
+
+
+def _added_repos(arguments: Arguments, actions: Actions) -> None:
+    actions.repos += (("", url) for url in actions.known(arguments.values("--add-repo", "--from-repofile")))
+    for pair in actions.known(arguments.values("--repofrompath")):
+        repo_id, _, url = pair.text.partition(",")
+        actions.repos.append((repo_id, replace(pair, text=url)))
+
+
+def _modules(names: list[Word], actions: Actions) -> None:
+    streams = (replace(name, text=name.text.partition("/")[0]) for name in actions.known(names))
+    actions.modules += (stream for stream in streams if re.fullmatch(MODULE_STREAM, stream.text, re.ASCII))
+
+
+def _install(verb: str, names: list[Word], arguments: Arguments, actions: Actions, place: str) -> None:
+    settings = [word.text for word in arguments.values("--setopt")]
+    actions.weak_deps = not any(map(_NO_WEAK_DEPS.fullmatch, settings))
+    actions.allow_erasing = arguments.has("--allowerasing") or verb == "swap"
+    if not names:
+        hint = "if an ARG holds the packages, give --build-arg"
+        actions.gaps.append(Gap("unknown", place, f"`{actions.tool} {verb}` names no package", hint))
+    for pattern in arguments.values("-x", "--exclude", "--excludepkgs"):
+        message, hint = f"{quoted(pattern.text)} is excluded here", "set `excludepkgs` on its repository"
+        actions.gaps.append(Gap("unread", pattern.place, message, hint))
+    for name in actions.known(names[1:] if verb == "swap" else names):
+        if verb == "moduleinstall" or re.match(rf"@{MODULE_STREAM}", name.text):
+            _modules([replace(name, text=name.text.removeprefix("@"))], actions)
+            message = f"only the repository can tell which packages the module {quoted(name.text)} installs"
+            actions.gaps.append(Gap("unknown", name.place, message, "name the packages"))
+        elif name.text.endswith(".rpm") or "://" in name.text:
+            _rpm_file(name, actions)
+        elif not name.text.strip() or re.search(r"--|[-=:]$", name.text):
+            message = f"{quoted(name.text)} lacks a part"
+            actions.gaps.append(Gap("unknown", name.place, message, "if an ARG is empty, give --build-arg"))
+        else:
+            actions.rpms.append(replace(name, text=f"@{name.text}") if verb == "groupinstall" else name)
+
+
+def _rpm_file(name: Word, actions: Actions) -> None:
+    if file_name(name.text).startswith("epel-release-"):
+        actions.rpms.append(replace(name, text="epel-release"))  # EPEL serves its own release package
+    else:
+        message = f"{actions.tool} installs the file {quoted(name.text)}"
+        actions.gaps.append(Gap("foreign", name.place, message, _RPM_FILE_HINT))
+
+
+def read_rpm(tool: str, words: Sequence[Word]) -> Actions:
+    arguments = Arguments.parse(words, ("--root", "--dbpath", "--prefix"))
+    actions = Actions(tool)
+    options = " ".join(name for name, _ in arguments.options)
+    installs = re.search(r"(^| )(--install|--upgrade|-[vh]*[iUF][vh]*)( |$)", options)
+    if arguments.has("--import"):
+        actions.keys = [key for key in arguments.operands if key.known]
+    elif installs and not re.search(r"(^| )--?q", options):  # in a query, -i means "info"
+        for name in actions.known(list(arguments.operands)):
+            _rpm_file(name, actions)
+    return actions

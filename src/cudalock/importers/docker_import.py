@@ -1,0 +1,150 @@
+"""A Dockerfile's stages as a manifest's."""
+
+import posixpath
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from cudalock.errors import InputError
+from cudalock.fields import suggest
+from cudalock.findings import Finding
+from cudalock.importers.actions import Actions, Gap, quoted, unknown
+from cudalock.importers.clues import note_image, note_rpm
+from cudalock.importers.dockerfile import DockerStage, Step, read_dockerfile
+from cudalock.importers.draft import FIRST_STAGE, Draft, DraftStage, Weight
+from cudalock.importers.image_files import ImageFiles
+from cudalock.importers.indexes import add_wheels
+from cudalock.importers.programs import actions_of
+from cudalock.importers.repo_file import import_repo_file, import_repo_url
+from cudalock.importers.words import Word
+from cudalock.urls import is_remote
+
+_IMAGE = re.compile(r"(oci:|docker-archive:).+|\w[\w.:/-]*(?<!:)(@sha256:[0-9a-f]{64})?", re.ASCII)
+_OFFICIAL_IMAGES = ("almalinux", "rockylinux", "centos", "fedora", "oraclelinux", "amazonlinux")
+_OTHER_SYSTEMS = re.compile(r"ubuntu|debian|alpine|^python:")
+
+
+def import_dockerfile(draft: Draft, path: Path) -> set[str]:
+    """Returns the build arguments that the file has no ARG for."""
+    taken = set(draft.stages)
+    for arch in draft.arches:
+        dockerfile = read_dockerfile(path, arch, draft.options.build_args)
+        names = _stage_names(dockerfile.stages, path, taken)
+        actions = {id(s): [(step, actions_of(step)) for step in s.steps] for s in dockerfile.stages}
+        wanted = {id(dockerfile.stages[-1])}
+        for stage in reversed(dockerfile.stages):
+            if id(stage) in wanted or any(found.rpms or found.wheels for _, found in actions[id(stage)]):
+                wanted |= {id(stage), id(stage.parent)}
+        for stage in dockerfile.stages:
+            if id(stage) in wanted:
+                into = draft.new_stage(names[id(stage)], stage.base.place)
+                if stage.parent:
+                    into.tables[arch]["parent"] = names[id(stage.parent)]
+                else:
+                    set_base(draft, into, arch, stage.base)
+                for step, found in actions[id(stage)]:
+                    _take(draft, into, arch, step, found)
+            for _, found in actions[id(stage)]:
+                for gap in found.gaps:
+                    draft.gap(gap)
+            _take_repos(draft, stage, actions[id(stage)])
+    return set(dockerfile.unused_args)
+
+
+def _stage_names(stages: tuple[DockerStage, ...], path: Path, taken: set[str]) -> dict[int, str]:
+    """A stage with no name goes by its file: Dockerfile.runtime and runtime.Dockerfile give `runtime`."""
+    stem = re.sub(r"(?i)dockerfile|containerfile", "", path.name)
+    names: dict[int, str] = {}
+    for number, stage in enumerate(stages):
+        wish = stage.name or (stem if stage is stages[-1] else f"{stem or 'stage'}-{number}")
+        name = wish = re.sub(r"[^a-z0-9_]+", "-", wish.lower()).strip("-_")[:100] or FIRST_STAGE
+        count = 1
+        while name in taken or name in names.values():
+            name = f"{wish}-{(count := count + 1)}"
+        names[id(stage)] = name
+    return names
+
+
+def set_base(draft: Draft, stage: DraftStage, arch: str, image: Word) -> None:
+    table, name = stage.tables[arch], image.text
+    if not image.known:
+        draft.gap(unknown(image))
+    elif not _IMAGE.fullmatch(name):
+        hint = "if an ARG is empty, give --build-arg"
+        draft.gap(Gap("unknown", image.place, f"{quoted(name)} is not an image's name", hint))
+    elif parent := draft.options.parents.get(name) or draft.options.parents.get(name.partition(":")[0]):
+        if parent not in draft.stages or draft.stages[parent] is stage:
+            hint = f"give its Dockerfile first; {suggest(parent, draft.stages)}"
+            raise InputError(f"--parent names {parent!r}, which is not an earlier stage", hint=hint)
+        table |= {"parent": parent, "from": name}
+    elif name != "scratch":
+        table["image"] = name
+        note_image(draft, image)
+        if _OTHER_SYSTEMS.search(name):
+            message = f"{name} has no rpm database to lock against"
+            draft.gap(Gap("foreign", image.place, message, "remove the stage's `image`, or the stage"))
+        elif "/" not in name and name.partition(":")[0] not in (*_OFFICIAL_IMAGES, "oci", "docker-archive"):
+            message = f"{image.place}: {name} looks like a local image, which no registry serves"
+            hint = f"if another tool builds it from one of these stages, add --parent {name}=STAGE"
+            draft.findings.append(Finding("import-local-image", "warning", message, hint))
+
+
+def _take(draft: Draft, stage: DraftStage, arch: str, step: Step, actions: Actions) -> None:
+    table, place = stage.tables[arch], step.command.words[0].place
+    if not step.command.certain:
+        names = [word.text for word in (*actions.rpms, *actions.modules)]
+        if names := names + [request.requirement for request in actions.wheels]:
+            message = f"only a build can tell whether {actions.tool} installs {quoted(' '.join(names))}"
+            draft.gap(Gap("unknown", place, message, "add them to the manifest if it does"))
+        return
+    for spec in actions.rpms:
+        stage.add(arch, "rpms", spec.text)
+        note_rpm(draft, spec)
+    for stream in actions.modules:
+        stage.add(arch, "modules", stream.text)
+    flags = {"weak-deps": actions.weak_deps, "allow-erasing": actions.allow_erasing, "hold": actions.hold}
+    table |= {key: True for key, value in flags.items() if value}
+    add_wheels(draft, stage, arch, actions)
+    draft.clue("python", actions.python, Weight.STATED, place)
+    interpreter = actions.interpreter if actions.wheels else ""
+    if interpreter and table.setdefault("interpreter", interpreter) != interpreter:
+        message = (
+            f"{place}: this installs into {interpreter}, and an earlier line into {table['interpreter']}"
+        )
+        hint = "a stage has one interpreter; give the second a stage of its own"
+        draft.findings.append(Finding("import-conflict", "warning", message, hint))
+
+
+def _take_repos(draft: Draft, stage: DockerStage, steps: list[tuple[Step, Actions]]) -> None:
+    keys = [key for _, actions in steps for key in actions.keys]
+    for step, actions in steps:
+        for repo_id, url in actions.repos:
+            if not step.command.certain:
+                message = f"only a build can tell whether the repository {quoted(url.text)} is added"
+                draft.gap(Gap("unknown", url.place, message, "add it to the manifest if it is"))
+            elif url.text.endswith(".repo") and not is_remote(url.text):
+                _take_repo_file(draft, step.files, posixpath.join(step.command.folder, url.text), url)
+            else:
+                import_repo_url(draft, repo_id, url, keys)
+    for path, origin in stage.repo_files.items():
+        _take_repo_file(draft, stage.files, path, origin)
+
+
+def _take_repo_file(draft: Draft, files: ImageFiles, path: str, origin: Word) -> None:
+    def find_key(key_path: str) -> Path | None:
+        return found if isinstance(found := files.find(key_path), Path) else None
+
+    content = files.find(path)
+    if file := files.read(path):
+        try:
+            import_repo_file(draft, file, find_key)
+        except InputError as error:
+            draft.findings.append(replace(error.findings[0], code="import-unknown", severity="warning"))
+    elif isinstance(content, Word) and is_remote(content.text):
+        import_repo_url(draft, "", content)
+    elif isinstance(content, Word) and not content.text.endswith(".repo"):
+        message = f"only a build can tell what {quoted(path)} holds"
+        draft.gap(Gap("unknown", origin.place, message, "give the finished file as another --from"))
+    else:
+        hint = "run this in the build context's folder, or give the file as another --from"
+        draft.gap(Gap("missing", origin.place, f"{quoted(origin.text)} was not found", hint))

@@ -1,0 +1,306 @@
+"""A Dockerfile's stages, and the commands that each would run."""
+
+import posixpath
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
+
+from e2b_dockerfile_utils import (
+    DockerfileHeredoc,
+    DockerfileInstruction,
+    DockerfileSyntaxError,
+    chomp_heredoc_content,
+    parse_dockerfile_ast,
+)
+
+from cudalock.errors import InputError
+from cudalock.files import read_text, shown
+from cudalock.importers.image_files import ImageFiles
+from cudalock.importers.shell import Command, commands_of, printed_by
+from cudalock.importers.words import Word, docker_value, heredoc_value
+from cudalock.manifest import DOCKER_ARCHES
+from cudalock.urls import file_name, is_url
+
+MAX_DOCKERFILE_BYTES = 4 << 20
+MAX_SCRIPT_NESTING = 8
+REPO_FOLDER = "/etc/yum.repos.d"
+SHELLS = ("sh", "bash", "dash")
+
+_WRAPPERS = ("sudo", "env", "time", "nice", "nohup", "exec", "timeout", "retry")
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    command: Command
+    files: ImageFiles
+    line: int  # where its instruction starts
+
+
+@dataclass(slots=True)
+class DockerStage:
+    name: str  # empty without `AS`
+    base: Word
+    parent: "DockerStage | None"
+    files: ImageFiles
+    variables: dict[str, str | None]
+    environment: set[str] = field(default_factory=set)  # what ENV set, which ARG can't change
+    folder: str = "/"
+    steps: list[Step] = field(default_factory=list)
+    repo_files: dict[str, Word] = field(default_factory=dict)  # by path in the image: where each came from
+
+
+@dataclass(frozen=True, slots=True)
+class Dockerfile:
+    stages: tuple[DockerStage, ...]
+    unused_args: tuple[str, ...]
+
+
+def read_dockerfile(path: Path, arch: str, build_args: Mapping[str, str]) -> Dockerfile:
+    text = read_text(path)
+    if len(text) > MAX_DOCKERFILE_BYTES:
+        raise InputError(f"{shown(path)} is larger than {MAX_DOCKERFILE_BYTES >> 20} MiB", code="too-large")
+    try:
+        tree = parse_dockerfile_ast(text)
+    except DockerfileSyntaxError as error:
+        problem = str(error).partition(": ")[2][:100]
+        raise InputError(f"{shown(path)}:{error.line}: {problem}", hint="is it a Dockerfile?") from None
+    reader = _Reader(path, text.split("\n"), tree.escape_token, arch, build_args)
+    for instruction in tree.instructions:
+        reader.take(instruction)
+    if not reader.stages:
+        raise InputError(f"{shown(path)} has no FROM line", hint="is it a Dockerfile?")
+    return Dockerfile(tuple(reader.stages), tuple(sorted(build_args.keys() - reader.declared)))
+
+
+class _Reader:
+    def __init__(
+        self, path: Path, lines: list[str], escape: str, arch: str, build_args: Mapping[str, str]
+    ) -> None:
+        self.name, self.lines, self.escape, self.build_args = shown(path), lines, escape, build_args
+        self.contexts = (path.parent, Path())
+        self.stages: list[DockerStage] = []
+        self.declared: set[str] = set()
+        self.globals: dict[str, str | None] = {
+            "TARGETARCH": DOCKER_ARCHES[arch],
+            "TARGETPLATFORM": f"linux/{DOCKER_ARCHES[arch]}",
+            "TARGETOS": "linux",
+            **dict.fromkeys(("BUILDARCH", "BUILDPLATFORM")),
+        }
+
+    def take(self, instruction: DockerfileInstruction) -> None:
+        place = f"{self.name}:{instruction.start_line}"
+        if not instruction.args:
+            return
+        if instruction.name == "FROM":
+            self._from(instruction.args, place)
+        elif instruction.name == "ARG":
+            self._arg(instruction.args)
+        elif not self.stages:
+            raise InputError(f"{place}: {instruction.name} comes before FROM", hint="start with a FROM line")
+        elif instruction.name == "ENV":
+            pairs = zip(instruction.args[::3], instruction.args[1::3], strict=True)
+            values = {name: self._value(source) for name, source in pairs}
+            self.stages[-1].variables |= values
+            self.stages[-1].environment.update(values)
+        elif instruction.name == "WORKDIR":
+            folder = self._value(instruction.args[0]) or instruction.args[0]
+            self.stages[-1].folder = posixpath.join(self.stages[-1].folder, folder)
+        elif instruction.name in ("COPY", "ADD"):
+            self._copy(instruction, place)
+        elif instruction.name == "RUN":
+            self._run(instruction, place)
+
+    def _value(self, source: str) -> str | None:
+        return docker_value(source, self.stages[-1].variables if self.stages else self.globals, self.escape)
+
+    def _from(self, words: list[str], place: str) -> None:
+        image = docker_value(words[0], self.globals, self.escape)
+        base = Word(image or words[0], place, bool(image))
+        name = words[2].lower() if len(words) > 2 else ""
+        parent = next((stage for stage in self.stages if stage.name == base.text.lower()), None)
+        # PATH has a value so that `ENV PATH=/opt/python/bin:$PATH` has one.
+        stage = DockerStage(name, base, parent, ImageFiles(self.contexts), {"PATH": "/usr/bin"})
+        if parent:
+            stage.files, stage.folder = parent.files, parent.folder
+            stage.variables, stage.environment = dict(parent.variables), set(parent.environment)
+        self.stages.append(stage)
+
+    def _arg(self, words: list[str]) -> None:
+        scope = self.stages[-1].variables if self.stages else self.globals
+        for name, sign, default in (word.partition("=") for word in words):
+            self.declared.add(name)
+            if self.stages and name in self.stages[-1].environment:
+                continue
+            if name in self.build_args:
+                scope[name] = self.build_args[name]
+            else:
+                scope[name] = self._value(default) if sign else self.globals.get(name, scope.get(name, ""))
+
+    def _heredocs(self, instruction: DockerfileInstruction) -> Iterator[tuple[DockerfileHeredoc, int]]:
+        """Each heredoc, with the line that its text starts on."""
+        lengths = [heredoc.content.count("\n") + 1 for heredoc in instruction.heredocs]
+        for index, heredoc in enumerate(instruction.heredocs):
+            yield heredoc, instruction.end_line + 1 - sum(lengths[index:])
+
+    def _copy(self, instruction: DockerfileInstruction, place: str) -> None:
+        stage = self.stages[-1]
+        *sources, target = (self._value(word) or word for word in instruction.args)
+        is_folder = target.endswith(("/", "/.")) or target in (".", REPO_FOLDER) or len(sources) > 1
+        target = posixpath.join(stage.folder, target)
+
+        def put(name: str, content: Path | Word) -> None:
+            path = posixpath.join(target, name) if is_folder else target
+            _write(stage, path, content, Word(name, place))
+
+        for heredoc, line in self._heredocs(instruction):
+            text = chomp_heredoc_content(heredoc.content) if heredoc.chomp else heredoc.content
+            value = heredoc_value(text, stage.variables) if heredoc.expand else text
+            put(heredoc.name, Word(value or text, f"{self.name}:{line}", value is not None))
+        from_context = not any(flag.startswith("--from") for flag in instruction.flags)
+        for source in (source for source in sources if not source.startswith("<<")):
+            found = stage.files.in_context(source) if from_context and not is_url(source) else []
+            if not found:
+                put(file_name(source), Word(source, place, known=False))
+            for path in found:
+                if not path.is_dir():
+                    put(path.name, path)
+                    continue
+                stage.files = stage.files.adding(target, path)
+                for file in sorted(path.glob("*.repo")):
+                    _write(stage, posixpath.join(target, file.name), file, Word(file.name, place))
+
+    def _mounted(self, instruction: DockerfileInstruction) -> Iterator[tuple[str, Path]]:
+        stage = self.stages[-1]
+        for flag in (flag for flag in instruction.flags if flag.startswith("--mount=")):
+            pairs = (self._value(flag) or flag).removeprefix("--mount=").split(",")
+            keys = dict(pair.partition("=")[::2] for pair in pairs)
+            target = keys.get("target") or keys.get("dst") or keys.get("destination")
+            if target and keys.get("type", "bind") == "bind" and "from" not in keys:
+                for path in stage.files.in_context(keys.get("source") or keys.get("src") or "."):
+                    yield posixpath.join(stage.folder, target), path
+
+    def _script(self, instruction: DockerfileInstruction) -> tuple[str, Callable[[int], str]]:
+        """What the shell gets, and the way from an offset in it back to a line of the Dockerfile."""
+        heredocs = list(self._heredocs(instruction))
+        script = instruction.args[0]
+        offsets, numbers = [], []
+        offset = len(script.encode()) - len(instruction.original.rstrip().encode())
+        for number in range(instruction.start_line, heredocs[0][1] if heredocs else instruction.end_line + 1):
+            line = self.lines[number - 1]
+            if line.strip() and not line.lstrip().startswith("#"):
+                offsets.append(offset)
+                numbers.append(number)
+                line = line.lstrip() if number == instruction.start_line else line
+                offset += len(line.rstrip(" \t").removesuffix(self.escape).encode())
+        is_whole_script = len(heredocs) == 1 and len(script.split()) == 1 and script.startswith("<<")
+        script = "" if is_whole_script else script + "\n"
+        if is_whole_script:
+            offsets, numbers = [0], [instruction.start_line]
+        offset = len(script.encode())
+        for heredoc, first in heredocs:
+            text = heredoc.content if is_whole_script else f"{heredoc.content}{heredoc.name}\n"
+            text = chomp_heredoc_content(text) if heredoc.chomp else text
+            script += text
+            for number, line in enumerate(text.split("\n")[:-1], first):
+                offsets.append(offset)
+                numbers.append(number)
+                offset += len(line.encode()) + 1
+        return script, lambda at: f"{self.name}:{numbers[max(bisect_right(offsets, at) - 1, 0)]}"
+
+    def _run(self, instruction: DockerfileInstruction, place: str) -> None:
+        stage = self.stages[-1]
+        if instruction.json:
+            words = tuple(Word(text, place) for text in instruction.args)
+            commands = [Command(words, dict(stage.variables), stage.folder, certain=True)]
+        else:
+            script, place_of = self._script(instruction)
+            if re.match(r"#!(?!.*sh\b)", script):  # a heredoc in another language
+                commands = [Command((Word(script, place, known=False),), {}, stage.folder, certain=True)]
+            else:
+                commands = commands_of(script, place_of, stage.variables, stage.folder)
+        mounts = tuple((posixpath.normpath(target), path) for target, path in self._mounted(instruction))
+        for command in _unwrapped(commands):
+            _note_written_files(stage, command)
+            files = replace(stage.files, entries=stage.files.entries + mounts)
+            stage.steps.append(Step(command, files, instruction.start_line))
+
+
+def _write(stage: DockerStage, path: str, content: Path | Word, origin: Word) -> None:
+    path = posixpath.normpath(path)
+    stage.files = stage.files.adding(path, content)
+    if posixpath.dirname(path) == REPO_FOLDER and path.endswith(".repo"):
+        stage.repo_files.setdefault(path, origin)
+
+
+def _note_written_files(stage: DockerStage, command: Command) -> None:
+    program, *words = command.words
+    texts = [word.text for word in words]
+    targets = [command.output.text] if command.output else []
+    content = printed_by(command) or Word("", program.place, known=False)
+    if program.text == "tee":
+        targets += (text for text in texts if not text.startswith("-"))
+    elif program.text in ("curl", "wget") and (url := next(filter(is_url, texts), None)):
+        content = Word(url, program.place, known=False)
+        targets += (text for text in texts if text.startswith(REPO_FOLDER) and text.endswith(".repo"))
+        if REPO_FOLDER in (text.rstrip("/") for text in texts):
+            targets.append(f"{REPO_FOLDER}/{file_name(url)}")
+    for target in targets:
+        path = posixpath.join(command.folder, target)
+        whole = replace(content, known=content.known and command.certain)
+        if command.appends or (program.text == "tee" and "-a" in texts):
+            before = stage.files.find(path)
+            if isinstance(before, Word):
+                whole = Word(before.text + whole.text, before.place, before.known and whole.known)
+            elif before:
+                whole = replace(whole, known=False)
+        _write(stage, path, whole, Word(posixpath.basename(path), program.place))
+
+
+def _unwrapped(commands: Iterable[Command], depth: int = 0) -> Iterator[Command]:
+    """The commands with `sudo` and its like taken off, and with the scripts given to a shell opened."""
+    for command in commands:
+        words, variables = list(command.words), dict(command.variables)
+        while len(words) > 1 and posixpath.basename(words[0].text) in _WRAPPERS:
+            del words[0]
+            while len(words) > 1 and re.match(r"-|\d|\w+=", words[0].text):
+                word = words.pop(0)
+                if assigned := _ASSIGNMENT.fullmatch(word.text):
+                    variables[assigned[1]] = assigned[2] if word.known else None
+                elif word.text in ("-u", "--user") and len(words) > 1:
+                    del words[0]
+        command = replace(command, words=tuple(words), variables=variables)
+        script = _script_given_to_shell(command)
+        if script is None:
+            yield command
+            continue
+        if depth == MAX_SCRIPT_NESTING:
+            raise InputError(f"{script.place}: shells are nested over {depth} deep", code="too-large")
+        for inner in _unwrapped(_commands_in(script, command), depth + 1):
+            yield replace(inner, certain=inner.certain and command.certain)
+
+
+def _script_given_to_shell(command: Command) -> Word | None:
+    program, *words = command.words
+    if program.text == "eval" and len(words) == 1:
+        return words[0] if words[0].known else None
+    if posixpath.basename(program.text) not in SHELLS:
+        return None
+    for flag, script in pairwise(words):
+        if re.fullmatch(r"-[a-z]*c[a-z]*", flag.text):
+            return script if script.known else replace(script, text=script.text.strip('"'))
+    return command.stdin
+
+
+def _commands_in(script: Word, shell: Command) -> list[Command]:
+    name, _, first = script.place.rpartition(":")
+    source = script.text.encode()
+
+    def place_of(offset: int) -> str:
+        line = int(first) + source.count(b"\n", 0, offset)
+        return f"{name}:{line}"
+
+    return commands_of(script.text, place_of, shell.variables, shell.folder)

@@ -1,0 +1,80 @@
+"""A finished draft as a manifest's tables, with a comment on where each choice came from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cudalock.findings import Finding
+from cudalock.importers.clues import DEFAULTS, best_clue, is_nvidia_rpm
+from cudalock.importers.draft import Draft
+from cudalock.importers.indexes import index_tables
+from cudalock.importers.manifest_text import stage_table
+from cudalock.importers.repo_tables import repo_tables
+from cudalock.presets import normal_distro, presets
+
+NO_DISTRO = "none"
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    tables: dict[str, Any]
+    comments: dict[tuple[str, ...], str]
+
+
+def finish(draft: Draft, earlier_target: dict[str, Any] | None) -> Document:
+    """An earlier release's target stands, but for what the user gave."""
+    target: dict[str, Any] = dict(earlier_target or {}) | dict(draft.options.target)
+    comments: dict[tuple[str, ...], str] = {}
+    tables = [table for stage in draft.stages.values() for table in stage.tables.values()]
+    has_wheels = any(table.keys() & {"wheels", "requirements"} for table in tables)
+
+    def choose(key: str, default: str = "") -> None:
+        if key in target:
+            return
+        if clue := best_clue(draft, key):
+            target[key], comments["target", key] = clue.value, f"from {clue.place}"
+        elif default:
+            target[key], comments["target", key] = default, "a default: the imported files don't say"
+            message = f'nothing tells target.{key}, so it was set to "{default}"'
+            draft.findings.append(Finding("import-default", "warning", message, "check it in the manifest"))
+
+    if earlier_target is None:
+        choose("distro", "" if draft.has_every_repo else _likely_distro(draft))
+        choose("cuda")
+    if target.get("distro") == NO_DISTRO:
+        del target["distro"]
+    if has_wheels:
+        choose("python", DEFAULTS["python"])
+    preset = presets().get(normal_distro(target.get("distro", "")))
+    repos = repo_tables(draft, preset)
+    if not preset and has_wheels:
+        choose("glibc", DEFAULTS["glibc"])
+    if not preset and "$releasever" in str(repos).replace("${", "$"):
+        choose("releasever", DEFAULTS["releasever"])
+    wants_nvidia = any(is_nvidia_rpm(spec) for table in tables for spec in table.get("rpms", ()))
+    if earlier_target is None and preset and "cuda" not in repos:
+        if "cuda" in target and not wants_nvidia:
+            repos["cuda"] = {"enabled": False}
+            comments["repos", "cuda"] = "none of these RPMs is NVIDIA's"
+        elif "cuda" not in target and wants_nvidia:
+            repos["cuda"] = {"enabled": True}
+    if "cuda" not in target and (wants_nvidia or "cuda" in repos):
+        message = "nothing tells target.cuda, so NVIDIA's packages may be locked for any CUDA version"
+        draft.findings.append(Finding("import-default", "warning", message, "set it, or give --cuda"))
+    for name, stage in draft.stages.items():
+        comments["stages", name] = f"from {stage.origin}"
+        comments["stages", name, "weak-deps"] = "dnf's default; false gives a smaller image"
+    target["arch"] = list(draft.arches)
+    order = dict.fromkeys(("distro", "arch", "cuda", "python", *target))
+    stages = {name: stage_table(stage.tables) for name, stage in draft.stages.items()}
+    sorted_target = {key: target[key] for key in order if key in target}
+    return Document(
+        {"target": sorted_target, "repos": repos, "indexes": index_tables(draft), "stages": stages}, comments
+    )
+
+
+def _likely_distro(draft: Draft) -> str:
+    """The default distribution, at the major release that the files speak of."""
+    told = {clue.key: clue.value for clue in reversed(draft.clues)}
+    family, _, major = DEFAULTS["distro"].partition("-")
+    name = f"{told.get('family', family)}-{told.get('releasever', major)}"
+    return name if name in presets() else DEFAULTS["distro"]

@@ -1,0 +1,105 @@
+"""What the imported files have said so far."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+from cudalock.findings import Finding, redact
+from cudalock.importers.actions import Gap
+from cudalock.importers.words import Word
+from cudalock.urls import problem_with, relative
+
+FIRST_STAGE = "base"
+
+
+@dataclass(frozen=True, slots=True)
+class ImportOptions:
+    target: Mapping[str, str] = field(
+        default_factory=dict
+    )  # distro, cuda and python, where the user gave them
+    arches: tuple[str, ...] = ()
+    build_args: Mapping[str, str] = field(default_factory=dict)
+    parents: Mapping[str, str] = field(default_factory=dict)  # a local image, and the stage it is built from
+
+
+class Weight(IntEnum):
+    """How directly a clue states a target's setting."""
+
+    INDIRECT = 1
+    IMAGE = 2
+    STATED = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Clue:
+    key: str  # of [target]
+    value: str
+    weight: Weight
+    place: str
+
+
+@dataclass(slots=True)
+class DraftStage:
+    origin: str
+    tables: dict[str, dict[str, Any]]  # the manifest's keys, for each architecture
+
+    def add(self, arch: str, key: str, value: str) -> None:
+        self.tables[arch].setdefault(key, []).append(value)
+
+
+@dataclass(frozen=True, slots=True)
+class DraftRepo:
+    id: str
+    place: str
+    table: dict[str, Any]  # the manifest's keys
+
+
+@dataclass(slots=True)
+class Draft:
+    folder: Path  # the manifest's
+    options: ImportOptions
+    arches: tuple[str, ...]
+    stages: dict[str, DraftStage] = field(default_factory=dict)
+    repos: list[DraftRepo] = field(default_factory=list)
+    has_every_repo: bool = False  # a file gave the whole list, so no distribution need be assumed
+    index_of: dict[str, Word] = field(default_factory=dict)  # for each project that is bound to one
+    main_indexes: list[tuple[Word | None, tuple[str, ...]]] = field(default_factory=list)  # one an install
+    clues: list[Clue] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+    def new_stage(self, name: str, origin: str) -> DraftStage:
+        return self.stages.setdefault(name, DraftStage(origin, {arch: {} for arch in self.arches}))
+
+    def last_stage(self, origin: str) -> DraftStage:
+        """Where a file with no stages of its own puts its packages."""
+        return self.new_stage(next(reversed(self.stages), FIRST_STAGE), origin)
+
+    def location(self, path: Path) -> str:
+        return relative(path.resolve().as_uri(), self.folder.resolve())
+
+    def clue(self, key: str, value: str, weight: Weight, place: str) -> None:
+        if value:
+            self.clues.append(Clue(key, value, weight, place))
+
+    def usable_url(self, url: Word) -> str:
+        """The URL without its credentials, or nothing if a manifest can't hold it."""
+        text = redact(url.text)
+        if text != url.text:
+            message = f"{url.place}: the login in {text} was left out"
+            hint = "put it in ~/.netrc or CUDALOCK_CREDENTIALS"
+            self.findings.append(Finding("import-credentials", "warning", message, hint))
+        if problem := problem_with(text):
+            self.gap(Gap("unknown", url.place, f"a URL {problem}"))
+        return "" if problem else text
+
+    def gap(self, gap: Gap) -> None:
+        message = f"{gap.place}: {gap.message}"
+        if gap.kind == "unknown":
+            finding = Finding("import-unknown", "warning", message, gap.hint)
+        elif gap.kind == "missing":
+            finding = Finding("import-missing-file", "warning", message, gap.hint)
+        else:
+            finding = Finding("import-left-out", "warning", message, gap.hint)
+        self.findings.append(finding)

@@ -1,0 +1,87 @@
+"""From pip's list of indexes to the manifest's binding of each project to one."""
+
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+from cudalock.cuda.naming import TORCH_COMPANIONS
+from cudalock.findings import Finding
+from cudalock.importers.actions import Actions, Gap
+from cudalock.importers.draft import Draft, DraftStage, Weight
+from cudalock.importers.words import Word
+from cudalock.manifest import DEFAULT_INDEX
+from cudalock.requirements import project_of
+
+_PYTORCH = re.compile(r"/whl/(?:nightly/|test/)?(?:cpu|cu(\d\d)(\d))$")
+_TORCH = ("torch", *TORCH_COMPANIONS)
+_NVIDIA_HOST = "pypi.nvidia.com"
+
+
+def add_wheels(draft: Draft, stage: DraftStage, arch: str, actions: Actions) -> None:
+    for key, requests in (("wheels", actions.wheels), ("constraints", actions.constraints)):
+        for request in requests:
+            if request.file:
+                stage.add(arch, "requirements", draft.location(request.file))
+            else:
+                stage.add(arch, key, request.requirement)
+    if not actions.wheels:
+        return
+    projects = tuple(project_of(request.requirement) for request in actions.wheels)
+    main = None
+    for index in filter(None, (actions.index, *actions.extra_indexes)):
+        url = Word(draft.usable_url(index).rstrip("/"), index.place)
+        if not url.text:
+            continue
+        # These two also hold stale copies of other projects, so they serve only their own.
+        if pytorch := _PYTORCH.search(url.text):
+            _bind(draft, url, [project for project in _TORCH if project == "torch" or project in projects])
+            draft.clue("cuda", pytorch.expand(r"\1.\2").strip("."), Weight.INDIRECT, url.place)
+        elif urlsplit(url.text).hostname == _NVIDIA_HOST and (own := _nvidia_projects(projects)):
+            _bind(draft, url, own)
+        elif index is actions.index:
+            main = url
+        else:
+            message = f"only the index can tell which projects come from {url.text}"
+            draft.gap(Gap("unknown", url.place, message, "add [indexes.NAME] with `url` and `packages`"))
+    draft.main_indexes.append((main, projects))
+
+
+def _nvidia_projects(projects: tuple[str, ...]) -> list[str]:
+    own = [project for project in projects if project.startswith(("nvidia-", "tensorrt"))]
+    # TensorRT's own wheel is a shell around these two.
+    parts = [
+        f"{p}-{part}" for p in own if re.fullmatch(r"tensorrt-cu\d+", p) for part in ("libs", "bindings")
+    ]
+    return own + parts
+
+
+def _bind(draft: Draft, url: Word, projects: list[str]) -> None:
+    for project in projects:
+        first = draft.index_of.setdefault(project, url)
+        if first.text != url.text:
+            message = f"{url.place}: {project} comes from {url.text} here, but was bound to {first.text}"
+            hint = "a release takes each project from one index; check [indexes]"
+            draft.findings.append(Finding("import-conflict", "warning", message, hint))
+
+
+def index_tables(draft: Draft) -> dict[str, dict[str, Any]]:
+    """An index that every install uses becomes the default. Any other serves what was asked of it."""
+    installs = [
+        (url, [p for p in projects if p not in draft.index_of]) for url, projects in draft.main_indexes
+    ]
+    urls = {url and url.text for url, projects in installs if url or projects}
+    tables: dict[str, dict[str, Any]] = {}
+    if len(urls) == 1 and None not in urls:
+        tables[DEFAULT_INDEX] = {"url": urls.pop()}
+    else:
+        for url, projects in installs:
+            if url:
+                _bind(draft, url, projects)
+    for address in dict.fromkeys(url.text for url in draft.index_of.values()):
+        stem = "nvidia" if urlsplit(address).hostname == _NVIDIA_HOST else "index"
+        stem = name = "pytorch" if _PYTORCH.search(address) else stem
+        while name in tables:
+            name = f"{stem}-{len(tables) + 1}"
+        served = [project for project, url in draft.index_of.items() if url.text == address]
+        tables[name] = {"url": address, "packages": served}
+    return tables

@@ -1,0 +1,109 @@
+"""dnf's .repo files, and the repositories that `dnf config-manager` adds."""
+
+import configparser
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cudalock.errors import InputError
+from cudalock.findings import Finding
+from cudalock.importers.actions import Gap, quoted
+from cudalock.importers.draft import Draft, DraftRepo
+from cudalock.importers.image_files import TextFile
+from cudalock.importers.repo_tables import add_repo, known_repo
+from cudalock.importers.words import Word
+from cudalock.urls import file_name, is_remote, to_path
+
+_FLAGS = ("enabled", "gpgcheck", "repo_gpgcheck", "module_hotfixes", "sslverify")
+_PATHS = ("sslcacert", "sslclientcert", "sslclientkey")
+_DOCKER_REPO_FILE = re.compile(r"(https://download\.docker\.com/linux/\w+)/docker-ce\.repo")
+
+# The file on this host that a path in the image was copied from.
+KeyFinder = Callable[[str], Path | None]
+
+
+def import_repo_file(draft: Draft, file: TextFile, find_key: KeyFinder | None = None) -> None:
+    parser = configparser.ConfigParser(
+        interpolation=None, strict=False, delimiters="=", default_section="main"
+    )
+    # Indented keys would read as one long value.
+    text = re.sub(r"(?m)^[ \t]+(?=\[|\w+\s*=)", "", file.text)
+    try:
+        parser.read_string(text)
+    except configparser.Error as error:
+        line = getattr(error, "lineno", None) or getattr(error, "errors", [(1, "")])[0][0]
+        hint = "a .repo file has [id] lines, each followed by key=value lines"
+        raise InputError(f"{file.place(line)}: this is not a line of a .repo file", hint=hint) from None
+    if not parser.sections():
+        raise InputError(f"{file.name} has no repository in it", hint="a repository starts with an [id] line")
+
+    def beside_the_file(path: str) -> Path | None:
+        candidate = file.path.parent / file_name(path) if file.path else None
+        return (find_key and find_key(path)) or (candidate if candidate and candidate.is_file() else None)
+
+    for section in parser.sections():
+        line = text.count("\n", 0, text.find(f"[{section}]")) + 1
+        import_repo(draft, Word(section, file.place(line)), parser[section], beside_the_file)
+
+
+def import_repo(draft: Draft, name: Word, keys: Mapping[str, str], find_key: KeyFinder) -> None:
+    """`keys` are dnf's, as text."""
+    place = name.place
+    table: dict[str, Any] = {key: _flag(keys[key], key, place) for key in _FLAGS if keys.get(key)}
+    if not table.pop("enabled", True):
+        message = f"{place}: {name.text} is disabled, and was left out"
+        draft.findings.append(Finding("import-left-out", "note", message))
+        return
+
+    def listed(*names: str) -> list[str]:
+        return [item for key in names for item in keys.get(key, "").replace(",", " ").split()]
+
+    def urls(key: str) -> list[str]:
+        return [url for text in listed(key) if (url := draft.usable_url(Word(text, place)))]
+
+    baseurls = urls("baseurl")
+    table |= {
+        "baseurl": baseurls[0].rstrip("/") if baseurls else "",
+        "archives": baseurls[1:],
+        "metalink": "".join(urls("metalink")[:1]),
+        "mirrorlist": "".join(urls("mirrorlist")[:1]),
+        "gpgkey": [_key_location(draft, url, find_key) for url in urls("gpgkey")],
+        "excludepkgs": listed("excludepkgs", "exclude"),
+        "includepkgs": listed("includepkgs"),
+    } | {key: keys.get(key, "") for key in _PATHS}
+    if priority := keys.get("priority"):
+        if not re.fullmatch(r"[0-9]{1,6}", priority):
+            raise InputError(f"{place}: priority must be a whole number")
+        table["priority"] = int(priority)
+    if keys.get("username") or keys.get("password"):
+        message, hint = f"{place}: the login was left out", "put it in ~/.netrc or CUDALOCK_CREDENTIALS"
+        draft.findings.append(Finding("import-credentials", "warning", message, hint))
+    add_repo(draft, DraftRepo(name.text, place, {key: v for key, v in table.items() if v not in ("", [])}))
+
+
+def _flag(text: str, key: str, place: str) -> bool:
+    if (value := configparser.ConfigParser.BOOLEAN_STATES.get(text.lower())) is None:
+        raise InputError(f"{place}: {key} must be 0 or 1")
+    return value
+
+
+def _key_location(draft: Draft, url: str, find_key: KeyFinder) -> str:
+    found = None if is_remote(url) else find_key(str(to_path(url)))
+    return draft.location(found) if found else url
+
+
+def import_repo_url(draft: Draft, repo_id: str, location: Word, keys: Sequence[Word] = ()) -> None:
+    """A base URL, or the URL of a .repo file. `keys` are those that the stage imports."""
+    url, place = draft.usable_url(location), location.place
+    if docker := _DOCKER_REPO_FILE.fullmatch(url):
+        table = {"baseurl": f"{docker[1]}/$releasever/$basearch/stable", "gpgkey": [f"{docker[1]}/gpg"]}
+        add_repo(draft, DraftRepo("docker", place, table))
+    elif url.endswith(".repo") and not known_repo(url):
+        hint = "init fetches nothing: download it, and give it as another --from"
+        draft.gap(Gap("missing", place, f"the repository file {quoted(url)} is not at hand", hint))
+    elif url:
+        table = {"baseurl": url.rstrip("/")}
+        if gpgkey := [draft.usable_url(key) for key in keys if is_remote(key.text)]:
+            table["gpgkey"] = list(filter(None, gpgkey))
+        add_repo(draft, DraftRepo(repo_id or url.partition("://")[2] or url, place, table))

@@ -1,0 +1,146 @@
+"""From imported repositories to the manifest's [repos], less what the distribution's preset has already."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cudalock.findings import Finding
+from cudalock.importers.actions import Gap
+from cudalock.importers.draft import Draft, DraftRepo, Weight
+from cudalock.manifest import VARIABLE, VARIABLE_NAMES
+from cudalock.presets import Preset, presets
+from cudalock.urls import is_remote, is_url, to_path
+
+_MAJOR = r"(?:(?P<major>\d+)z?|\$\{?releasever\w*\}?)"
+_PARTS = r"(?P<id>baseos|appstream|crb|powertools|codeready-builder)"
+# A distribution, or nothing for a repository that all share; a repository's id, if the URL doesn't have it.
+_KNOWN_URLS = (
+    ("", "cuda", rf"developer\.download\.nvidia\.com/compute/cuda/repos/rhel{_MAJOR}/"),
+    (
+        "",
+        "epel",
+        rf"fedoraproject\.org/(?:metalink\?repo=epel-(?:z-)?|pub/epel/){_MAJOR}(?:&|/Everything/[^/]+$)",
+    ),
+    ("almalinux", "", rf"almalinux\.org/(?:almalinux|mirrorlist)/{_MAJOR}/{_PARTS}(?:$|/[^/]+/os)"),
+    ("rocky", "", rf"rockylinux\.org/(?:pub/rocky|\$contentdir)/{_MAJOR}/{_PARTS}/[^/]+/os"),
+    ("rocky", "", rf"rockylinux\.org/mirrorlist\?.*repo={_PARTS}-{_MAJOR}(?:\$rltype)?$"),
+    ("ubi", "", rf"cdn-ubi\.redhat\.com/content/public/ubi/dist/ubi{_MAJOR}/[^/]+/[^/]+/{_PARTS}/os"),
+)
+_ADDRESSES = ("baseurl", "metalink", "mirrorlist")
+_DEFAULTS = {
+    "gpgcheck": True,
+    "repo_gpgcheck": False,
+    "module_hotfixes": False,
+    "sslverify": True,
+    "priority": 99,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class KnownRepo:
+    family: str
+    major: str
+    id: str
+
+
+def known_repo(url: str) -> KnownRepo | None:
+    for family, repo_id, pattern in _KNOWN_URLS:
+        if match := re.match(r"https?://(?:[\w-]+\.)*" + pattern, url, re.IGNORECASE):
+            name = repo_id or match["id"].lower().replace("codeready-builder", "crb")
+            return KnownRepo(family, match["major"] or "", name)
+    return None
+
+
+def _known(repo: DraftRepo) -> KnownRepo | None:
+    return known_repo(next((repo.table[key] for key in _ADDRESSES if key in repo.table), ""))
+
+
+def add_repo(draft: Draft, repo: DraftRepo) -> None:
+    name = re.sub(r"[^A-Za-z0-9_.]+", "-", VARIABLE.sub("", repo.id)).strip("-_.")[:100] or "repo"
+    draft.repos.append(replace(repo, id=name))
+    if known := _known(repo):
+        draft.clue("releasever", known.major, Weight.INDIRECT, repo.place)
+        if f"{known.family}-{known.major}" in presets():
+            draft.clue("distro", f"{known.family}-{known.major}", Weight.INDIRECT, repo.place)
+        elif known.family:
+            draft.clue("family", known.family, Weight.INDIRECT, repo.place)
+
+
+def repo_tables(draft: Draft, preset: Preset | None) -> dict[str, dict[str, Any]]:
+    tables: dict[str, dict[str, Any]] = {}
+    for repo in draft.repos:
+        own = {key: value for key, value in repo.table.items() if _DEFAULTS.get(key) != value}
+        name, table = _with_preset(draft, replace(repo, table=own), preset) or (repo.id, None)
+        if table is None:
+            table = _own_table(draft, replace(repo, table=own), preset.repos.get(name, {}) if preset else {})
+        if table is not None and tables.setdefault(name, table).get("baseurl") != table.get("baseurl"):
+            message = f"{repo.place}: there is already a repository {name}, so this one was left out"
+            draft.findings.append(Finding("import-conflict", "warning", message, "add it under another id"))
+    # NVIDIA's comes with the preset only once target.cuda is set, so it is always spelled out.
+    return {name: table or {"enabled": True} for name, table in tables.items() if table or name == "cuda"}
+
+
+def _with_preset(draft: Draft, repo: DraftRepo, preset: Preset | None) -> tuple[str, dict[str, Any]] | None:
+    """A repository that some preset has takes its URL and key from there."""
+    known = _known(repo)
+    if not known:
+        return None
+    major = known.major or (preset.releasever if preset else "")
+    owners = [
+        other
+        for other in filter(None, (preset, *presets().values()))
+        if other.releasever == major and other.name.startswith(known.family) and known.id in other.repos
+    ]
+    if not owners:
+        return None
+    _report_missing_keys(draft, repo, replaced=True)
+    table = {
+        key: value for key, value in repo.table.items() if key not in (*_ADDRESSES, "gpgkey", "archives")
+    }
+    if owners[0] is preset:
+        message = f"{repo.place}: {owners[0].name} brings this repository, as `{known.id}`"
+        draft.findings.append(Finding("import-in-preset", "note", message))
+        return known.id, table
+    source = owners[0].repos[known.id]
+    location = {key: source[key] for key in ("baseurl", "gpgkey", "fingerprints")}
+    return f"{known.id}-{known.family or 'el'}{major}", location | table
+
+
+def _own_table(draft: Draft, repo: DraftRepo, inherited: dict[str, Any]) -> dict[str, Any] | None:
+    table = dict(repo.table)
+    for key in ("metalink", "mirrorlist"):  # only more places to look, so one that we can't spell can go
+        if _unknown_variables(table.get(key, "")):
+            del table[key]
+    urls = " ".join([table.get("baseurl", ""), *table.get("gpgkey", ()), *table.get("archives", ())])
+    signed = table.get("gpgcheck", True) or table.get("repo_gpgcheck")
+    if "baseurl" not in table:
+        problem, hint = "has no baseurl, which is what a lock records", "with a baseurl"
+    elif variables := _unknown_variables(urls):
+        problem, hint = f"uses ${variables[0]}, whose value is in the image", "with the value in its place"
+    elif signed and "gpgkey" not in table and not inherited:
+        problem, hint = "names no signing key", "with its gpgkey, or with gpgcheck = false if it is unsigned"
+    else:
+        if _report_missing_keys(draft, repo, replaced=bool(inherited)) and inherited:
+            del table["gpgkey"]
+        return {"baseurl": table["baseurl"]} | table
+    draft.gap(Gap("unknown", repo.place, f"{repo.id} {problem}", f"add [repos.{repo.id}] {hint}"))
+    return None
+
+
+def _unknown_variables(text: str) -> list[str]:
+    names = (match[1] or match[2] for match in VARIABLE.finditer(text))
+    return [name for name in names if name not in VARIABLE_NAMES or name == "releasever_minor"]
+
+
+def _report_missing_keys(draft: Draft, repo: DraftRepo, *, replaced: bool) -> bool:
+    paths = [to_path(url) for url in repo.table.get("gpgkey", ()) if is_url(url) and not is_remote(url)]
+    missing = [path for path in paths if not path.is_file()]
+    for path in missing:
+        message = f"{repo.place}: {path}, the key of {repo.id}, was not found"
+        if replaced:
+            message += "; the preset's key is used"
+            draft.findings.append(Finding("import-missing-file", "note", message))
+        else:
+            hint = f"set repos.{repo.id}.gpgkey to the key's URL, or to a path from the manifest"
+            draft.findings.append(Finding("import-missing-file", "warning", message, hint))
+    return bool(missing)

@@ -1,0 +1,66 @@
+"""What kind of thing a `--from` names."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cudalock.errors import InputError
+from cudalock.fields import is_name
+from cudalock.files import read_text, shown
+from cudalock.release import BUILT_IN, LOCK_SUFFIX, MANIFEST_SUFFIX, Release, find_release
+
+Kind = Literal["dockerfile", "rpms-in", "repo", "requirements"]
+
+_BY_NAME: dict[Kind, str] = {
+    "repo": r".*\.repo",
+    "rpms-in": r".*\.ya?ml",
+    "requirements": r"(?!.*(docker|container)file).*\.(txt|in)",
+    "dockerfile": r".*(docker|container)file.*",
+}
+_BY_CONTENT: dict[Kind, str] = {
+    "dockerfile": r"^\s*FROM\s+\S+(\s+\S+){0,3}\s*$",
+    "rpms-in": r"^(packages|contentOrigin):",
+    "repo": r"^\s*(baseurl|metalink|mirrorlist)\s*=",
+    "requirements": r"^[\w.\[\],-]+\s*[=<>~!]=",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Sources:
+    earlier: Release | None
+    files: tuple[tuple[Kind, Path], ...]
+
+    def of(self, kind: Kind) -> list[Path]:
+        return [path for own, path in self.files if own == kind]
+
+
+def sort_sources(arguments: tuple[str, ...], locks_dir: Path) -> Sources:
+    releases, files = [], []
+    for argument in dict.fromkeys(arguments):
+        if _is_release(argument, locks_dir):
+            releases.append(find_release(argument, locks_dir))
+        else:
+            files.append((_kind(Path(argument)), Path(argument)))
+    if len(releases) > 1:
+        raise InputError("--from names two releases", hint="start from one, and copy stages from the other")
+    return Sources(releases[0] if releases else None, tuple(files))
+
+
+def _is_release(argument: str, locks_dir: Path) -> bool:
+    if argument.endswith((MANIFEST_SUFFIX, LOCK_SUFFIX)):
+        return True
+    is_known = argument in BUILT_IN or (locks_dir / (argument + MANIFEST_SUFFIX)).exists()
+    return is_name(argument) and is_known and not Path(argument).is_file()
+
+
+def _kind(path: Path) -> Kind:
+    text = read_text(path)
+    for kind, pattern in _BY_NAME.items():
+        if re.fullmatch(pattern, path.name, re.IGNORECASE):
+            return kind
+    for kind, pattern in _BY_CONTENT.items():
+        if re.search(pattern.replace(r"\s", "[ \t]"), text, re.MULTILINE | re.IGNORECASE):
+            return kind
+    hint = "--from takes a release, a Dockerfile, an rpms.in.yaml, a .repo file or a requirements file"
+    raise InputError(f"{shown(path)} is of no kind that init reads", hint=hint)

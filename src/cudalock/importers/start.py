@@ -1,0 +1,196 @@
+"""Starting a release: from nothing, from an earlier one, or from other tools' files."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from cudalock.errors import InputError
+from cudalock.fields import Table, parse_toml
+from cudalock.files import read_text, shown, write_atomically
+from cudalock.findings import Finding
+from cudalock.importers.clues import DEFAULTS
+from cudalock.importers.docker_import import import_dockerfile
+from cudalock.importers.document import NO_DISTRO, finish
+from cudalock.importers.draft import FIRST_STAGE, Draft, ImportOptions
+from cudalock.importers.image_files import TextFile
+from cudalock.importers.indexes import add_wheels
+from cudalock.importers.manifest_text import comment, dump_manifest, merged, toml_value
+from cudalock.importers.pip_commands import read_requirements_file
+from cudalock.importers.repo_file import import_repo_file
+from cudalock.importers.rpms_in import RpmsIn
+from cudalock.importers.sources import Sources
+from cudalock.manifest import ARCHES, Manifest, normal_arch
+from cudalock.manifest_format import parse_manifest
+from cudalock.release import Release, built_in_manifest
+from cudalock.urls import is_url
+
+_BLANK_STAGE = f"""
+# An index serves only the projects that it lists.
+# [indexes.pytorch]
+# url = "https://download.pytorch.org/whl/cu132"
+# packages = ["torch"]
+
+[stages.{FIRST_STAGE}]
+# image = "quay.io/pypa/manylinux_2_34_x86_64:latest"  # what it has installed is not locked again
+rpms = []  # dnf's specs, such as "cuda-minimal-build-13-4" or "libnccl"
+wheels = []  # requirements, such as "torch==2.14.0"
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class NewRelease:
+    manifest: str
+    lock: str = ""  # an earlier release's, whose pins carry over
+    findings: tuple[Finding, ...] = ()
+
+
+def draft_release(release: Release, sources: Sources, options: ImportOptions) -> NewRelease:
+    """Writes nothing. The manifest that it returns is known to parse."""
+    if sources.earlier:
+        new = _from_release(release, sources.earlier, sources, options)
+    elif sources.files:
+        new = _from_files(release, sources, options, {}, None)
+    else:
+        new = NewRelease(_blank(release, options))
+    _parsed(new.manifest, "the new manifest", release)
+    return new
+
+
+def write_release(release: Release, new: NewRelease, *, force: bool) -> None:
+    for path in (release.manifest_path, *([release.lock_path] if new.lock else [])):
+        if not force and (path.exists() or path.is_symlink()):
+            hint = "choose another name, or replace it with --force"
+            raise InputError(f"{shown(path)} exists already", hint=hint, code="already-exists")
+    write_atomically(release.manifest_path, new.manifest)
+    if new.lock:
+        write_atomically(release.lock_path, new.lock)
+
+
+def _parsed(text: str, name: str, release: Release) -> Manifest:
+    folder = release.folder
+    if folder.is_dir():
+        return parse_manifest(Table(parse_toml(text, name), name), folder)
+    # A path such as ../requirements.txt can't be followed through a folder that is yet to be made.
+    document = parse_toml(text, name)
+    for stage in document["stages"].values():
+        for table in (stage, *stage.get("arch", {}).values()):
+            table["requirements"] = [
+                str((folder / f).resolve()) for f in Table(table, name).texts("requirements")
+            ]
+    return parse_manifest(Table(document, name), folder)
+
+
+def _header(release: Release) -> str:
+    return comment(f"What {release.name} asks for. `cudalock resolve {release.name}` locks it.")
+
+
+def _blank(release: Release, options: ImportOptions) -> str:
+    target = {
+        "distro": DEFAULTS["distro"],
+        "arch": list(_arches(options.arches)),
+        "python": DEFAULTS["python"],
+    }
+    target |= options.target
+    if target["distro"] == NO_DISTRO:
+        del target["distro"]
+    comments: dict[tuple[str, ...], str] = {
+        ("target", "distro"): "brings its repositories and EPEL, and sets glibc",
+        ("target", "python"): "needed only for wheels",
+    }
+    cuda = (
+        "" if "cuda" in target else '# cuda = "13.4"  # brings NVIDIA\'s repository, and chooses its builds\n'
+    )
+    return f"{_header(release)}\n\n{dump_manifest({'target': target}, comments)}{cuda}{_BLANK_STAGE}"
+
+
+def _arches(*choices: tuple[str, ...]) -> tuple[str, ...]:
+    arches = tuple(dict.fromkeys(map(normal_arch, next(filter(None, choices), ARCHES[:1]))))
+    for arch in (arch for arch in arches if arch not in ARCHES):
+        raise InputError(f"{arch!r} is not an architecture", hint=f"give --arch {' | '.join(ARCHES)}")
+    return arches
+
+
+def _from_files(
+    release: Release,
+    sources: Sources,
+    options: ImportOptions,
+    before: dict[str, Any],
+    earlier: Manifest | None,
+) -> NewRelease:
+    """`before` and `earlier` are the earlier release's manifest, as written and as parsed."""
+    requests = [RpmsIn(path) for path in sources.of("rpms-in")]
+    asked = tuple(arch for request in requests for arch in request.arches)
+    draft = Draft(
+        release.folder, options, _arches(options.arches, earlier.target.arch if earlier else (), asked)
+    )
+    for name in before.get("stages", ()):
+        draft.new_stage(name, "the earlier release")
+    unused = set(options.build_args)
+    for path in sources.of("dockerfile"):
+        unused &= import_dockerfile(draft, path)
+    for name in sorted(unused) if sources.of("dockerfile") else ():
+        message = f"no Dockerfile has ARG {name}"
+        draft.findings.append(Finding("import-unused-arg", "warning", message, "check --build-arg"))
+    for request in requests:
+        request.import_into(draft)
+    for path in sources.of("repo"):
+        import_repo_file(draft, TextFile.read(path))
+        draft.last_stage(shown(path))
+    for path in sources.of("requirements"):
+        actions = read_requirements_file(path)
+        for arch in draft.arches:
+            add_wheels(draft, draft.last_stage(shown(path)), arch, actions)
+        for gap in actions.gaps:
+            draft.gap(gap)
+    document = finish(draft, before["target"] if before.get("target") is not None else None)
+    tables = merged(before, document.tables) | {"target": document.tables["target"]}
+    findings = tuple(dict.fromkeys(draft.findings))
+    to_check = [comment(f"To check: {f.message}") for f in findings if f.severity == "warning"]
+    text = "\n".join([_header(release), *to_check, "", dump_manifest(tables, document.comments)])
+    return NewRelease(text, findings=findings)
+
+
+def _from_release(release: Release, earlier: Release, sources: Sources, options: ImportOptions) -> NewRelease:
+    built_in = None if earlier.manifest_path.exists() else built_in_manifest(earlier.name)
+    manifest = _parsed(built_in, earlier.name, earlier) if built_in else earlier.read_manifest()
+    text = built_in or read_text(earlier.manifest_path)
+    if earlier.folder.resolve() != release.folder.resolve() and _has_paths(manifest, text):
+        message = f"{shown(earlier.manifest_path)} has relative paths, which would break in another folder"
+        raise InputError(message, hint=f"add --locks-dir {shown(earlier.folder)}")
+    lock, findings = "", []
+    if earlier.lock_path.exists():
+        earlier.read_lock()
+        lock = read_text(earlier.lock_path)
+    else:
+        findings.append(
+            Finding("import-no-pins", "note", f"{earlier.name} has no lock, so no pins carry over")
+        )
+    before = parse_toml(text, earlier.name)
+    changes: dict[str, Any] = dict(options.target) | (
+        {"arch": list(_arches(options.arches))} if options.arches else {}
+    )
+    if not sources.files and (edited := _with_target(text, before, changes)):
+        return NewRelease(edited, lock, tuple(findings))
+    new = _from_files(release, sources, options, {"target": {}} | before, manifest)
+    findings.append(
+        Finding("import-left-out", "note", f"the comments of {earlier.name} were not carried over")
+    )
+    return NewRelease(new.manifest, lock, (*findings, *new.findings))
+
+
+def _with_target(text: str, before: dict[str, Any], changes: dict[str, Any]) -> str | None:
+    """The text with its comments, if changing the keys' own lines has just the effect wanted."""
+    for key, value in changes.items():
+        line = rf"""(?m)^{key}\s*=\s*("[^"\n]*"|'[^'\n]*'|\[[^\]\n]*\])"""
+        text = re.sub(line, f"{key} = {toml_value(value)}".replace("\\", r"\\"), text, count=1)
+    wanted = before | {"target": before.get("target", {}) | changes} if changes else before
+    return (
+        text if parse_toml(text, "the new manifest") == wanted and NO_DISTRO not in changes.values() else None
+    )
+
+
+def _has_paths(manifest: Manifest, text: str) -> bool:
+    urls = [index.url for index in manifest.indexes.values()]
+    urls += [url for repo in manifest.repos.values() for url in (repo.baseurl, *repo.gpgkey, *repo.archives)]
+    in_stages = re.search(r"""(?m)^\s*(requirements|rpmdb)\s*=|["'](oci|docker-archive):(?!/)""", text)
+    return bool(in_stages) or any(not is_url(url) and not url.startswith("/") for url in urls)
