@@ -1,5 +1,6 @@
 """`cudalock emit`."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -10,8 +11,8 @@ from cudalock.cli import output
 from cudalock.cli.options import Run, complete_release, examples, shared_options
 from cudalock.emit import FORMATS, render
 from cudalock.emit.request import EmitRequest
-from cudalock.files import shown, write_atomically
-from cudalock.findings import redact
+from cudalock.files import read_bytes, shown, write_atomically
+from cudalock.findings import Finding, redact
 
 
 @click.command(
@@ -28,6 +29,17 @@ from cudalock.findings import redact
 @click.option("--arch", help="The architecture, where the lock has several.")
 @click.option("--only", type=click.Choice(["rpms", "wheels"]), help="Leave the other kind out.")
 @click.option("-o", "--output", "path", type=click.Path(dir_okay=False, path_type=Path), help="Write a file.")
+@click.option(
+    "--into",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="dockerfile: keep the release's marked blocks in this file current, and their scripts beside it.",
+)
+@click.option(
+    "--context",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="With --into: the build's context, if it is a folder above the Dockerfile's.",
+)
+@click.option("--no-from", is_flag=True, help="With --into: a new block has no FROM, and follows your own.")
 @shared_options
 def command(
     run: Run,
@@ -37,6 +49,9 @@ def command(
     arch: str | None,
     only: Literal["rpms", "wheels"] | None,
     path: Path | None,
+    into: Path | None,
+    context: Path | None,
+    no_from: bool,
 ) -> int:
     """Turn a lock into install steps or another tool's file, with no network.
 
@@ -54,16 +69,47 @@ def command(
       cyclonedx     an SBOM
       markdown      a table of versions; takes several releases
     """
+    if into and (format_name != "dockerfile" or path or len(releases) > 1):
+        raise click.UsageError("--into goes with `emit dockerfile` for one release, and without -o")
+    if (context or no_from) and not into:
+        raise click.UsageError("--context and --no-from go with --into")
     snapshot = run.settings.snapshot and redact(run.settings.snapshot)
     first, *others = (
         EmitRequest(release.name, release.read_lock(), release.folder, stage, arch, only, snapshot)
         for release in map(run.release, releases)
     )
+    findings = _notes(format_name, first, path)
+    if into:
+        written = _write_into(first, into, context, no_from)
+        run.say(f"wrote {', '.join(written)}" if written else f"{shown(into)} is up to date")
+        return run.finish(findings, {"format": format_name, "written": written})
     text = render(format_name, replace(first, others=tuple(others)))
     if path and str(path) != "-":
         write_atomically(path, text, mode=0o755 if format_name == "script" else None)
         run.say(f"wrote {shown(path)}")
-        return run.finish(extra={"format": format_name, "written": [shown(path)]})
+        return run.finish(findings, {"format": format_name, "written": [shown(path)]})
     if not run.as_json:
         output.data(text)
-    return run.finish(extra={"format": format_name, "text": text})
+    return run.finish(findings, {"format": format_name, "text": text})
+
+
+def _write_into(request: EmitRequest, dockerfile: Path, context: Path | None, no_from: bool) -> list[str]:
+    from cudalock.emit.into import files_for
+
+    old = read_bytes(dockerfile) if dockerfile.exists() else b""
+    written = []
+    for path, content in files_for(request, dockerfile, old, context=context, no_from=no_from).items():
+        if not path.exists() or read_bytes(path) != content:
+            write_atomically(path, content)
+            written.append(shown(path))
+    return written
+
+
+def _notes(format_name: str, request: EmitRequest, path: Path | None) -> list[Finding]:
+    if format_name == "dockerfile" and request.snapshot:
+        hint = "build with --build-arg CUDALOCK_SNAPSHOT=URL; the Dockerfile is the same with and without one"
+        return [Finding("snapshot-not-emitted", "note", "a Dockerfile names no snapshot", hint)]
+    if format_name == "pylock" and path and not re.fullmatch(r"-|pylock(\.[^.]+)?\.toml", path.name):
+        hint = f"name it pylock.toml or pylock.{request.release.replace('.', '-')}.toml"
+        return [Finding("pylock-name", "warning", f"installers refuse a lock named {path.name}", hint)]
+    return []

@@ -1,8 +1,8 @@
 """The comments that mark cudalock's blocks in a Dockerfile."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal, cast
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 from cudalock.errors import InputError
 from cudalock.fields import is_name
@@ -11,7 +11,7 @@ from cudalock.manifest import ARCHES
 MARK = "cudalock:begin"
 END = "# cudalock:end"
 
-_MARKER = re.compile(r"\s*#\s*cudalock:(begin|end)(?:\s+(.*?))?\s*")
+_MARKER = re.compile(r"\s*#\s*cudalock:(begin|end)(\s.*)?")
 _EXAMPLE = f"a block is `# {MARK} release=26.08 stage=base`, then `{END}`"
 
 
@@ -23,10 +23,13 @@ class Marker:
     stage: str
     arch: str | None = None
     only: Literal["rpms", "wheels"] | None = None
+    # `args` only declares, before the first FROM, the build arguments that a later block's FROM reads.
+    part: Literal["args", "steps"] | None = None  # `steps` leaves FROM to the user
+    context: str | None = None  # the build's context from the Dockerfile's folder, if it is above that
+    script: Literal["inline"] | None = None
 
     def __str__(self) -> str:
-        words = {"release": self.release, "stage": self.stage, "arch": self.arch, "only": self.only}
-        return " ".join([f"# {MARK}", *(f"{key}={value}" for key, value in words.items() if value)])
+        return " ".join([f"# {MARK}", *(f"{key}={value}" for key, value in asdict(self).items() if value)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +60,7 @@ def find_blocks(text: str, source: str = "Dockerfile") -> list[Block]:
 
 
 def _parse(words: str, place: str) -> Marker:
-    values: dict[str, str] = {}
+    values: dict[str, Any] = {}
     for word in words.split():
         key, _, value = word.partition("=")
         valid = {
@@ -65,14 +68,16 @@ def _parse(words: str, place: str) -> Marker:
             "stage": is_name(value),
             "arch": value in ARCHES,
             "only": value in ("rpms", "wheels"),
+            "part": value in ("args", "steps"),
+            "context": set(value.split("/")) == {".."},
+            "script": value == "inline",
         }
         if key in values or not valid.get(key):
             raise _damaged(f"{place}: cannot read {word[:80]!r} in the block's marker")
         values[key] = value
     if not {"release", "stage"} <= values.keys():
         raise _damaged(f"{place}: the block's marker lacks its release or its stage")
-    only = cast("Literal['rpms', 'wheels'] | None", values.get("only"))
-    return Marker(values["release"], values["stage"], values.get("arch"), only)
+    return Marker(**values)
 
 
 def _damaged(message: str) -> InputError:

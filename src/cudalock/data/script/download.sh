@@ -1,0 +1,213 @@
+# A folder as a file: URL. A URL stays as it is.
+as_url() {
+    case $1 in
+        '') return ;;
+        *://*) rest=$1 special=' ' url='' ;;
+        *) rest=$(absolute "$1") special=' %#?' url=file:// ;;
+    esac
+    while [ -n "$rest" ]; do
+        letter=${rest%"${rest#?}"}
+        rest=${rest#?}
+        case $special in
+            *"$letter"*) letter=$(printf '%%%02X' "'$letter") ;;
+        esac
+        url=$url$letter
+    done
+    printf '%s' "${url%/}"
+}
+
+without_login() {
+    site=${1#*://}
+    site=${site%%/*}
+    case $site in
+        *@*) printf '%s://%s%s' "${1%%://*}" "${site##*@}" "${1#*://"$site"}" ;;
+        *) printf '%s' "$1" ;;
+    esac
+}
+
+# secret NAME FALLBACK: the file of a build's secret mount, or else FALLBACK
+secret() {
+    if [ -s "/run/secrets/$1" ]; then printf '%s' "/run/secrets/$1"; else absolute "$2"; fi
+}
+
+read_download_settings() {
+    jobs=${CUDALOCK_JOBS:-8} timeout=${CUDALOCK_TIMEOUT:-30} delay=${CUDALOCK_RETRY_DELAY:-1}
+    case $jobs in
+        0* | *[!0-9]*) fail 2 "CUDALOCK_JOBS must be a whole number, 1 or more" ;;
+    esac
+    case $timeout$delay in
+        *[!0-9.]*) fail 2 "CUDALOCK_TIMEOUT and CUDALOCK_RETRY_DELAY must be numbers of seconds" ;;
+    esac
+    timeout=${timeout%%.*}
+    [ "${timeout:-0}" -gt 0 ] || timeout=1
+    snapshot=$(as_url "$snapshot")
+    locks_dir=$(as_url "$locks_dir")
+    mirrors=''
+    for pair in ${CUDALOCK_MIRRORS:-}; do
+        case $pair in
+            *://*=?*) from=${pair%%=*} mirrors="$mirrors ${from%/}=$(as_url "${pair#*=}")" ;;
+            *) fail 2 "CUDALOCK_MIRRORS is not a list of FROM=TO, with a URL before each sign" ;;
+        esac
+    done
+    netrc=$(secret netrc "${NETRC:-}")
+    client_certificate=$(secret client-cert "${SSL_CLIENT_CERT:-}")
+    authorities=$(secret ca "${CUDALOCK_CA:-}")
+    if [ -n "$authorities" ]; then
+        cat "$authorities" >"$work/ca.pem" || fail 2 "cannot read the certificates of CUDALOCK_CA"
+        authorities=$work/ca.pem
+        for bundle in "${CURL_CA_BUNDLE:-}" "${SSL_CERT_FILE:-}" \
+            /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/certs/ca-certificates.crt; do
+            [ ! -r "$bundle" ] || { echo && cat "$bundle"; } >>"$authorities"
+        done
+    fi
+}
+
+# Sets $places: where to ask for $sha256. The snapshot stands in for all others, and a mirror for what it covers.
+find_places() {
+    [ -z "$snapshot" ] || urls=$snapshot/files/$sha256/$saved
+    places=''
+    for url in $urls; do
+        case $url in
+            ./*) url=$locks_dir${url#.} ;;
+        esac
+        place=$url covered=''
+        for pair in $mirrors; do
+            from=${pair%%=*}
+            case $url in
+                "$from" | "$from"[/?]*) [ ${#from} -lt ${#covered} ] || covered=$from place=${pair#*=}${url#"$from"} ;;
+            esac
+        done
+        places="$places${places:+ }$place"
+    done
+}
+
+# In the background, since a shell acts on signals only between commands or in `wait`.
+run_curl() {
+    curl --silent --show-error --fail --globoff --location --max-redirs 10 --proto-redir =http,https \
+        --connect-timeout "$timeout" --speed-time "$timeout" --speed-limit 1 \
+        --netrc-optional ${netrc:+--netrc-file "$netrc"} ${authorities:+--cacert "$authorities"} \
+        ${client_certificate:+--cert "$client_certificate"} "$@" &
+    transfer=$!
+    wait "$transfer"
+}
+
+size_of() {
+    if [ -f "$1" ]; then wc -c <"$1"; else echo 0; fi
+}
+
+# Ask $place for $file. Sets $why, and $verdict: done, again (at once), fault (may pass), missing or mismatch.
+ask_place() {
+    had=$(size_of "$file") status=0 verdict=fault
+    run_curl --continue-at - --max-filesize $((2 * size + 1048576)) --write-out '%{http_code}' \
+        --output "$file" --url "$place" >"$sha256.code" 2>"$sha256.error" || status=$?
+    why=$(head -n 1 "$sha256.error")
+    case $status:$(cat "$sha256.code") in
+        0:*)
+            actual=$(sha256sum <"$file" || true)
+            if [ "${actual%% *}" = "$sha256" ]; then
+                verdict='done'
+                return
+            fi
+            case $had:$(head -c 256 "$file" | tr -cd '[:graph:]' | tr '[:upper:]' '[:lower:]') in
+                0:'<!doctypehtml'* | 0:'<html'*) why='a web page came in place of the file; is a login needed?' ;;
+                0:*) verdict=mismatch why="it has other bytes, with sha256 ${actual%% *}" ;;
+                *) verdict=again ;; # the first part may have come from another file
+            esac
+            rm -f "$file"
+            ;;
+        22:416 | 33:* | 36:*) # no resuming here
+            [ "$had" -eq 0 ] || verdict=again
+            rm -f "$file"
+            ;;
+        22:408 | 22:429 | 22:5??) ;;
+        22:* | 37:*) verdict=missing ;;
+        63:*) verdict=mismatch why='it is much larger than the locked file' ;;
+        6:* | 7:* | 28:000) : >"$unreachable" ;;
+        *)
+            have=$(size_of "$file")
+            [ "$have" -le "$furthest" ] || verdict=again furthest=$have
+            ;;
+    esac
+}
+
+# Try each of $places in up to five rounds. Leaves the reasons in `failed.*` if none has the locked bytes.
+download_one() {
+    furthest=0 restarts=0 pause=$delay mismatch='' reasons=''
+    for round in 1 2 3 4 5; do
+        faulty='' faults=''
+        for place in $places; do
+            site=${place#*://}
+            site=${site%%/*}
+            unreachable=unreachable.${site##*@}
+            verdict=again
+            if [ "$round" -eq 1 ] && [ -e "$unreachable" ]; then verdict=fault why=''; fi
+            while [ $verdict = again ] && [ $restarts -lt 100 ]; do
+                ask_place
+                [ $verdict != again ] || restarts=$((restarts + 1))
+            done
+            [ $verdict != 'done' ] || return 0
+            reason="  $(without_login "$place"): $why$newline"
+            case $verdict in
+                missing) reasons=$reasons$reason ;;
+                mismatch) reasons=$reasons$reason mismatch=yes ;;
+                *) faults=$faults$reason faulty="$faulty $place" ;;
+            esac
+        done
+        places=$faulty
+        if [ -z "$places" ] || [ "$round" -eq 5 ]; then break; fi
+        # shellcheck disable=SC2086 # sleep adds its arguments up, and sh can't multiply fractions
+        sleep $pause
+        pause="$pause $pause"
+    done
+    [ -n "$faulty" ] || [ -z "$mismatch" ] || : >mismatch
+    printf 'cudalock: error: no place gave %s with sha256 %s\n%s' "$name" "$sha256" "$reasons$faults" >"failed.$sha256"
+    return 1
+}
+
+# One curl asks each file's first place, over one connection. Whatever that leaves is fetched with more care.
+download_share() {
+    transfer='' largest=0
+    trap 'kill $transfer 2>/dev/null; wait; exit 143' TERM
+    while read -r size sha256 name file saved urls; do
+        find_places
+        printf 'url = %s\noutput = %s\n' "${places%% *}" "$file" >>"$1.curl"
+        printf '%s  %s\n' "$sha256" "$file" >>"$1.sums"
+        [ "$size" -le "$largest" ] || largest=$size
+    done <"$1"
+    run_curl --fail-early --max-filesize $((2 * largest + 1048576)) --config "$1.curl" 2>/dev/null || true
+    good=$(sha256sum --check "$1.sums" 2>/dev/null) && return
+    while read -r size sha256 name file saved urls; do
+        ! listed "$file: OK" "$good" || continue
+        [ ! -e give-up ] || return 1
+        [ "$(size_of "$file")" -lt "$size" ] || rm -f "$file"
+        find_places
+        download_one || { : >give-up && return 1; }
+    done <"$1"
+}
+
+download_all() {
+    [ -s downloads.wanted ] || return 0
+    need curl
+    count=0 bytes=0 shares=''
+    sort -rn downloads.wanted >downloads.sorted
+    while read -r size rest; do
+        printf '%s %s\n' "$size" "$rest" >>"share.$((count % jobs))"
+        [ $count -ge "$jobs" ] || shares="$shares share.$count"
+        count=$((count + 1)) bytes=$((bytes + size))
+    done <downloads.sorted
+    say "downloading $count files, $(numfmt --to=si --suffix=B $bytes)"
+    for share in $shares; do
+        download_share "$share" &
+        workers="$workers $!"
+    done
+    complete=yes
+    for worker in $workers; do
+        wait "$worker" || complete=''
+    done
+    workers=''
+    [ -z "$complete" ] || return 0
+    (set +f && cat failed.* >&2) || true
+    hint="hint: set CUDALOCK_SNAPSHOT or CUDALOCK_MIRRORS to a copy; \`cudalock verify\` tells what changed upstream"
+    [ ! -e mismatch ] || fail 1 "a file is not the locked one, so nothing was installed" "$hint"
+    fail 3 "a download failed, so nothing was installed" "$hint"
+}

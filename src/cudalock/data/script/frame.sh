@@ -1,0 +1,91 @@
+set -euf # -f: lists are split at white space on purpose, and must never be globbed
+umask 022
+unset LANGUAGE CDPATH
+export LC_ALL=C.UTF-8
+
+say() {
+    printf 'cudalock: %s\n' "$*" >&2
+}
+
+# fail STATUS MESSAGE [DETAIL...]
+fail() {
+    say "error: $2"
+    status=$1
+    shift 2
+    [ $# -eq 0 ] || printf '  %s\n' "$@" >&2
+    exit "$status"
+}
+
+need() {
+    for program; do
+        command -v "$program" >/dev/null || fail 3 "this script needs $program" "hint: start from an image that has it"
+    done
+}
+
+absolute() {
+    case $1 in
+        '' | /*) printf '%s' "$1" ;;
+        *) printf '%s/%s' "$PWD" "$1" ;;
+    esac
+}
+
+# listed WORD LIST: whether LIST has WORD on a line of its own
+listed() {
+    case "$newline$2$newline" in
+        *"$newline$1$newline"*) return 0 ;;
+    esac
+    return 1
+}
+
+# lacking A B: the lines of file A that file B lacks
+lacking() {
+    sort -u "$2" >lacking.sorted
+    sort -u "$1" | comm -23 - lacking.sorted
+}
+
+# put FILE: replace FILE with the standard input, in one step
+put() {
+    mkdir -p "${1%/*}"
+    cat >"$1.cudalock"
+    mv -f "$1.cudalock" "$1"
+}
+
+clean_up() {
+    for worker in $workers; do
+        kill "$worker" 2>/dev/null || true
+    done
+    wait
+    restore_dnf5_locks
+    cd /
+    rm -rf "$work" ${dnf_scratch:+"$dnf_scratch"}
+}
+
+main() {
+    [ $# -eq 0 ] || fail 2 "this script takes no arguments" "hint: its first lines list the variables that it reads"
+    newline='
+'
+    workers='' dnf_scratch=''
+    root=$(absolute "${CUDALOCK_INSTALLROOT:-}")
+    root=${root%/}
+    work=$(absolute "$(mktemp -d "${TMPDIR:-/var/tmp}/cudalock.XXXXXX")")
+    [ -n "$work" ] || fail 3 "cannot make a scratch folder" "hint: set TMPDIR"
+    trap clean_up EXIT
+    trap 'exit 130' INT
+    trap 'exit 143' HUP TERM
+    read_download_settings
+    case $interpreter in
+        */*) interpreter=$(absolute "$interpreter") ;;
+    esac
+    cd "$work"
+    mkdir downloads keys
+    touch rpms wheels downloads.wanted rpms.new wheels.new
+    write_tables "$(uname -m)"
+
+    [ ! -f rpms.expected ] || plan_rpms
+    [ ! -s wheels ] || plan_wheels
+    download_all
+    [ ! -f rpms.expected ] || install_rpms
+    [ ! -s wheels ] || install_wheels
+    [ -z "$hold" ] || hold_packages
+    say "$title is installed: $(wc -l <rpms) RPMs and $(wc -l <wheels) wheels match the lock"
+}

@@ -1,0 +1,94 @@
+# put_section FILE: replace cudalock's lines in FILE with the standard input, and keep the others
+put_section() {
+    ours=''
+    {
+        [ ! -f "$1" ] || while IFS= read -r line || [ -n "$line" ]; do
+            [ "$line" != '# held by cudalock' ] || ours=yes
+            [ -n "$ours" ] || printf '%s\n' "$line"
+            [ "$line" != '# end of cudalock' ] || ours=''
+        done <"$1"
+        echo '# held by cudalock'
+        cat
+        echo '# end of cudalock'
+    } | put "$1"
+}
+
+# What is really installed, of the packages that the lock knows: NAME EPOCH:VERSION-RELEASE
+list_held() {
+    known=$(names_in rpms.expected && names_in nevras.locked)
+    while read -r nevra; do
+        name=${nevra%-*-*}
+        evr=${nevra#"$name"-}
+        case $evr in *:*) ;; *) evr=0:$evr ;; esac
+        ! listed "$name" "$known" || printf '%s %s\n' "$name" "${evr%.*}"
+    done <rpms.after | sort -u
+}
+
+has_versionlock_plugin() (
+    set +f
+    for plugin in "$root"/usr/lib/python3*/*-packages/dnf-plugins/versionlock.py \
+        /usr/lib/python3*/*-packages/dnf-plugins/versionlock.py; do
+        [ ! -f "$plugin" ] || return 0
+    done
+    return 1
+)
+
+hold_rpms() {
+    if [ -n "$dnf5" ]; then
+        file=$root/etc/dnf/versionlock.toml
+        # dnf5 writes an empty list as `packages = []`, which no table can be added to.
+        listed '[[packages]]' "$(cat "$file" 2>/dev/null || true)" || echo 'version = "1.0"' | put "$file"
+        list_held | while read -r name evr; do
+            printf '[[packages]]\nname = "%s"\n[[packages.conditions]]\n' "$name"
+            printf 'key = "evr"\ncomparator = "="\nvalue = "%s"\n' "${evr#0:}"
+        done | put_section "$file"
+        return
+    fi
+    has_versionlock_plugin || fail 1 "the stage is held, and dnf would ignore that without its versionlock plugin" \
+        "hint: add python3-dnf-plugin-versionlock to the stage's RPMs"
+    printf '[main]\nenabled = 1\nlocklist = /etc/dnf/plugins/versionlock.list\n' |
+        put "$root/etc/dnf/plugins/versionlock.conf"
+    list_held | while read -r name evr; do
+        printf '%s-%s.*\n' "$name" "$evr"
+    done | put_section "$root/etc/dnf/plugins/versionlock.list"
+}
+
+# From here on dnf sees the snapshot alone, and a repository that is added later may be dead.
+point_dnf_at_snapshot() {
+    mkdir -p "$root/etc/cudalock/repos.d"
+    while read -r id gpgcheck baseurl keys; do
+        printf '[%s]\nname=%s\nbaseurl=%s\ngpgcheck=%s\nskip_if_unavailable=1\n' "$id" "$id" "$1/$baseurl" "$gpgcheck"
+        label=gpgkey=
+        for key in $keys; do
+            printf '%s%s\n' "$label" "$1/$key"
+            label='       '
+        done
+    done <snapshot-repos | put "$root/etc/cudalock/repos.d/snapshot.repo"
+    file=$root/etc/dnf/dnf.conf
+    {
+        printf '[main]\nreposdir=/etc/cudalock/repos.d\nskip_if_unavailable=True\n'
+        [ ! -f "$file" ] || while IFS= read -r line || [ -n "$line" ]; do
+            case $line in
+                '[main]'* | reposdir[\ =]* | skip_if_unavailable[\ =]*) ;;
+                *) printf '%s\n' "$line" ;;
+            esac
+        done <"$file"
+    } | put "$file"
+}
+
+hold_wheels() {
+    need_python
+    put "$root$constraints_file" <constraints
+    run_helper hold "$root$constraints_file" "${1:+$1/$snapshot_index}"
+    [ -z "${PIP_CONSTRAINT:-}" ] || [ "$PIP_CONSTRAINT" = "$constraints_file" ] ||
+        say "warning: PIP_CONSTRAINT is set, and pip prefers it; add $constraints_file to it"
+}
+
+hold_packages() {
+    public_snapshot=$(without_login "$snapshot")
+    if [ -f rpms.expected ]; then
+        hold_rpms
+        [ -z "$snapshot" ] || point_dnf_at_snapshot "$public_snapshot"
+    fi
+    [ ! -s constraints ] || hold_wheels "$public_snapshot"
+}

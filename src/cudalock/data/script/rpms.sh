@@ -1,0 +1,190 @@
+run_rpm() {
+    rpm --root "${root:-/}" "$@"
+}
+
+list_installed() {
+    run_rpm --query --all --queryformat '%{NAME}-%|EPOCH?{%{EPOCH}}:{0}|:%{VERSION}-%{RELEASE}.%{ARCH}\n' >rpms.raw ||
+        fail 3 "rpm cannot read its database"
+    while read -r nevra; do
+        case $nevra in
+            gpg-pubkey-*) ;;
+            *-0:*) printf '%s\n' "${nevra%%-0:*}-${nevra#*-0:}" ;;
+            *) printf '%s\n' "$nevra" ;;
+        esac
+    done <rpms.raw >"$1"
+}
+
+names_in() {
+    while read -r nevra; do
+        printf '%s\n' "${nevra%-*-*}"
+    done <"$1"
+}
+
+# No repository and no plugin has a say, and no cache or log stays behind.
+run_dnf() {
+    "$dnf" --assumeyes ${root:+--installroot="$root"} --releasever="$releasever" \
+        --setopt=reposdir="$work/no-repositories" --setopt=plugins=0 --setopt=disable_excludes="$all_excludes" \
+        --setopt=cachedir="$dnf_state" --setopt=logdir="$dnf_state" "$@"
+}
+
+plan_rpms() {
+    need rpm
+    dnf=$(command -v dnf || command -v dnf5) || need dnf
+    case $(readlink -f "$dnf") in
+        */dnf5) dnf5=yes all_excludes='*' ;;
+        *) dnf5='' all_excludes=all ;;
+    esac
+    [ -z "$root" ] || mkdir -p "$root"
+    list_installed rpms.before
+    before=$(cat rpms.before)
+    while read -r nevra reason keyring size sha256 rest; do
+        ! listed "$nevra" "$before" || continue
+        printf '%s %s %s %s\n' "$nevra" "$reason" "$keyring" "downloads/$sha256.rpm" >>rpms.new
+        printf '%s %s %s %s %s\n' "$size" "$sha256" "$nevra" "downloads/$sha256.rpm" "$rest" >>downloads.wanted
+    done <rpms
+    [ ! -s rpms.new ] || [ "$(id -u)" -eq 0 ] ||
+        fail 2 "installing RPMs needs root" "hint: in a Dockerfile, put \`USER root\` before this step"
+}
+
+# Each file against its own repository's keys, in a scratch database: a failure must change nothing.
+check_signatures() {
+    while read -r nevra reason keyring file; do
+        printf '%s\n' "$file" >>"signed-by.$keyring"
+    done <rpms.new
+    keyrings=$(cut -d ' ' -f 3 rpms.new | sort -u)
+    for keyring in $keyrings; do
+        [ "$keyring" != - ] || continue
+        mkdir "keyring.$keyring"
+        rpm --dbpath "$work/keyring.$keyring" --import "keys/$keyring" || fail 1 "rpm refuses a key of repository $keyring"
+        # shellcheck disable=SC2046
+        rpm --dbpath "$work/keyring.$keyring" --checksig $(cat "signed-by.$keyring") >>verdicts || true
+    done
+    verdicts=$(cat verdicts 2>/dev/null || true)
+    set --
+    while read -r nevra reason keyring file; do
+        [ "$keyring" = - ] || listed "$file: digests signatures OK" "$verdicts" ||
+            set -- "$@" "$nevra has no good signature by a key of repository $keyring"
+    done <rpms.new
+    [ $# -eq 0 ] || fail 1 "a signature check failed, so nothing was installed" "$@"
+}
+
+# Another version of a locked package may give way to it. Every other package must stay, unless the lock lists it.
+find_protected() {
+    cut -d ' ' -f 1 rpms.new >nevras.new
+    names_in nevras.new >names.new
+    lacking rpms.before rpms.removed >nevras.kept
+    names_in nevras.kept >names.kept
+    lacking names.kept names.new >names.protected
+}
+
+# dnf lets an obsoleter replace even a protected package, so ask rpm, which reports each when it isn't upgrading.
+check_obsoletes() {
+    [ -s names.protected ] || return 0
+    protected=$(cat names.protected)
+    # shellcheck disable=SC2046
+    run_rpm --install --test --force --nosignature --nodigest --ignoresize $(cut -d ' ' -f 4 rpms.new) >rehearsal 2>&1 || true
+    set --
+    while read -r name rest; do
+        case " $rest" in
+            *' is obsoleted by (installed) '*) ;;
+            *' is obsoleted by '*) ! listed "$name" "$protected" || set -- "$@" "$name $rest" ;;
+        esac
+    done <rehearsal
+    [ $# -eq 0 ] || fail 1 "a package would be removed that the lock doesn't list, so nothing was installed" "$@" \
+        "hint: lock this stage on the image that it really starts from"
+}
+
+# dnf5's version locks are built in, and no option lifts them.
+restore_dnf5_locks() {
+    [ ! -f "$work/versionlock.toml" ] || mv -f "$work/versionlock.toml" "$root/etc/dnf/versionlock.toml"
+}
+
+run_transaction() {
+    dnf_scratch=$(mktemp -d "${root:-$work}/.cudalock.XXXXXX")
+    dnf_state=$dnf_scratch
+    [ -n "$dnf5" ] || dnf_state=${dnf_scratch#"$root"} # dnf 4 puts the install root in front
+    mkdir no-repositories
+    set -- --setopt=install_weak_deps=0 --setopt=clean_requirements_on_remove=0 --setopt=installonly_limit=0 \
+        --setopt=obsoletes=1
+    if [ -n "$erases" ]; then
+        set -- "$@" --allowerasing --setopt=protected_packages="$(paste -s -d , names.protected)"
+    fi
+    # One unsigned file would fail the whole transaction; the signed ones are checked by now.
+    if listed - "$keyrings"; then set -- "$@" --setopt=localpkg_gpgcheck=0; else set -- "$@" --setopt=localpkg_gpgcheck=1; fi
+    for keyring in $keyrings; do
+        [ "$keyring" = - ] || run_rpm --import "$work/keys/$keyring"
+    done
+    [ -z "$dnf5" ] || [ ! -f "$root/etc/dnf/versionlock.toml" ] || mv "$root/etc/dnf/versionlock.toml" .
+    # shellcheck disable=SC2046
+    run_dnf install "$@" $(cut -d ' ' -f 4 rpms.new) || fail 1 "dnf did not install the locked packages" \
+        "hint: the image may differ from the one that the stage was locked on"
+    restore_dnf5_locks
+}
+
+# dnf takes every file on its command line for the user's own choice.
+mark_dependencies() {
+    known=$(names_in rpms.before)
+    while read -r nevra reason rest; do
+        [ "$reason" = user ] || listed "${nevra%-*-*}" "$known" || printf '%s\n' "$nevra"
+    done <rpms.new >dependencies
+    [ -s dependencies ] || return 0
+    if [ -n "$dnf5" ]; then set -- dependency; else set -- remove; fi
+    # shellcheck disable=SC2046
+    run_dnf mark "$1" $(cat dependencies) >marked 2>&1 || fail 3 "dnf could not mark the dependencies" "$(tail marked)"
+}
+
+compare_rpms() {
+    list_installed rpms.after
+    cut -d ' ' -f 1 rpms >nevras.locked
+    names_in rpms.after >names.after
+    lacking rpms.after rpms.before >nevras.added
+    lacking rpms.removed rpms.after >nevras.gone
+    set --
+    for nevra in $(lacking nevras.locked rpms.after); do set -- "$@" "$nevra is not installed"; done
+    for nevra in $(lacking nevras.added nevras.locked); do set -- "$@" "$nevra was installed, and is not locked"; done
+    for nevra in $(lacking rpms.removed nevras.gone); do set -- "$@" "$nevra should be gone"; done
+    for name in $(lacking names.protected names.after); do set -- "$@" "$name was removed"; done
+    [ $# -eq 0 ] || fail 1 "the installed RPMs differ from the lock" "$@"
+    lacking rpms.expected rpms.after >nevras.absent
+    [ -s nevras.absent ] || return 0
+    say "warning: the image lacks $(wc -l <nevras.absent) RPMs that the lock expects from its base or parent, such as"
+    head -n 5 nevras.absent | while read -r nevra; do printf '  %s\n' "$nevra" >&2; done
+}
+
+enable_streams() {
+    while IFS=: read -r name stream; do
+        file=$root/etc/dnf/modules.d/$name.module
+        state=$(tr -d ' ' 2>/dev/null <"$file" || true)
+        if listed "stream=$stream" "$state" && listed state=enabled "$state"; then continue; fi
+        printf '[%s]\nname=%s\nstream=%s\nprofiles=\nstate=enabled\n' "$name" "$name" "$stream" | put "$file"
+    done <streams
+}
+
+# NVIDIA puts some libraries in subfolders, and doesn't tell the loader.
+extend_loader_path() {
+    [ -s libraries ] || return 0
+    # shellcheck disable=SC2046
+    run_rpm --query --list $(cat libraries) >library-files || true
+    while IFS= read -r file; do
+        case ${file%/*}:${file##*/} in
+            /usr/lib64:* | /usr/lib:* | /lib64:* | /lib:*) ;;
+            /*:lib*.so*) printf '%s\n' "${file%/*}" ;;
+        esac
+    done <library-files | sort -u >library-folders
+    [ -s library-folders ] || return 0
+    put "$root/etc/ld.so.conf.d/cudalock.conf" <library-folders
+    PATH=$PATH:/sbin:/usr/sbin ldconfig ${root:+-r "$root"} || fail 3 "ldconfig failed"
+}
+
+install_rpms() {
+    find_protected
+    if [ -s rpms.new ]; then
+        check_signatures
+        check_obsoletes
+        run_transaction
+        mark_dependencies
+    fi
+    compare_rpms
+    enable_streams
+    extend_loader_path
+}

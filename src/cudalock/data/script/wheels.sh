@@ -1,0 +1,115 @@
+# run_helper missing | hold CONSTRAINTS INDEX. Written for every Python from 3.6 on, with no package.
+run_helper() {
+    "$python" - "$wheel_root" "$@" <<'PYTHON'
+import configparser, email, os, re, sys, sysconfig
+
+root, job = sys.argv[1:3]
+
+
+def project(name):
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def version(text):
+    text = re.sub(r"^([\d!.]+?)(\.0+)+(?![.\d]*\d)", r"\1", text.strip().lower())
+    return [part.lstrip("0") for part in re.findall(r"\d+|[a-z]+|\+", text)]
+
+
+if job == "missing":
+    installed = {}
+    folders = [root + sysconfig.get_path(kind) for kind in ("purelib", "platlib")] if root else sys.path
+    for folder in filter(os.path.isdir, folders):
+        for entry in sorted(os.listdir(folder)):
+            path = os.path.join(folder, entry, "METADATA")
+            if entry.endswith(".dist-info") and os.path.isfile(path):
+                with open(path, encoding="utf-8", errors="replace") as file:
+                    fields = email.message_from_file(file)
+                installed.setdefault(project(fields.get("Name", "")), version(fields.get("Version", "")))
+    with open("wheels") as table:
+        sys.stdout.writelines(row for row in table if installed.get(row.split()[0]) != version(row.split()[1]))
+else:
+    path = os.path.join(root + sys.prefix, "pip.conf")
+    settings = configparser.RawConfigParser()
+    settings.read(path)
+    settings.read_dict({"install": {"constraint": sys.argv[3]}})
+    if sys.argv[4]:
+        settings.set("install", "index-url", sys.argv[4])
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "w") as file:
+        settings.write(file)
+PYTHON
+}
+
+# Sets $python, or $why.
+find_python() {
+    # An install root is no reason to change the host's own Python, unless the user names it.
+    if [ -n "${CUDALOCK_PYTHON:-}" ]; then wheel_root=''; else wheel_root=$root; fi
+    python=$interpreter
+    if [ -z "$python" ] || [ -n "$wheel_root" ]; then
+        # The first on the path is an active venv's, if there is one.
+        python=python3
+        if [ "$(python_version)" != "$wanted_python" ] && command -v "python$wanted_python" >/dev/null; then
+            python=python$wanted_python
+        fi
+    fi
+    found=$(python_version)
+    why="$python is Python $found"
+    [ -n "$found" ] || why="$python does not run"
+    [ "$found" = "$wanted_python" ]
+}
+
+python_version() {
+    "$python" -c 'import sys; print("%d.%d" % sys.version_info[:2])' 2>/dev/null || true
+}
+
+need_python() {
+    find_python || fail 1 "the wheels are locked for Python $wanted_python, and $why" \
+        "hint: name the right one in the stage's \`interpreter\` or in CUDALOCK_PYTHON"
+}
+
+need_installer() {
+    if "$python" -c 'import pip' 2>/dev/null; then
+        installer=pip
+    elif [ -z "$wheel_root" ] && command -v uv >/dev/null; then
+        installer=uv
+    else
+        fail 3 "$python has no pip" "hint: add its pip package to the stage's RPMs, or use a venv"
+    fi
+}
+
+plan_wheels() {
+    if [ -n "$brings_python" ] && [ -s rpms.new ] && [ -z "$root" ]; then
+        say "Python is checked after the RPMs, since it is one of them"
+        cp wheels wheels.new
+    else
+        need_python
+        run_helper missing >wheels.new
+        [ ! -s wheels.new ] || need_installer
+    fi
+    while read -r name version file size sha256 rest; do
+        printf '%s %s %s %s %s\n' "$size" "$sha256" "$name-$version" "downloads/$file" "$rest"
+    done <wheels.new >>downloads.wanted
+}
+
+install_wheels() {
+    if [ -s wheels.new ]; then
+        need_python
+        need_installer
+        while read -r name version file size sha256 rest; do
+            printf '%s==%s --hash=sha256:%s\n' "$name" "$version" "$sha256"
+        done <wheels.new >requirements.txt
+        # A held parent's constraints must not stop this stage's own changes.
+        set -- --require-hashes --no-deps --no-index --find-links downloads --force-reinstall -r requirements.txt
+        if [ $installer = uv ]; then
+            set -- uv pip install --python "$(command -v "$python")" --no-config --no-cache --link-mode copy "$@"
+        else
+            set -- "$python" -m pip install --no-cache-dir --disable-pip-version-check --no-warn-script-location \
+                ${wheel_root:+--root "$wheel_root" --ignore-installed} "$@"
+        fi
+        env -u PIP_CONSTRAINT -u UV_CONSTRAINT PIP_CONFIG_FILE=/dev/null PIP_ROOT_USER_ACTION=ignore \
+            TMPDIR="$work" "$@" || fail 1 "$installer did not install the locked wheels"
+    fi
+    run_helper missing >wheels.absent
+    [ ! -s wheels.absent ] || fail 1 "$python does not find these wheels at their locked versions" \
+        "$(cut -d ' ' -f 1,2 wheels.absent | paste -s -d ,)"
+}

@@ -1,0 +1,144 @@
+"""The Dockerfile block of a stage: its base image, the installer, and its versions as ENV."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cudalock.emit import script
+from cudalock.emit.markers import END, Marker
+from cudalock.emit.request import EmitRequest
+from cudalock.emit.versions import version_variables
+from cudalock.errors import InputError
+from cudalock.lock import LockedStage
+from cudalock.manifest import DOCKER_ARCHES, normal_arch
+
+SCRIPT_FOLDER = "cudalock"
+
+_SECRETS = ("netrc", "ca", "client-cert")
+_CONTEXT_MOUNT = "/run/cudalock-context"
+_SCRIPT_MOUNT = "/run/cudalock-install.sh"
+_PLAIN_PATH = re.compile(r"[\w./+:-]+", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Snippet:
+    text: str
+    scripts: dict[Path, str]
+
+
+def render(request: EmitRequest) -> str:
+    """A block that needs no other file, for a build whose context is the current folder."""
+    return snippet(request, replace(marker_for(request), script="inline"), Path()).text
+
+
+def marker_for(request: EmitRequest) -> Marker:
+    stage = request.lock.select_arches(request.stage, request.arch)[0]
+    return Marker(request.release, stage.name, request.arch and normal_arch(request.arch), request.only)
+
+
+def snippet(request: EmitRequest, marker: Marker, folder: Path) -> Snippet:
+    """The block for a Dockerfile in `folder`. It depends on the marker and the lock, and on nothing else."""
+    request = replace(request, stage=marker.stage, arch=marker.arch, only=marker.only, snapshot=None)
+    stages = request.lock.select_arches(request.stage, request.arch)
+    context = folder / (marker.context or "")
+    starts = _starts(request, stages, context)
+    if marker.part == "args":
+        return Snippet("\n".join([str(marker), *(f"ARG {name}" for name in starts), END, ""]), {})
+    lines = [str(marker), "# Written by `cudalock emit dockerfile`. Change the manifest, not this block."]
+    if has_from(request, marker):
+        lines += _from_lines(stages, starts)
+    elif not starts and marker.only != "wheels":
+        lines.append("# The stage names no image, so a FROM of your own must come before this block.")
+    lines += [f"ARG CUDALOCK_{name}" for name in ("SNAPSHOT", "MIRRORS", "PYTHON")]
+    mounts = [f"--mount=type=secret,id={name}" for name in _SECRETS]
+    locks_dir = None
+    if script.uses_local_files(request):
+        mounts.append(f"--mount=type=bind,target={_CONTEXT_MOUNT}")
+        locks_dir = f"{_CONTEXT_MOUNT}/{_from_context(request.folder, context)}"
+    text, scripts = script.render(request, locks_dir), {}
+    if marker.script == "inline":
+        # With a shebang it becomes a file. As a command it could not pass 128 KiB.
+        command = f"<<'.CUDALOCK'\n{text}.CUDALOCK"
+    else:
+        name = ".".join(filter(None, (marker.release, marker.stage, marker.arch, marker.only, "sh")))
+        scripts[path := folder / SCRIPT_FOLDER / name] = text
+        mounts.append(
+            f"--mount=type=bind,source={_plain(_from_context(path, context))},target={_SCRIPT_MOUNT}"
+        )
+        command = f"sh {_SCRIPT_MOUNT}"
+    lines.append(" \\\n    ".join([f"RUN {mounts[0]}", *mounts[1:], command]))
+    return Snippet("\n".join([*lines, *_environment(request, stages), END, ""]), scripts)
+
+
+def has_from(request: EmitRequest, marker: Marker) -> bool:
+    stages = request.lock.select_arches(marker.stage, marker.arch)
+    named = all(stage.image or stage.parent or request.lock.settings(stage).from_ for stage in stages)
+    return named and marker.part is None and marker.only != "wheels"
+
+
+def _starts(request: EmitRequest, stages: tuple[LockedStage, ...], context: Path) -> dict[str, str]:
+    """The build arguments that name what the stage starts from, with their defaults."""
+    name = f"CUDALOCK_{re.sub('[.-]', '_', stages[0].name).upper()}_IMAGE"
+    images = {stage.arch: _start(request, stage, context) for stage in stages}
+    if not all(images.values()):
+        return {}
+    if len(set(images.values())) == 1:
+        return {name: images[stages[0].arch]}
+    return {f"{name}_{DOCKER_ARCHES[arch].upper()}": image for arch, image in images.items()}
+
+
+def _start(request: EmitRequest, stage: LockedStage, context: Path) -> str:
+    if named := request.lock.settings(stage).from_:
+        return named
+    transport, _, path = stage.image.partition(":")
+    if transport in ("oci", "docker-archive"):  # only buildah reads these, and it takes no digest
+        return _plain(
+            f"{transport}:{path if path.startswith('/') else _from_context(request.folder / path, context)}"
+        )
+    if stage.image:
+        return f"{stage.image.partition('@')[0]}@{stage.digest}"
+    return stage.parent and _docker_name(stage.parent)
+
+
+def _from_lines(stages: tuple[LockedStage, ...], starts: dict[str, str]) -> list[str]:
+    name = _docker_name(stages[0].name)
+    lines = [f"ARG {argument}={image}" for argument, image in starts.items()]
+    # FROM sees only an ARG that comes before the file's first FROM, so it has the default too.
+    images = [f"${{{argument}:-{image}}}" for argument, image in starts.items()]
+    if len(images) == 1:
+        return [*lines, f"FROM {images[0]} AS {name}"]
+    for stage, image in zip(stages, images, strict=True):
+        lines.append(f"FROM {image} AS {name}-{DOCKER_ARCHES[stage.arch]}")
+    return [*lines, f"FROM {name}-${{TARGETARCH}} AS {name}"]
+
+
+def _environment(request: EmitRequest, stages: tuple[LockedStage, ...]) -> list[str]:
+    first, *others = (version_variables(request, stage) for stage in stages)
+    shared = {name: value for name, value in first.items() if all(o.get(name) == value for o in others)}
+    lines = []
+    if differing := sorted({name for found in (first, *others) for name in found} - shared.keys()):
+        lines.append(f"# Not the same on all architectures, so set only with --arch: {' '.join(differing)}")
+    has_wheels = any(map(request.lock.installed_wheels, stages))
+    if script.is_held(request.lock, stages[0]) and request.only != "rpms" and has_wheels:
+        # The script tells pip itself; uv has no settings for one interpreter.
+        shared["UV_CONSTRAINT"] = script.constraints_file(request.lock, stages[0].name)
+    if shared:
+        lines.append("ENV " + " \\\n    ".join(f"{name}={value}" for name, value in shared.items()))
+    return lines
+
+
+def _docker_name(stage: str) -> str:
+    return stage.lower() if stage[0].isalpha() else f"stage-{stage.lower()}"
+
+
+def _from_context(path: Path, context: Path) -> str:
+    return Path(os.path.relpath(path, context)).as_posix()
+
+
+def _plain(path: str) -> str:
+    """Builders differ on quoting in FROM and --mount, so a path that needs it is refused."""
+    if not _PLAIN_PATH.fullmatch(path):
+        hint = "use only letters, digits and . _ - + in that path"
+        raise InputError(f"{path!r} cannot be written in a Dockerfile", hint=hint)
+    return path

@@ -1,0 +1,92 @@
+"""Keeping a Dockerfile's marked blocks current. Every other byte of the file stays."""
+
+import codecs
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from cudalock.emit.dockerfile import Snippet, has_from, marker_for, snippet
+from cudalock.emit.markers import Block, Marker, find_blocks
+from cudalock.emit.request import EmitRequest
+from cudalock.errors import InputError
+from cudalock.files import decode_text, encoding_of, shown
+from cudalock.manifest import normal_arch
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_FROM = re.compile(r"\s*FROM\s", re.IGNORECASE)
+_BACKTICK_ESCAPE = re.compile(r"(#[ \t]*\w+[ \t]*=.*\n)*#[ \t]*escape[ \t]*=[ \t]*`", re.IGNORECASE)
+_CODECS = (
+    *((codecs.BOM_UTF32_LE, "utf-32-le"), (codecs.BOM_UTF32_BE, "utf-32-be"), (codecs.BOM_UTF8, "utf-8")),
+    *((codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be")),
+)
+
+
+def files_for(
+    request: EmitRequest, dockerfile: Path, old: bytes, *, context: Path | None = None, no_from: bool = False
+) -> dict[Path, bytes]:
+    """The scripts, then the Dockerfile with the blocks that `request` selects renewed, or else one added."""
+    text = decode_text(old, shown(dockerfile))
+    mark, codec = next((pair for pair in _CODECS if old.startswith(pair[0])), (b"", encoding_of(old)))
+    lines: list[str] = _LINE.findall(old.removeprefix(mark).decode(codec))
+    ending = next((line[len(line.rstrip("\r\n")) :] for line in lines), "") or "\n"
+    blocks = find_blocks(text, shown(dockerfile))
+    edits = [(block.lines, block.marker) for block in blocks if _selects(request, block.marker)]
+    if all(marker.part == "args" for _, marker in edits):
+        if lines:
+            lines[-1:] = [lines[-1].rstrip("\r\n") + ending, *([ending] if lines[-1].strip() else [])]
+        new = replace(marker_for(request), part="steps" if no_from else None)
+        edits.append((range(len(lines) + 1, len(lines) + 1), new))
+    edits += _missing_arguments(request, lines, blocks, edits)
+    if context:
+        edits = [(span, replace(marker, context=_way_up(dockerfile, context))) for span, marker in edits]
+    files: dict[Path, bytes] = {}
+    for span, marker in sorted(edits, key=lambda edit: (edit[0].start, edit[0].stop), reverse=True):
+        # An inline script would take on the file's line ends, which a shell can't read.
+        made = block_in(text, request, replace(marker, script=None), dockerfile)
+        lines[span.start - 1 : span.stop - 1] = [made.text.replace("\n", ending)]
+        files |= {path: content.encode() for path, content in made.scripts.items()}
+    return dict(sorted(files.items())) | {dockerfile: mark + "".join(lines).encode(codec)}
+
+
+def block_in(text: str, request: EmitRequest, marker: Marker, dockerfile: Path) -> Snippet:
+    """The block as the Dockerfile with this text should have it."""
+    made = snippet(request, marker, dockerfile.parent)
+    if _BACKTICK_ESCAPE.match(text) and not marker.script:
+        return replace(made, text=made.text.replace(" \\\n", " `\n"))
+    return made
+
+
+def _selects(request: EmitRequest, marker: Marker) -> bool:
+    return (
+        marker.release == request.release
+        and request.stage in (None, marker.stage)
+        and (request.arch and normal_arch(request.arch)) in (None, marker.arch)
+        and (request.only in (None, marker.only) or marker.part == "args")
+    )
+
+
+def _missing_arguments(
+    request: EmitRequest, lines: list[str], blocks: list[Block], edits: list[tuple[range, Marker]]
+) -> list[tuple[range, Marker]]:
+    """A block after the first FROM needs its build arguments declared before that."""
+    starting = [(span, marker) for span, marker in edits if has_from(request, marker)]
+    froms = [number for number, line in enumerate(lines, 1) if _FROM.match(line)]
+    first = min([*froms, *(span.start for span, _ in starting)], default=1)
+    first = next((block.lines.start for block in blocks if first in block.lines), first)
+    declared = {(b.marker.release, b.marker.stage, b.marker.arch) for b in blocks if b.marker.part == "args"}
+    return [
+        (range(first, first), Marker(marker.release, marker.stage, marker.arch, part="args"))
+        for span, marker in starting
+        if span.start > first and (marker.release, marker.stage, marker.arch) not in declared
+    ]
+
+
+def _way_up(dockerfile: Path, context: Path) -> str | None:
+    way = Path(os.path.relpath(context, dockerfile.parent))
+    if set(way.parts) - {".."}:
+        raise InputError(
+            f"{shown(dockerfile)} is not inside the context {shown(context)}",
+            hint="the scripts go beside the Dockerfile, and the build must be able to read them",
+        )
+    return way.as_posix() if way.parts else None

@@ -1,0 +1,161 @@
+"""The self-contained installer: the lock's tables, then the fixed code of data/script."""
+
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from urllib.parse import quote
+
+from cudalock.cuda.naming import needs_loader_path
+from cudalock.emit.repo import dnf_repo
+from cudalock.emit.request import EmitRequest
+from cudalock.lock import Lock, LockedRepo, LockedStage
+from cudalock.places import rpm_places, snapshot_index, wheel_places
+from cudalock.presets import DATA
+from cudalock.urls import is_url
+
+_PARTS = ("frame", "download", "rpms", "wheels", "hold")
+_PYTHON_PACKAGE = re.compile(r"(.*-)?python[\d.]*(-pip)?")
+_NOT_ARMOUR = re.compile(r"[^A-Za-z0-9+/=:\n -]")
+_HEADER = """\
+#!/bin/sh
+# Installs exactly the locked files of {title}.
+# Written by `cudalock emit`. Change the manifest, not this file.
+#
+#   CUDALOCK_SNAPSHOT     a snapshot's URL or folder, used in place of the origins
+#   CUDALOCK_MIRRORS      FROM=TO pairs of URL prefixes, with white space between them
+#   CUDALOCK_PYTHON       the interpreter that gets the wheels
+#   CUDALOCK_INSTALLROOT  a folder to install into, in place of /
+#   CUDALOCK_LOCKS_DIR    where the lock's relative paths start
+#   CUDALOCK_JOBS, CUDALOCK_TIMEOUT, CUDALOCK_RETRY_DELAY  downloads at once, and seconds
+#   NETRC, CUDALOCK_CA, SSL_CLIENT_CERT  files with logins, more authorities, and a client's certificate
+#
+# Exit status: 0 installed, 1 a check failed, 2 bad usage, 3 a download or a program failed.
+"""
+
+
+def render(request: EmitRequest, locks_dir: str | None = None) -> str:
+    """`locks_dir` is where the script will find the lock's folder, if not where it is now."""
+    stages = request.lock.select_arches(request.stage, request.arch)
+    manifest, name = request.lock.manifest, stages[0].name
+    title = f"release {request.release}, stage {name}"
+    constants = {
+        "title": title,
+        "releasever": manifest.target.releasever or "0",
+        "wanted_python": ".".join(manifest.target.python.split(".")[:2]),
+        "hold": _flag(is_held(request.lock, stages[0])),
+        "constraints_file": constraints_file(request.lock, name),
+        "snapshot_index": snapshot_index(".", request.release).removeprefix("./"),
+    }
+    local = (locks_dir or str(request.folder.absolute())) if uses_local_files(request) else ""
+    defaults = {
+        "snapshot": ("CUDALOCK_SNAPSHOT", request.snapshot or ""),
+        "interpreter": ("CUDALOCK_PYTHON", manifest.interpreter(name)),
+        "locks_dir": ("CUDALOCK_LOCKS_DIR", local),
+    }
+    arches = " and ".join(stage.arch for stage in stages)
+    lines = [
+        _HEADER.format(title=title),
+        *(f"{key}={_quoted(value)}" for key, value in constants.items()),
+        *(f"{key}=${{{source}:-{_quoted(value)}}}" for key, (source, value) in defaults.items()),
+        "\nwrite_tables() {\n    case $1 in",
+        *(f"        {stage.arch})\n{_tables(request, stage)}            ;;" for stage in stages),
+        f'        *) fail 1 "this machine is $1, and the lock is for {arches}" ;;\n    esac\n}}\n',
+        *((DATA / "script" / f"{part}.sh").read_text(encoding="utf-8") for part in _PARTS),
+        'main "$@" </dev/null\n',
+    ]
+    return "\n".join(lines)
+
+
+def is_held(lock: Lock, stage: LockedStage) -> bool:
+    return any(lock.settings(link).hold for link in lock.lineage(stage))
+
+
+def constraints_file(lock: Lock, stage: str) -> str:
+    """One file for each interpreter, named after the first stage that uses it."""
+    return f"/etc/cudalock/constraints-{lock.manifest.sharing_python(stage)[0]}.txt"
+
+
+def uses_local_files(request: EmitRequest) -> bool:
+    """Whether a file's place is a path from the lock's folder."""
+    return any(
+        not is_url(place)
+        for stage in request.lock.select(request.stage, request.arch)
+        for places in (
+            *(rpm_places(request.lock.repo_of(rpm, stage.arch), rpm) for rpm in request.rpms(stage)),
+            *map(wheel_places, request.wheels(stage)),
+        )
+        for place in places
+    )
+
+
+def _tables(request: EmitRequest, stage: LockedStage) -> str:
+    lock, held = request.lock, is_held(request.lock, stage)
+    tables: dict[str, Iterable[object]] = {}
+    installed = sorted(lock.installed_nevras(stage))
+    if request.only != "wheels" and (stage.rpms or stage.modules or (held and installed)):
+        signed = [repo for repo in request.repos([stage]) if repo.gpgcheck]
+        tables |= {
+            "rpms": _rpm_rows(request, stage),
+            "rpms.removed": sorted({*stage.replaces, *stage.erases}),
+            "rpms.expected": sorted({*installed} - {rpm.nevra for rpm in stage.rpms}),
+            "streams": stage.modules,
+            "libraries": [nevra for nevra in installed if needs_loader_path(nevra)],
+            **{f"keys/{repo.id}": _key_lines(repo) for repo in signed},
+            **({"snapshot-repos": _snapshot_rows(request, stage)} if held else {}),
+        }
+    if wheels := request.wheels(stage):
+        tables["wheels"] = [
+            f"{wheel.name} {wheel.version} {wheel.file_name} {wheel.size} {wheel.sha256} "
+            + _places(request, wheel.file_name, wheel_places(wheel))
+            for wheel in wheels
+        ]
+    if held and request.only != "rpms":
+        tables["constraints"] = [f"{wheel.name}=={wheel.version}" for wheel in lock.installed_wheels(stage)]
+    brings_python = any(_PYTHON_PACKAGE.fullmatch(rpm.name) for rpm in request.rpms(stage))
+    flags = f"erases={_quoted(_flag(bool(stage.erases)))} brings_python={_quoted(_flag(brings_python))}\n"
+    return "".join(" " * 12 + part for part in (flags, *(_table(*item) for item in tables.items())))
+
+
+def _rpm_rows(request: EmitRequest, stage: LockedStage) -> Iterable[str]:
+    for rpm in stage.rpms:
+        repo = request.lock.repo_of(rpm, stage.arch)
+        yield (
+            f"{rpm.nevra} {'user' if rpm.requested else 'dependency'} {repo.id if repo.gpgcheck else '-'} "
+            f"{rpm.size} {rpm.sha256} {_places(request, rpm.nevra.file_name, rpm_places(repo, rpm))}"
+        )
+
+
+def _snapshot_rows(request: EmitRequest, stage: LockedStage) -> Iterable[str]:
+    """The release's repositories, with paths from the root of a snapshot that only the build knows."""
+    root = "file:///"
+    anywhere = EmitRequest(request.release, request.lock, request.folder, snapshot=f"{root}.")
+    for locked in anywhere.repos(request.lock.select(arch=stage.arch)):
+        repo = dnf_repo(anywhere, locked)
+        paths = (url.removeprefix(f"{root}./") for url in (repo.baseurl, *repo.keys))
+        yield f"{repo.id} {int(repo.gpgcheck)} {' '.join(paths)}"
+
+
+def _places(request: EmitRequest, file_name: str, places: Sequence[str]) -> str:
+    """The file's name in a snapshot, then its URLs. One that starts with `./` is in the lock's folder."""
+    urls = (request.url(p) if is_url(p) or p.startswith("/") else f"./{quote(p)}" for p in places)
+    return " ".join([quote(file_name), *urls])
+
+
+def _key_lines(repo: LockedRepo) -> list[str]:
+    # Only an armour header's comment can have other characters, and nothing reads it.
+    text = "\n".join(dict.fromkeys(key.text.strip() for key in repo.keys))
+    return _NOT_ARMOUR.sub("", text).split("\n")
+
+
+def _table(name: str, rows: Iterable[object]) -> str:
+    # No row can end the quoted here-document: none starts with a dot.
+    body = "".join(f"{row}\n" for row in rows)
+    return f"cat >{name} <<'.END'\n{body}.END\n" if body else f": >{name}\n"
+
+
+def _flag(value: bool) -> str:
+    return "yes" if value else ""
+
+
+def _quoted(text: str) -> str:
+    return quoted if (quoted := shlex.quote(text)).startswith("'") else f"'{text}'"

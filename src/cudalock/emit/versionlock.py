@@ -1,0 +1,9 @@
+"""The list for dnf's versionlock plugin: every RPM of a stage's image, the base image's too."""
+
+from cudalock.emit.request import EmitRequest
+
+
+def render(request: EmitRequest) -> str:
+    stage = request.lock.select_one(request.stage, request.arch)
+    nevras = () if request.only == "wheels" else request.lock.installed_nevras(stage)
+    return "".join(sorted({f"{n.name}-{n.epoch}:{n.version}-{n.release}.*\n" for n in nevras}))

@@ -1,0 +1,21 @@
+"""A stage's key versions, under the variable names that NVIDIA's own images use."""
+
+import re
+
+from cudalock.cuda.naming import TOOLKIT
+from cudalock.cuda.summary import key_versions
+from cudalock.emit.request import EmitRequest
+from cudalock.lock import LockedStage
+
+_PLAIN_VERSION = re.compile(r"[\w.+~^!-]+", re.ASCII)
+
+
+def version_variables(request: EmitRequest, stage: LockedStage) -> dict[str, str]:
+    """Where an RPM and a wheel hold one library, the RPM's version counts."""
+    first = {row.title: row for row in reversed(key_versions(request.lock, stage))}
+    return {
+        f"{'CUDA' if title == TOOLKIT else title.upper()}_VERSION": row.version
+        for title, row in sorted(first.items(), key=lambda item: item[0].upper())
+        if request.only in (None, "wheels" if row.source == "wheel" else "rpms")
+        and _PLAIN_VERSION.fullmatch(row.version)
+    }

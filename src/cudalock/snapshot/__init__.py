@@ -1,0 +1,125 @@
+"""Every locked file, as a static tree that outlives the repositories. `places` has its layout."""
+
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from cudalock.errors import CudalockError, RefusedError, UnavailableError
+from cudalock.findings import Finding
+from cudalock.lock import Lock
+from cudalock.lock_format import dump_lock
+from cudalock.net.client import Client
+from cudalock.net.parallel import parallel_map
+from cudalock.net.settings import Settings
+from cudalock.places import snapshot_release
+from cudalock.release import Release
+from cudalock.rpm.fetch import fetch_rpm
+from cudalock.snapshot.index import write_index
+from cudalock.snapshot.repos import write_repos
+from cudalock.snapshot.store import Store, write_if_changed
+from cudalock.wheels.fetch import fetch_wheel
+
+MAX_FAILURES = 20  # then the origin is plainly down, and each further file would cost its retries
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    files: int
+    added: int  # the others were there already
+    size: int
+    images: tuple[str, ...]
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _File:
+    size: int
+    fetch: Callable[[], Path]
+
+
+def take_snapshot(release: Release, folder: Path, settings: Settings, *, images: bool = False) -> Snapshot:
+    """Add a release to the snapshot in `folder`. Its indexes change only once all of its files are there."""
+    lock = release.read_lock()
+    tls = release.read_manifest().tls_settings() if release.manifest_path.exists() else ()
+    client = Client(settings, release.folder, tls)
+    files = _files(client, lock)
+    bases = {f"{stage.image} ({stage.arch})": stage for stage in lock.stages if stage.image}
+    with _alone_in(folder), Store(folder) as store:
+        added = _save(store, files)
+        write_repos(store, release.name, lock)
+        write_index(store, release.name, lock)
+        kept = Path(snapshot_release(str(store.root), release.name)) / release.lock_path.name
+        write_if_changed(kept, dump_lock(lock).encode())
+        if images:
+            from cudalock.images.save import save_image
+
+            for stage in bases.values():
+                save_image(client, stage, folder)
+    findings = []
+    if bases and not images:
+        hint = "add --images, or builds will still need the registry"
+        findings.append(
+            Finding("images-not-saved", "note", "the base images were not saved", hint, tuple(bases))
+        )
+    size = sum(file.size for file in files.values())
+    return Snapshot(len(files), added, size, tuple(bases) if images else (), tuple(findings))
+
+
+def _files(client: Client, lock: Lock) -> dict[tuple[str, str], _File]:
+    """By sha256 and file name."""
+    files = {}
+    for stage in lock.stages:
+        for rpm in stage.rpms:
+            fetch = partial(fetch_rpm, client, lock.repo_of(rpm, stage.arch), rpm)
+            files[rpm.sha256, rpm.nevra.file_name] = _File(rpm.size, fetch)
+        for wheel in stage.wheels:
+            fetch = partial(fetch_wheel, client, wheel)
+            files[wheel.sha256, wheel.file_name] = _File(wheel.size, fetch)
+    return files
+
+
+def _save(store: Store, files: dict[tuple[str, str], _File]) -> int:
+    """Save all that can be had, since what is there today may not be tomorrow, and count the new ones."""
+    failures: dict[tuple[str, str], CudalockError] = {}
+    untried = []
+
+    def save(key: tuple[str, str]) -> bool:
+        if store.has(*key):
+            return False
+        if sum(type(error) is UnavailableError for error in list(failures.values())) >= MAX_FAILURES:
+            untried.append(key)
+            return False
+        try:
+            store.add(*key, files[key].fetch())
+        except (RefusedError, UnavailableError) as error:
+            failures[key] = error
+        return True
+
+    added = sum(parallel_map(save, sorted(files, key=lambda key: -files[key].size)))
+    if not failures:
+        return added
+    summary = Finding(
+        "snapshot-incomplete",
+        "error",
+        f"{len(failures) + len(untried)} of {len(files)} files could not be saved",
+        "the others are kept; run the command again, with --mirror or --snapshot if a copy exists elsewhere",
+    )
+    refused = all(isinstance(error, RefusedError) for error in failures.values())
+    found = [finding for key in sorted(failures) for finding in failures[key].findings]
+    raise (RefusedError if refused else UnavailableError).of([*found, summary])
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Runs take turns. The lock is on the folder itself, so the tree has no file for it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

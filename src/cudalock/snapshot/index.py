@@ -1,0 +1,69 @@
+"""A release's wheels in a snapshot, as a PEP 503 index."""
+
+import email
+import hashlib
+import html
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import quote
+
+from cudalock.errors import InputError
+from cudalock.lock import Lock, LockedWheel
+from cudalock.places import snapshot_index
+from cudalock.snapshot.store import Store, prune, write_if_changed
+from cudalock.urls import relative
+
+MAX_METADATA_BYTES = 16 << 20
+
+_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+
+
+def write_index(store: Store, release: str, lock: Lock) -> None:
+    root = Path(snapshot_index(str(store.root), release))
+    wheels = {(w.name, w.file_name, w.sha256): w for stage in lock.stages for w in stage.wheels}
+    links: dict[str, list[str]] = {}
+    for _, wheel in sorted(wheels.items()):
+        links.setdefault(wheel.name, []).append(_link(store, wheel, root / wheel.name))
+    pages = {root / name / "index.html": found for name, found in links.items()}
+    pages[root / "index.html"] = [f'<a href="{name}/">{name}</a>' for name in links]
+    # For `--find-links`, where a plain object store doesn't answer a folder's URL with its index.html.
+    # It lies as deep as a project's page, so the same links serve.
+    pages[root / "_all" / "links.html"] = [link for found in links.values() for link in found]
+    for path, found in pages.items():
+        write_if_changed(path, _page(found))
+    prune(root, pages.keys())
+
+
+def _link(store: Store, wheel: LockedWheel, page_folder: Path) -> str:
+    """The wheel's metadata goes beside it (PEP 658), so that a resolver needn't download the wheel."""
+    path = store.path(wheel.sha256, wheel.file_name)
+    metadata = _metadata(path)
+    write_if_changed(path.with_name(f"{path.name}.metadata"), metadata)
+    attributes = {
+        "href": f"{quote(relative(path.as_uri(), page_folder))}#sha256={wheel.sha256}",
+        "data-core-metadata": f"sha256={hashlib.sha256(metadata).hexdigest()}",
+        "data-requires-python": str(email.message_from_bytes(metadata).get("Requires-Python", "")),
+    }
+    text = " ".join(f'{name}="{html.escape(value)}"' for name, value in attributes.items() if value)
+    return f"<a {text}>{wheel.file_name}</a>"
+
+
+def _metadata(path: Path) -> bytes:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            (name,) = filter(_METADATA.fullmatch, archive.namelist())
+            with archive.open(name) as member:
+                data = member.read(MAX_METADATA_BYTES + 1)
+    except (ValueError, zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError, EOFError):
+        raise InputError(f"{path.name} is not a wheel with one METADATA file") from None
+    if len(data) > MAX_METADATA_BYTES:
+        raise InputError(f"{path.name} has over {MAX_METADATA_BYTES >> 20} MiB of metadata", code="too-large")
+    return data
+
+
+def _page(links: Iterable[str]) -> bytes:
+    body = "".join(f"{link}<br>\n" for link in links)
+    return f"<!DOCTYPE html>\n<html><body>\n{body}</body></html>\n".encode(errors="replace")

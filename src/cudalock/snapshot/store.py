@@ -1,0 +1,69 @@
+"""A snapshot's files, by hash, which all of its releases share."""
+
+import os
+import shutil
+from collections.abc import Set
+from pathlib import Path
+from typing import Self
+
+from cudalock.files import write_atomically
+from cudalock.net.cache import file_digest
+from cudalock.places import snapshot_file
+
+
+class Store:
+    """A file gets its name only once it is whole. Use it in a `with`, one run at a time."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
+        self._scratch = self.root / ".cudalock-partial"
+
+    def __enter__(self) -> Self:
+        self._scratch.mkdir(exist_ok=True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        shutil.rmtree(self._scratch, ignore_errors=True)  # with whatever a killed run left
+
+    def path(self, sha256: str, file_name: str) -> Path:
+        return Path(snapshot_file(str(self.root), sha256, file_name))
+
+    def has(self, sha256: str, file_name: str) -> bool:
+        path = self.path(sha256, file_name)
+        return path.is_file() and file_digest(path) == sha256
+
+    def add(self, sha256: str, file_name: str, source: Path) -> None:
+        self._place(shutil.copyfile(source, self._new_name()), self.path(sha256, file_name))
+
+    def share(self, sha256: str, file_name: str, target: Path) -> None:
+        """Give a saved file a second name: a hard link, which any server or copy takes for a plain file."""
+        saved, scratch = self.path(sha256, file_name), self._new_name()
+        if target.is_file() and (target.samefile(saved) or file_digest(target) == sha256):
+            return
+        try:
+            scratch.hardlink_to(saved)
+        except OSError:
+            shutil.copyfile(saved, scratch)
+        self._place(scratch, target)
+
+    def _new_name(self) -> Path:
+        return self._scratch / os.urandom(8).hex()
+
+    def _place(self, scratch: Path, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        scratch.replace(target)
+
+
+def write_if_changed(path: Path, data: bytes) -> None:
+    """An untouched file is one that a sync to an object store can skip."""
+    if not path.is_file() or path.read_bytes() != data:
+        write_atomically(path, data, sync=False)
+
+
+def prune(folder: Path, wanted: Set[Path]) -> None:
+    """Remove what an earlier lock of the release left below `folder`. The store keeps those files."""
+    for parent, _, names in os.walk(folder, topdown=False):
+        for path in {Path(parent, name) for name in names} - wanted:
+            path.unlink()
+        if not any(Path(parent).iterdir()):
+            Path(parent).rmdir()

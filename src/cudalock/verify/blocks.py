@@ -1,0 +1,80 @@
+"""Whether a Dockerfile's marked blocks, and their scripts, are what the lock gives today."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from cudalock.emit.markers import MARK, find_blocks
+from cudalock.emit.request import EmitRequest
+from cudalock.errors import InputError
+from cudalock.files import MAX_TEXT_BYTES, encoding_of, read_text, shown
+from cudalock.findings import Finding
+from cudalock.lock import Lock
+from cudalock.release import Release
+
+MAX_SEARCH_DEPTH = 4
+MAX_SEARCH_FOLDERS = 2000
+
+_NAME = re.compile(r"(.*[._-])?(docker|container)file([._-].*)?", re.IGNORECASE)
+_OTHER_KINDS = (".py", ".pyc", ".md", ".rst", ".txt", ".sh", ".orig", ".rej", ".bak")
+_SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
+
+
+def check_blocks(release: Release, lock: Lock, dockerfile: Path) -> list[Finding]:
+    from cudalock.emit.into import block_in
+
+    text, name = read_text(dockerfile), shown(dockerfile)
+    request = EmitRequest(release.name, lock, release.folder)
+    hint = f"run `cudalock emit dockerfile {release.name} --into {shlex.quote(name)}`"
+    try:
+        blocks = [block for block in find_blocks(text, name) if block.marker.release == release.name]
+    except InputError as error:
+        return list(error.findings)
+    findings = []
+    for block in blocks:
+        place, stage = f"{name}:{block.lines.start}", block.marker.stage
+        try:
+            wanted = block_in(text, request, block.marker, dockerfile)
+        except InputError as error:
+            message, mend = f"{place}: {error}", "correct the block's marker, or remove the block"
+            findings.append(Finding("stale-block", "error", message, mend, release=release.name))
+            continue
+        if text.split("\n")[block.lines.start - 1 : block.lines.stop - 1] != wanted.text.split("\n")[:-1]:
+            message = f"{place}: the block is out of date"
+            findings.append(Finding("stale-block", "error", message, hint, stage=stage, release=release.name))
+        for path, content in wanted.scripts.items():
+            # By bytes, since a script that a checkout gave CRLF line ends doesn't run.
+            if not path.is_file() or path.read_bytes() != content.encode():
+                message = f"{shown(path)} is {'out of date' if path.is_file() else 'missing'}"
+                findings.append(
+                    Finding("stale-script", "error", message, hint, stage=stage, release=release.name)
+                )
+    return findings
+
+
+def marked_dockerfiles(folder: Path) -> list[Path]:
+    """The files below `folder` that are named like a Dockerfile and have a marker, the nearest first."""
+    found: list[Path] = []
+    queue = [(folder, 0)]
+    for parent, depth in queue:
+        try:
+            entries = sorted(os.scandir(parent), key=lambda entry: entry.name)
+        except OSError:
+            continue
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                wanted = not entry.name.startswith(".") and entry.name not in _SKIPPED_FOLDERS
+                if wanted and depth < MAX_SEARCH_DEPTH and len(queue) < MAX_SEARCH_FOLDERS:
+                    queue.append((parent / entry.name, depth + 1))
+            elif _is_marked(parent / entry.name):
+                found.append(parent / entry.name)
+    return found
+
+
+def _is_marked(path: Path) -> bool:
+    if not _NAME.fullmatch(path.name) or path.name.endswith(_OTHER_KINDS) or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        data = file.read(MAX_TEXT_BYTES)
+    return MARK in data.decode(encoding_of(data), errors="replace")
