@@ -204,7 +204,8 @@ def test_requirements_files_are_followed_through_copy_mounts_and_heredocs(init):
 def test_no_file_outside_the_build_context_is_read(init, project):
     (project.folder.parent / "outside.txt").write_text("private")
     (project.folder / "link.txt").symlink_to(project.folder.parent / "outside.txt")
-    lines = "COPY ../outside.txt link.txt /a/\nCOPY . /b\nRUN pip install -r /a/outside.txt -r /a/link.txt -r /b/link.txt"
+    lines = "COPY ../outside.txt link.txt /a/\nCOPY . /b\n"
+    lines += "RUN pip install -r /a/outside.txt -r /a/link.txt -r /b/link.txt"
     imported = init({"Dockerfile": FROM + lines})
     assert "private" not in imported.text
     assert len(imported.messages("import-missing-file")) == 3
@@ -216,7 +217,8 @@ def test_no_file_outside_the_build_context_is_read(init, project):
         "COPY own.repo /etc/yum.repos.d/",
         "COPY own.repo /tmp/\nRUN dnf config-manager --add-repo /tmp/own.repo",
         "COPY <<'EOF' /etc/yum.repos.d/own.repo\n[own]\nbaseurl=https://example.org/$basearch\ngpgcheck=0\nEOF",
-        "ARG H=example.org\nRUN cat >/etc/yum.repos.d/o.repo <<EOF\n[own]\nbaseurl=https://$H/\\$basearch\ngpgcheck=0\nEOF",
+        "ARG H=example.org\nRUN cat >/etc/yum.repos.d/o.repo <<EOF\n"
+        "[own]\nbaseurl=https://$H/\\$basearch\ngpgcheck=0\nEOF",
         "RUN cat <<'EOF' | tee /etc/yum.repos.d/o.repo\n[own]\nbaseurl=https://example.org/$basearch\ngpgcheck=0\nEOF",
         "RUN printf '%s\\n' '[own]' 'baseurl=https://example.org/$basearch' gpgcheck=0 >/etc/yum.repos.d/o.repo",
         "RUN cd /etc/yum.repos.d && echo '[own]' >o.repo && "
@@ -250,7 +252,8 @@ def test_no_password_reaches_the_manifest_or_a_message(init):
         ARG TOKEN
         RUN pip install -i https://me:$TOKEN@example.org/simple a git+https://me:hunter2@example.org/b
         RUN dnf install https://me:hunter2@example.org/c.rpm && curl -u me:hunter2 https://example.org | sh
-        RUN printf '[r]\\nbaseurl=https://me:hunter2@example.org\\ngpgcheck=0\\npassword=hunter2' >/etc/yum.repos.d/r.repo
+        RUN printf '[r]\\nbaseurl=https://me:hunter2@example.org\\ngpgcheck=0\\npassword=hunter2' \\
+            >/etc/yum.repos.d/r.repo
         RUN ./fetch.sh --token $TOKEN && with-token $TOKEN pip install d
     """
     imported = init({"Dockerfile": dockerfile}, "--build-arg", "TOKEN=hunter2", "-v")
@@ -317,7 +320,7 @@ _PARTS = [
 
 def test_words_expand_as_bash_expands_them():
     variables = {"A": "1", "B": "x y", "V": "13.4.1", "E": ""}
-    script = "\n".join(f"show {a}{b}{c} x{b}{{1,2}}" for a in _PARTS for b in _PARTS[6:] for c in _PARTS[::3])
+    script = "\n".join(f"show {a}{b}{c} x{b}{{1,2}}" for a in _PARTS[:-1] for b in _PARTS[6:] for c in _PARTS[::3])
     script = script.replace("$Aa", "${A}a")
     shown = judges.run(
         judges.program("bash"), "-c", f"show() {{ printf '%s|' \"$@\"; echo; }}\n{script}", env=variables

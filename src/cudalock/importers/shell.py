@@ -18,6 +18,7 @@ from cudalock.importers.words import Variables, Word, heredoc_value, shell_value
 MAX_SHELL_STEPS = 50_000
 
 _PROBES = ("command", "which", "type", "hash", "grep")
+_NO_GAP = re.compile(rb"(\\\s)*")
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
 
 
@@ -221,7 +222,7 @@ class _Walk:
         # The grammar splits some words, such as $a/b-$c/d, so touching nodes are joined again.
         spans: list[list[Node]] = []
         for node in nodes:
-            if spans and self.source[spans[-1][-1].end_byte : node.start_byte] in (b"", b"\\\n"):
+            if spans and _NO_GAP.fullmatch(self.source, spans[-1][-1].end_byte, node.start_byte):
                 spans[-1].append(node)
             else:
                 spans.append([node])

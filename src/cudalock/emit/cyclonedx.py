@@ -1,0 +1,152 @@
+"""A CycloneDX 1.6 SBOM of one stage's image. It has no timestamp, so one lock gives one SBOM."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from packageurl import PackageURL
+from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+
+from cudalock.emit.request import EmitRequest
+from cudalock.lock import LockedRpm, LockedStage, LockedWheel
+from cudalock.nevra import Nevra
+from cudalock.places import rpm_origin
+from cudalock.presets import presets
+from cudalock.urls import is_remote
+
+_IMAGE = "image"
+# The names that scanners know the distributions by.
+_VENDORS = {"ubi": "redhat"}
+_OS_IDS = {"ubi": "rhel"}
+_REPO_VENDORS = {"cuda": "nvidia"}
+
+Entry = LockedRpm | LockedWheel
+
+
+def render(request: EmitRequest) -> str:
+    lock = request.lock
+    stage = lock.select_one(request.stage, request.arch)
+    rpms = () if request.only == "wheels" else lock.installed_rpms(stage)
+    wheels = () if request.only == "rpms" else lock.installed_wheels(stage)
+    base = set() if request.only == "wheels" else lock.installed_nevras(stage) - {rpm.nevra for rpm in rpms}
+    of_rpms: dict[Entry, dict[str, Any]] = {rpm: _rpm(request, stage, rpm) for rpm in rpms}
+    of_wheels: dict[Entry, dict[str, Any]] = {wheel: _wheel(request, wheel) for wheel in wheels}
+    of_base = [_base_rpm(request, stage, nevra) for nevra in sorted(base)]
+    edges: dict[str, set[str]] = {_IMAGE: {component["bom-ref"] for component in of_base}}
+    _add_edges(edges, of_rpms)
+    _add_edges(edges, of_wheels)
+    content = {
+        "metadata": {
+            "lifecycles": [{"phase": "pre-build"}],
+            "tools": {"components": [{"type": "application", "name": "cudalock"}]},
+            "component": _image(request, stage),
+        },
+        "components": [*_system(request, stage), *of_base, *of_rpms.values(), *of_wheels.values()],
+        # The lock doesn't say what the base image's packages need; having no entry says just that.
+        "dependencies": [{"ref": ref, "dependsOn": sorted(needs)} for ref, needs in edges.items()],
+    }
+    header = {
+        "$schema": "http://cyclonedx.org/schema/bom-1.6.schema.json",
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "serialNumber": uuid.uuid5(uuid.NAMESPACE_URL, json.dumps(content)).urn,
+        "version": 1,
+    }
+    return json.dumps(header | content, indent=2) + "\n"
+
+
+def _add_edges(edges: dict[str, set[str]], components: Mapping[Entry, dict[str, Any]]) -> None:
+    refs: dict[str, list[str]] = {}
+    for entry, component in components.items():
+        refs.setdefault(entry.name, []).append(component["bom-ref"])
+        edges[component["bom-ref"]] = set()
+    for entry, component in components.items():
+        users = [ref for name in entry.needed_by if name != entry.name for ref in refs.get(name, ())]
+        for user in [*users, *([_IMAGE] if entry.requested or not users else [])]:
+            edges[user].add(component["bom-ref"])
+
+
+def _properties(**values: str) -> list[dict[str, str]]:
+    return [{"name": f"cudalock:{key.replace('_', '-')}", "value": v} for key, v in values.items() if v]
+
+
+def _image(request: EmitRequest, stage: LockedStage) -> dict[str, Any]:
+    root = request.lock.lineage(stage)[0]
+    return {
+        "type": "container",
+        "bom-ref": _IMAGE,
+        "name": stage.name,
+        "version": request.release,
+        "properties": _properties(
+            arch=stage.arch, cuda=stage.cuda, base_image=root.image, base_digest=root.digest
+        ),
+    }
+
+
+def _distribution(request: EmitRequest, stage: LockedStage) -> tuple[str, str]:
+    """Its family and its version, the minor too if the lock has it."""
+    family, _, major = request.lock.manifest.target.distro.rpartition("-")
+    return family, next((r.release for r in request.lock.repos if r.release and r.arch == stage.arch), major)
+
+
+def _system(request: EmitRequest, stage: LockedStage) -> list[dict[str, str]]:
+    family, version = _distribution(request, stage)
+    name = _OS_IDS.get(family, family)
+    return [{"type": "operating-system", "bom-ref": "os", "name": name, "version": version}] if name else []
+
+
+def _rpm_url(request: EmitRequest, stage: LockedStage, nevra: Nevra, rpm: LockedRpm | None) -> PackageURL:
+    family, version = _distribution(request, stage)
+    preset = presets().get(request.lock.manifest.target.distro)
+    vendor = _VENDORS.get(family, family)
+    if rpm and not (preset and rpm.repo in preset.repos and rpm.repo not in ("epel", "cuda")):
+        vendor = _REPO_VENDORS.get(rpm.repo, rpm.repo)
+    qualifiers = {
+        "arch": nevra.arch,
+        "epoch": str(nevra.epoch or ""),
+        "distro": f"{_OS_IDS.get(family, family)}-{version}" if family else "",
+        "upstream": rpm.sourcerpm if rpm else "",
+    }
+    return PackageURL("rpm", vendor or "unknown", nevra.name, f"{nevra.version}-{nevra.release}", qualifiers)
+
+
+def _component(name: str, version: str, url: PackageURL) -> dict[str, Any]:
+    return {"type": "library", "bom-ref": str(url), "name": name, "version": version, "purl": str(url)}
+
+
+def _base_rpm(request: EmitRequest, stage: LockedStage, nevra: Nevra) -> dict[str, Any]:
+    component = _component(nevra.name, nevra.evr, _rpm_url(request, stage, nevra, None))
+    return component | {"properties": _properties(origin="base-image")}
+
+
+def _rpm(request: EmitRequest, stage: LockedStage, rpm: LockedRpm) -> dict[str, Any]:
+    component = _component(rpm.name, rpm.nevra.evr, _rpm_url(request, stage, rpm.nevra, rpm))
+    origin = rpm_origin(request.lock.repo_of(rpm, stage.arch), rpm)
+    properties = _properties(repo=rpm.repo, module=rpm.module, rule=rpm.rule)
+    return component | _file(request, rpm, origin) | {"properties": properties}
+
+
+def _wheel(request: EmitRequest, wheel: LockedWheel) -> dict[str, Any]:
+    index = request.lock.manifest.indexes.get(wheel.index)
+    qualifiers = {"file_name": wheel.file_name}
+    if index and is_remote(index.url):
+        qualifiers["repository_url"] = index.url
+    url = PackageURL("pypi", None, wheel.name, wheel.version, qualifiers)
+    return _component(wheel.name, wheel.version, url) | _file(request, wheel, wheel.url)
+
+
+def _file(request: EmitRequest, entry: Entry, origin: str) -> dict[str, Any]:
+    facts: dict[str, Any] = {"hashes": [{"alg": "SHA-256", "content": entry.sha256}]}
+    if entry.license:
+        facts["licenses"] = [_license(entry.license)]
+    if is_remote(origin):  # a path of this host means nothing to the SBOM's reader
+        facts["externalReferences"] = [{"type": "distribution", "url": request.url(origin)}]
+    return facts
+
+
+def _license(text: str) -> dict[str, Any]:
+    try:
+        return {"expression": canonicalize_license_expression(text)}
+    except InvalidLicenseExpression:  # older RPMs have Fedora's own names, such as GPLv2+
+        return {"license": {"name": text}}

@@ -1,0 +1,87 @@
+"""The table of versions that a README shows for its releases: a column a release."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from cudalock.cuda.driver import lowest_driver
+from cudalock.cuda.naming import LIBRARIES, TOOLKIT
+from cudalock.cuda.summary import KeyVersion, key_versions
+from cudalock.emit.request import EmitRequest
+from cudalock.findings import redact
+from cudalock.lock import LockedStage
+
+ABSENT = "-"
+
+_ROWS = (
+    *("Base image", "Distribution", "glibc", "Python", "Compiler", TOOLKIT),
+    *(library.title for library in LIBRARIES),
+    *("torch", "Lowest driver"),
+)
+_MARKUP = re.compile(r"[\\`*<>\[\]|~&@$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
+
+
+def markdown_text(text: str) -> str:
+    """Text that stays text, in a table too."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(redact(text).split()))
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [map(markdown_text, header), ["---"] * len(header), *(map(markdown_text, row) for row in rows)]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def render(request: EmitRequest) -> str:
+    requests = (request, *request.others)
+    columns = [_column(one) for one in requests]
+    titles = [title for title in _ROWS if any(title in column for column in columns)]
+    rows = ([title, *(column.get(title, ABSENT) for column in columns)] for title in titles)
+    return markdown_table(["", *(one.release for one in requests)], rows)
+
+
+def _column(request: EmitRequest) -> dict[str, str]:
+    stages = request.lock.select(request.stage, request.arch)
+    found: dict[str, dict[str, list[LockedStage]]] = {}
+    for stage in stages:
+        for title, value in _facts(request, stage):
+            if value:
+                found.setdefault(title, {}).setdefault(value, []).append(stage)
+    return {title: _cell(values) for title, values in found.items()}
+
+
+def _cell(values: dict[str, list[LockedStage]]) -> str:
+    """Where stages or architectures differ, each value says whose it is."""
+    if len(values) == 1:
+        return next(iter(values))
+    for key in ("arch", "name"):
+        owners = [sorted({getattr(stage, key) for stage in stages}) for stages in values.values()]
+        if all(first == owners[0] for first in owners):
+            continue
+        return "; ".join(f"{value} in {', '.join(own)}" for value, own in zip(values, owners, strict=True))
+    return "; ".join(values)
+
+
+def _facts(request: EmitRequest, stage: LockedStage) -> Iterator[tuple[str, str]]:
+    lock, target = request.lock, request.lock.manifest.target
+    yield "Base image", stage.image if request.stage is None else lock.lineage(stage)[0].image
+    yield "Distribution", target.distro
+    yield "glibc", target.glibc
+    yield "Python", target.python
+    for rpm in lock.installed_rpms(stage):
+        if re.fullmatch(r"gcc-toolset-\d+", rpm.name):
+            yield "Compiler", rpm.name
+    told = set()
+    for row in key_versions(lock, stage):
+        if row.title not in told and request.only != ("rpms" if row.source == "wheel" else "wheels"):
+            told.add(row.title)
+            yield row.title, _version(row)
+    if driver := lowest_driver(lock, stage):
+        yield "Lowest driver", driver.lowest
+
+
+def _version(row: KeyVersion) -> str:
+    if row.title == "torch":
+        return row.version
+    if row.source == "wheel":
+        return f"{row.version} (wheel)"
+    has_own_minor = row.title != TOOLKIT and row.cuda and row.cuda.minor is not None
+    return f"{row.version} (CUDA {row.cuda})" if has_own_minor else row.version

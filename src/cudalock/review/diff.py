@@ -1,0 +1,118 @@
+"""Two locks compared for a reviewer: the packages, and what they mean for size, glibc, driver and trust."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from cudalock.cuda.driver import lowest_driver
+from cudalock.cuda.summary import download_size
+from cudalock.lock import Lock, LockedRpm, LockedStage
+from cudalock.manifest import normal_arch
+from cudalock.manifest_format import manifest_differences
+from cudalock.resolve.changes import Change, stage_changes
+
+
+@dataclass(frozen=True, slots=True)
+class StageFacts:
+    size: int = 0  # of its own downloads
+    glibc: str = ""
+    driver: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class StageDiff:
+    stage: str
+    arch: str
+    changes: tuple[Change, ...]
+    base_changes: tuple[Change, ...]  # among the base image's own packages
+    old: StageFacts
+    new: StageFacts
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.changes or self.base_changes) or self.old != self.new
+
+
+@dataclass(frozen=True, slots=True)
+class LockDiff:
+    stages: tuple[StageDiff, ...]  # only those that differ
+    repos: tuple[str, ...]  # changes of a repository's URL, keys or signature check
+    manifest: tuple[str, ...]
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.stages or self.repos or self.manifest)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "differs": self.differs,
+            "changes": [change.as_json() for stage in self.stages for change in stage.changes],
+            "base_changes": [change.as_json() for stage in self.stages for change in stage.base_changes],
+            "stages": [
+                {"stage": s.stage, "arch": s.arch, "old": asdict(s.old), "new": asdict(s.new)}
+                for s in self.stages
+            ],
+            "repos": list(self.repos),
+            "manifest": list(self.manifest),
+        }
+
+
+def diff_locks(
+    old: Lock | None, new: Lock | None, stage: str | None = None, arch: str | None = None
+) -> LockDiff:
+    stages = tuple(_stage_diff(old, new, key) for key in _selected(old, new, stage, arch))
+    return LockDiff(
+        tuple(one for one in stages if one.differs),
+        tuple(dict.fromkeys(_repo_changes(old, new))) if old and new else (),
+        tuple(manifest_differences(old.manifest, new.manifest)) if old and new else (),
+    )
+
+
+def _selected(
+    old: Lock | None, new: Lock | None, stage: str | None, arch: str | None
+) -> list[tuple[str, str]]:
+    """A stage need only be in one of the two."""
+    locks = [lock for lock in (new, old) if lock]
+    having = [
+        lock
+        for lock in locks
+        if stage in (None, *lock.manifest.stages)
+        and (arch is None or normal_arch(arch) in lock.manifest.target.arch)
+    ]
+    return sorted({(s.name, s.arch) for lock in having or locks for s in lock.select(stage, arch)})
+
+
+def _stage_diff(old: Lock | None, new: Lock | None, key: tuple[str, str]) -> StageDiff:
+    before, after = ((lock and lock.find_stage(*key)) or LockedStage(*key) for lock in (old, new))
+    base = stage_changes(_base_of(before), _base_of(after)) if before.base and after.base else []
+    return StageDiff(
+        *key, tuple(stage_changes(before, after)), tuple(base), _facts(old, key), _facts(new, key)
+    )
+
+
+def _base_of(stage: LockedStage) -> LockedStage:
+    return LockedStage(stage.name, stage.arch, rpms=tuple(LockedRpm(n, "", "", "", 0) for n in stage.base))
+
+
+def _facts(lock: Lock | None, key: tuple[str, str]) -> StageFacts:
+    stage = lock and lock.find_stage(*key)
+    if not lock or not stage:
+        return StageFacts()
+    return StageFacts(download_size(stage), lock.manifest.target.glibc, str(lowest_driver(lock, stage) or ""))
+
+
+def _repo_changes(old: Lock, new: Lock) -> Iterator[str]:
+    for repo in new.repos:
+        before = old.find_repo(repo.id, repo.arch)
+        keys = ", ".join(sorted(key.fingerprint for key in repo.keys)) if repo.gpgcheck else "not checked"
+        if before is None:
+            yield f"{repo.id} is new: {repo.baseurl}, key {keys}"
+            continue
+        old_keys = (
+            ", ".join(sorted(key.fingerprint for key in before.keys)) if before.gpgcheck else "not checked"
+        )
+        if before.baseurl != repo.baseurl:
+            yield f"{repo.id} moved: {before.baseurl} -> {repo.baseurl}"
+        if old_keys != keys:
+            yield f"signing key of {repo.id}: {old_keys} -> {keys}"
+    yield from (f"{repo.id} is gone" for repo in old.repos if not new.find_repo(repo.id, repo.arch))

@@ -1,0 +1,75 @@
+"""A comparison of locks as rows and lines, and as Markdown for a pull request."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from cudalock.emit.markdown import ABSENT, markdown_table, markdown_text
+from cudalock.progress import human_size
+from cudalock.resolve.changes import Change
+from cudalock.review.diff import LockDiff, StageDiff
+
+HEADER = ("package", "kind", "change", "old", "new")
+MAX_OPEN_ROWS = 15  # a longer table is folded
+MAX_MARKDOWN_ROWS = 400  # with more, GitHub would refuse the text for its length
+
+Row = tuple[str, ...]
+
+
+def _row(change: Change, kind: str) -> Row:
+    width = len("sha256:") + 12 if change.kind == "image" else None
+    action = "other bytes" if change.action == "rebuilt" else change.action
+    return change.name, kind, action, change.old[:width] or ABSENT, change.new[:width] or ABSENT
+
+
+def stage_rows(stage: StageDiff) -> tuple[list[Row], list[Row]]:
+    """CUDA's packages, and the others."""
+    rows = [(change.is_cuda, _row(change, change.kind)) for change in stage.changes]
+    rows += [(change.is_cuda, _row(change, "base rpm")) for change in stage.base_changes]
+    return [row for is_cuda, row in rows if is_cuda], [row for is_cuda, row in rows if not is_cuda]
+
+
+def stage_title(stage: StageDiff) -> str:
+    counts = Counter(row[2] for rows in stage_rows(stage) for row in rows)
+    tally = ", ".join(
+        f"{n} {'with ' * (action == 'other bytes')}{action}" for action, n in sorted(counts.items())
+    )
+    return f"stage {stage.stage}, {stage.arch}" + (f": {tally}" if tally else "")
+
+
+def stage_effects(stage: StageDiff) -> Iterator[str]:
+    old, new = stage.old, stage.new
+    if old.size != new.size:
+        step = f"{'+' if new.size > old.size else '-'}{human_size(abs(new.size - old.size))}"
+        yield f"download size: {human_size(old.size)} -> {human_size(new.size)} ({step})"
+    for title, before, after in (("glibc floor", old.glibc, new.glibc), ("driver", old.driver, new.driver)):
+        if before != after:
+            yield f"{title}: {before or 'none'} -> {after or 'none'}"
+
+
+def as_markdown(diff: LockDiff, old_label: str, new_label: str) -> str:
+    parts = [f"## {_prose(f'{old_label} -> {new_label}')}\n"]
+    room = MAX_MARKDOWN_ROWS
+    for stage in diff.stages:
+        cuda, others = stage_rows(stage)
+        parts.append(f"### {markdown_text(stage_title(stage))}\n")
+        parts += [markdown_table(HEADER, cuda)] if cuda else []
+        parts.append(_bullets(list(stage_effects(stage))))
+        listed = others[: max(room := room - len(cuda), 0)]
+        room -= len(listed)
+        table = markdown_table(HEADER, listed) if listed else ""
+        if len(listed) < len(others):
+            table += f"\n{len(others) - len(listed)} more are not shown; `cudalock diff` lists them.\n"
+        if len(others) > MAX_OPEN_ROWS:
+            table = f"<details><summary>{len(others)} other packages</summary>\n\n{table}\n</details>\n"
+        parts.append(table)
+    for title, lines in (("Repositories", diff.repos), ("Manifest", diff.manifest)):
+        parts += [f"### {title}\n", _bullets(lines)] if lines else []
+    return "\n".join(filter(None, parts if diff.differs else [*parts, "No differences.\n"]))
+
+
+def _prose(text: str) -> str:
+    return markdown_text(text.replace(" -> ", " → "))
+
+
+def _bullets(lines: Sequence[str]) -> str:
+    return "".join(f"- {_prose(line)}\n" for line in lines)

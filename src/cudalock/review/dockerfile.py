@@ -1,0 +1,190 @@
+"""The installs of a Dockerfile that go around the lock."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from cudalock.cuda.naming import classify
+from cudalock.emit.markers import find_blocks
+from cudalock.emit.script import constraints_file, is_held
+from cudalock.files import read_text, shown
+from cudalock.findings import Finding
+from cudalock.importers.actions import Actions, Gap, WheelRequest
+from cudalock.importers.dockerfile import Step, read_dockerfile
+from cudalock.importers.programs import actions_of
+from cudalock.importers.words import Word
+from cudalock.lock import Lock, LockedStage
+from cudalock.nevra import Nevra
+from cudalock.release import Release
+from cudalock.review.specs import other_versions, pins_exactly, spec_matches
+
+
+@dataclass(frozen=True, slots=True)
+class _Scope:
+    """The stages that a line is compared with."""
+
+    release: str
+    lock: Lock
+    stages: tuple[LockedStage, ...]
+    held: bool
+
+    def hint(self, key: str, *, locked: bool) -> str:
+        stage = self.stages[0].name if len(self.stages) == 1 else "STAGE"
+        if not locked:
+            return f"add it to stages.{stage}.{key} and run `cudalock resolve {self.release}`"
+        return (
+            f"drop it here, and install with `cudalock emit dockerfile {self.release} --stage {stage} --into`"
+        )
+
+
+def check_dockerfile(
+    release: Release,
+    lock: Lock,
+    path: Path,
+    stage: str | None,
+    arch: str | None,
+    build_args: Mapping[str, str],
+) -> list[Finding]:
+    """With `stage`, the file is taken to run on top of that stage, so what it holds is covered."""
+    ours = {line for block in find_blocks(read_text(path), shown(path)) for line in block.lines}
+    selected = lock.select(stage, arch)
+    arches = list(dict.fromkeys(locked.arch for locked in selected))
+    seen: dict[Finding, list[str]] = {}
+    for one_arch in arches:
+        stages = tuple(locked for locked in selected if locked.arch == one_arch)
+        for docker_stage in read_dockerfile(path, one_arch, build_args).stages:
+            namesakes = tuple(locked for locked in stages if locked.name == docker_stage.name)
+            scope = _Scope(release.name, lock, namesakes or stages, bool(stage) and is_held(lock, stages[0]))
+            for step in (step for step in docker_stage.steps if step.line not in ours):
+                for finding in _check_step(scope, step):
+                    seen.setdefault(replace(finding, release=release.name), []).append(one_arch)
+    return [
+        replace(finding, arch="" if {*where} == {*arches} else ", ".join(dict.fromkeys(where)))
+        for finding, where in seen.items()
+    ]
+
+
+def _check_step(scope: _Scope, step: Step) -> Iterator[Finding]:
+    actions = actions_of(step)
+    for spec in actions.rpms:
+        yield from _check_rpm(scope, actions.tool, spec)
+    for request in actions.wheels:
+        yield from _check_wheel(scope, step, actions, request)
+    for gap in actions.gaps:
+        yield from _check_gap(scope, gap)
+
+
+def _check_gap(scope: _Scope, gap: Gap) -> Iterator[Finding]:
+    message = f"{gap.place}: {gap.message}"
+    if gap.kind == "upgrade" and not scope.held:
+        hint = "remove it, and upgrade with `cudalock resolve --upgrade` or a newer base image"
+        yield Finding("unlocked-upgrade", "error", message, hint)
+    elif gap.kind == "foreign":
+        yield Finding("unlockable-install", "warning", message, gap.hint)
+    elif gap.kind in ("unknown", "missing"):
+        yield Finding("install-not-checked", "warning", message, gap.hint)
+    elif gap.kind == "script":
+        yield Finding("install-not-checked", "note", message)
+
+
+def _answers(lock: Lock, stage: LockedStage, spec: str) -> list[Nevra]:
+    by_name = [nevra for nevra in lock.installed_nevras(stage) if spec_matches(spec, nevra)]
+    return sorted(by_name or (rpm.nevra for rpm in lock.installed_rpms(stage) if spec in rpm.requested))
+
+
+def _check_rpm(scope: _Scope, tool: str, spec: Word) -> Iterator[Finding]:
+    lock, text = scope.lock, spec.text
+    answers = {stage: _answers(lock, stage, text) for stage in scope.stages}
+    # A capability that the base image has, such as `pkg-config`, shows only in the manifest.
+    asked = [s for s in scope.stages if any(text in lock.settings(link).rpms for link in lock.lineage(s))]
+    having = tuple(stage for stage in scope.stages if answers[stage] or stage in asked)
+    if having and scope.held:
+        return
+    found = sorted({nevra for nevras in answers.values() for nevra in nevras})
+    if len(found) == 1 and pins_exactly(text, found[0]):
+        yield _unhashed(scope, spec.place, tool, text, found[0].name)
+        return
+    installed = {nevra for stage in scope.stages for nevra in lock.installed_nevras(stage)}
+    locked = found or sorted(other_versions(text, installed))
+    details = [f"the lock has {nevra}" for nevra in locked] or ["the base image has it"] * bool(having)
+    if any(classify(nevra) and text == nevra.name for nevra in locked):
+        details.append(
+            "unpinned, it becomes the newest build, which may not fit the image's CUDA or its torch"
+        )
+    yield Finding(
+        "unlocked-install",
+        "error",
+        f"{spec.place}: {tool} installs {text} outside the lock",
+        replace(scope, stages=having[:1] or scope.stages).hint("rpms", locked=bool(having)),
+        tuple(details or ["the lock doesn't have it"]),
+        package=locked[0].name if len({nevra.name for nevra in locked}) == 1 else text,
+    )
+
+
+def _check_wheel(scope: _Scope, step: Step, actions: Actions, request: WheelRequest) -> Iterator[Finding]:
+    lock, wanted = scope.lock, Requirement(request.requirement)
+    if wanted.marker and not wanted.marker.evaluate(_marker_values(lock, scope.stages[0])):
+        return
+    locked = {s: w for s in scope.stages for w in lock.installed_wheels(s) if w.name == wanted.name}
+    if request.hashes and any(wheel.sha256 in request.hashes for wheel in locked.values()):
+        return
+    fitting = {
+        s: w for s, w in locked.items() if not wanted.url and wanted.specifier.contains(w.version, True)
+    }
+    details = sorted({f"the lock has {wheel.name}=={wheel.version}" for wheel in locked.values()})
+    if fitting and scope.held:
+        escape = _escape_from_hold(scope, step, actions, wanted)
+        if not escape:
+            return
+        details.append(escape)
+    elif fitting and re.fullmatch(r"===?[^,*]+", str(wanted.specifier)) and _has(step, "--no-deps"):
+        yield _unhashed(scope, request.place, actions.tool, request.requirement, wanted.name)
+        return
+    yield Finding(
+        "unlocked-install",
+        "error",
+        f"{request.place}: {actions.tool} installs {request.requirement} outside the lock",
+        replace(scope, stages=(*fitting,)[:1] or scope.stages).hint("wheels", locked=bool(fitting)),
+        tuple(details or ["the lock doesn't have it"]),
+        package=wanted.name,
+    )
+
+
+def _has(step: Step, option: str) -> bool:
+    return any(word.text == option for word in step.command.words)
+
+
+def _escape_from_hold(scope: _Scope, step: Step, actions: Actions, wanted: Requirement) -> str:
+    """Why the stage's constraints would not bind this line, if they wouldn't."""
+    lock, stage = scope.lock, scope.stages[0]
+    constraints, interpreter = constraints_file(lock, stage.name), lock.manifest.interpreter(stage.name)
+    asked = (Requirement(text) for link in lock.lineage(stage) for text in lock.settings(link).wheels)
+    if extras := wanted.extras - {
+        extra for other in asked if other.name == wanted.name for extra in other.extras
+    }:
+        return f"the stage doesn't ask for the extra {', '.join(sorted(extras))}"
+    if constraints in (step.command.variables.get(f"{actions.tool.upper()}_CONSTRAINT") or ""):
+        return ""
+    if actions.tool == "uv":
+        return f"the stage is held, but uv reads no pip.conf: set UV_CONSTRAINT={constraints}"
+    if "/" in actions.interpreter and "/" in interpreter:
+        is_same = Path(actions.interpreter).parent == Path(interpreter).parent
+        return "" if is_same else f"the stage holds the wheels of {interpreter}, not of {actions.interpreter}"
+    return ""
+
+
+def _marker_values(lock: Lock, stage: LockedStage) -> dict[str, str]:
+    values = {"platform_machine": stage.arch, "sys_platform": "linux", "platform_system": "Linux"}
+    if python := lock.manifest.target.python:
+        parts = [*python.split("."), "0"]
+        values |= {"python_version": ".".join(parts[:2]), "python_full_version": ".".join(parts[:3])}
+    return values
+
+
+def _unhashed(scope: _Scope, place: str, tool: str, text: str, package: str) -> Finding:
+    message = f"{place}: {tool} installs {text} at the locked version, but doesn't check the locked sha256"
+    hint = f"`cudalock emit dockerfile {scope.release}` installs exactly the locked bytes"
+    return Finding("unhashed-install", "warning", message, hint, package=package)

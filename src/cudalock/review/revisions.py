@@ -1,0 +1,106 @@
+"""Finding the two locks that `diff` compares: releases, files, or files in a git revision."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from cudalock.errors import InputError, UnavailableError
+from cudalock.files import MAX_TEXT_BYTES, decode_text, shown
+from cudalock.lock import Lock
+from cudalock.lock_format import parse_lock, read_lock
+from cudalock.release import MANIFEST_SUFFIX, find_release
+
+_FORMS = "give a release, a lock file, or REVISION:RELEASE such as origin/main:26.08"
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    label: str
+    lock: Lock | None  # None where the revision has no such file
+
+
+def read_sides(first: str, second: str | None, locks_dir: Path) -> tuple[Side, Side]:
+    """One argument is compared with the working copy, and a bare revision takes its file from the other."""
+    if second is None:
+        revision, name = _split(first)
+        first, second = f"{revision or 'HEAD'}:{name}", name
+    elif ":" not in first and not _exists(first, locks_dir):
+        path = _path(_split(second)[1], locks_dir)
+        if _commit(first, path, needs_git=False):
+            first = f"{first}:{_split(second)[1]}"
+    old, new = (_read(argument, locks_dir) for argument in (first, second))
+    if old.lock is None and new.lock is None:
+        raise InputError(f"neither {old.label} nor {new.label} exists", hint=_FORMS)
+    return old, new
+
+
+def _split(argument: str) -> tuple[str, str]:
+    revision, _, name = ("", "", argument) if os.path.lexists(argument) else argument.rpartition(":")
+    return revision, name
+
+
+def _is_file_name(name: str) -> bool:
+    return not name.endswith(MANIFEST_SUFFIX) and (
+        name.endswith(".toml") or "/" in name or Path(name).is_file()
+    )
+
+
+def _path(name: str, locks_dir: Path) -> Path:
+    return Path(name) if _is_file_name(name) else find_release(name, locks_dir).lock_path
+
+
+def _exists(name: str, locks_dir: Path) -> bool:
+    try:
+        return _path(name, locks_dir).exists()
+    except InputError:
+        return False
+
+
+def _read(argument: str, locks_dir: Path) -> Side:
+    revision, name = _split(argument)
+    if not revision:
+        lock = read_lock(Path(name)) if _is_file_name(name) else find_release(name, locks_dir).read_lock()
+        return Side(argument, lock)
+    path = _path(name, locks_dir)
+    commit = _commit(revision, path, needs_git=True)
+    if not commit:
+        hint = "check its name; a shallow clone may need `git fetch`"
+        raise InputError(f"git knows no revision {revision!r} where {shown(path)} is", hint=hint)
+    blob = f"{commit}:./{path.absolute().relative_to(_existing_folder(path)).as_posix()}"
+    size = _git(path, "cat-file", "-s", blob)
+    if size is None:
+        return Side(argument, None)
+    if int(size) > MAX_TEXT_BYTES:
+        raise InputError(f"{argument} is larger than {MAX_TEXT_BYTES >> 20} MiB", code="too-large")
+    return Side(
+        argument, parse_lock(decode_text(_git(path, "cat-file", "blob", blob) or b"", argument), argument)
+    )
+
+
+def _existing_folder(path: Path) -> Path:
+    return next(folder for folder in path.absolute().parents if folder.is_dir())
+
+
+def _commit(revision: str, path: Path, *, needs_git: bool) -> str:
+    try:
+        found = _git(path, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    except UnavailableError:
+        if needs_git:
+            raise
+        return ""
+    return (found or b"").decode().strip()
+
+
+def _git(near: Path, *arguments: str) -> bytes | None:
+    """Its output, or None if it says no."""
+    try:
+        done = subprocess.run(
+            ["git", *arguments], cwd=_existing_folder(near), capture_output=True, check=False
+        )
+    except FileNotFoundError:
+        raise UnavailableError("comparing with a revision needs git", code="missing-program") from None
+    if b"dubious ownership" in done.stderr:
+        hint = "see safe.directory in `git help config`"
+        raise UnavailableError("git refuses a repository that another user owns", hint=hint)
+    return done.stdout if done.returncode == 0 else None

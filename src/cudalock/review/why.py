@@ -1,0 +1,131 @@
+"""Why a package is in a lock, from the lock alone."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from cudalock.cuda.rules import RULES
+from cudalock.errors import RefusedError
+from cudalock.fields import nearest
+from cudalock.lock import Lock, LockedRpm, LockedStage, LockedWheel, OmittedWheel
+from cudalock.requirements import project_name
+from cudalock.review.specs import bounds_wheel, gives_version, spec_matches
+
+MAX_CHAINS = 8
+
+Entry = LockedRpm | LockedWheel | OmittedWheel
+
+
+@dataclass(frozen=True, slots=True)
+class Chain:
+    spec: str  # what the manifest asks for; empty if a package that was installed before starts the chain
+    packages: tuple[str, ...]  # each needs the next; the last is the one asked about
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    stage: str
+    arch: str
+    kind: Literal["rpm", "wheel", "omitted", "base"]
+    name: str
+    version: str
+    source: str  # the repository, the index, the image, or the RPM that replaces an omitted wheel
+    chains: tuple[Chain, ...] = ()  # the shortest through each package that needs it
+    more_chains: int = 0
+    rule: str = ""
+    decided_by: str = ""
+
+
+def explain(lock: Lock, name: str, stage: str | None = None, arch: str | None = None) -> list[Reason]:
+    """`name` may be a glob. A stage's ancestors count, since it has their packages."""
+    stages = dict.fromkeys(link for selected in lock.select(stage, arch) for link in lock.lineage(selected))
+    reasons = [reason for one in stages for reason in _reasons(lock, one, name)]
+    if not reasons:
+        names = {entry.name for one in stages for entry in (*one.rpms, *one.wheels, *one.omitted, *one.base)}
+        close = nearest(name, names) or min((other for other in names if name in other), key=len, default="")
+        raise RefusedError(
+            f"{f'stage {stage}' if stage else 'the lock'} has no package {name}",
+            hint=f"did you mean `{close}`?" if close else "a glob such as 'libcu*' finds several",
+            code="not-locked",
+        )
+    return reasons
+
+
+def _reasons(lock: Lock, stage: LockedStage, name: str) -> Iterator[Reason]:
+    key = stage.name, stage.arch
+    rpms: dict[str, Entry] = {rpm.name: rpm for rpm in stage.rpms}
+    for rpm in stage.rpms:
+        if spec_matches(name, rpm.nevra) or name in rpm.requested:
+            facts = *_chains(rpm, rpms), rpm.rule, _rpm_decided_by(rpm)
+            yield Reason(*key, "rpm", rpm.name, rpm.nevra.evr, rpm.repo, *facts)
+    wheels: dict[str, Entry] = {wheel.name: wheel for wheel in stage.omitted}
+    wheels |= {wheel.name: wheel for wheel in stage.wheels}
+    for entry in (entry for entry in wheels.values() if fnmatchcase(entry.name, project_name(name))):
+        if isinstance(entry, LockedWheel):
+            source = f"the {entry.index} index" if entry.index else "its URL"
+            facts = *_chains(entry, wheels), "", _wheel_decided_by(lock, stage, entry)
+            yield Reason(*key, "wheel", entry.name, entry.version, source, *facts)
+        elif isinstance(entry, OmittedWheel):
+            yield Reason(*key, "omitted", entry.name, entry.version, entry.rpm, *_chains(entry, wheels))
+    for nevra in stage.base:
+        if spec_matches(name, nevra) and nevra not in stage.replaces:
+            fate = "this stage erases it" if nevra in stage.erases else ""
+            source = stage.image or lock.settings(stage).rpmdb
+            yield Reason(*key, "base", nevra.name, nevra.evr, source, decided_by=fate)
+
+
+def _label(entry: Entry) -> str:
+    return f"{entry.name} {entry.nevra.evr if isinstance(entry, LockedRpm) else entry.version}"
+
+
+def _requested(entry: Entry) -> tuple[str, ...]:
+    return () if isinstance(entry, OmittedWheel) else entry.requested
+
+
+def _chains(entry: Entry, entries: Mapping[str, Entry]) -> tuple[tuple[Chain, ...], int]:
+    chains = [Chain(spec, (_label(entry),)) for spec in _requested(entry)]
+    chains += filter(None, (_shortest(entry, user, entries) for user in entry.needed_by))
+    chains.sort(key=lambda chain: (not chain.spec, len(chain.packages)))
+    return tuple(chains[:MAX_CHAINS]), max(len(chains) - MAX_CHAINS, 0)
+
+
+def _shortest(entry: Entry, user: str, entries: Mapping[str, Entry]) -> Chain | None:
+    """From the manifest if it can, or else from a package that the stage found installed."""
+    queue = deque[tuple[str, tuple[str, ...]]]([(user, (_label(entry),))])
+    seen, from_installed = {entry.name}, None
+    while queue:
+        name, below = queue.popleft()
+        if name in seen:
+            continue
+        seen.add(name)
+        if name not in entries:
+            from_installed = from_installed or Chain("", (name, *below))
+            continue
+        path = (_label(entries[name]), *below)
+        if specs := _requested(entries[name]):
+            return Chain(specs[0], path)
+        queue += ((above, path) for above in entries[name].needed_by)
+    return from_installed
+
+
+def _rpm_decided_by(rpm: LockedRpm) -> str:
+    if rpm.rule:
+        return RULES.get(rpm.rule, rpm.rule)
+    if any(gives_version(spec, rpm.nevra) for spec in rpm.requested):
+        return RULES["manifest"]
+    return "the newest that fitted when it was locked"
+
+
+def _wheel_decided_by(lock: Lock, stage: LockedStage, wheel: LockedWheel) -> str:
+    bounds = [
+        spec
+        for spec in (*wheel.requested, *lock.settings(stage).constraints)
+        if bounds_wheel(spec, wheel.name)
+    ]
+    if bounds:
+        return f"the manifest's `{bounds[0]}`"
+    if wheel.needed_by:
+        return f"the newest that {', '.join(wheel.needed_by)} allowed when it was locked"
+    return "the newest when it was locked"
