@@ -139,11 +139,12 @@ def skopeo(*arguments, **options):
 class Registry:
     """Use it in a `with`. Its images are `f"{registry.host}/NAME:TAG"`, or any host's through `mirror`."""
 
-    def __init__(self, folder, **http):
+    def __init__(self, folder, tls=None, **settings):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.log = folder, folder / "log"
         storage = {"filesystem": {"rootdirectory": str(folder / "data")}, "delete": {"enabled": True}}
-        config = {"version": "0.1", "storage": storage, "http": {"addr": "127.0.0.1:0", **http}}
+        http = {"addr": "127.0.0.1:0"} | ({"tls": tls} if tls else {})
+        config = {"version": "0.1", "storage": storage, "http": http, **settings}
         (folder / "config.yml").write_text(json.dumps(config))
         with self.log.open("w") as log:
             command = [program("docker-registry"), "serve", folder / "config.yml"]
@@ -179,3 +180,17 @@ class Registry:
 
     def __exit__(self, *error):
         self.stop()
+
+
+def publish_statically(server, name, layers, **image):
+    """A registry's paths as plain files, so that `server.on` can script faults. Returns the digests."""
+    repository, _, tag = name.partition(":")
+    folder = server.root / "v2" / repository
+    digests = write_layout(folder, layers, **image)
+    (folder / "manifests").mkdir(exist_ok=True)
+    for blob in (folder / "blobs/sha256").iterdir():
+        for kind in ("blobs", "manifests"):
+            (folder / kind / f"sha256:{blob.name}").write_bytes(blob.read_bytes())
+    (top,) = json.loads((folder / "index.json").read_text())["manifests"]
+    (folder / "manifests" / tag).write_bytes((folder / "blobs" / top["digest"]).read_bytes())
+    return digests

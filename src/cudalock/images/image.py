@@ -143,11 +143,12 @@ def _manifest(
 
 
 def _config(client: Client, name: str, manifest: ImageManifest, sources: Sequence[Source]) -> Config:
-    path = client.cache.get(hex_of(manifest.config.digest))
-    path = path or _from_first(sources, lambda source: source.blob(manifest.config))
+    if not (path := client.cache.get(hex_of(manifest.config.digest))):
+        path = _from_first(sources, lambda source: source.blob(manifest.config))
     if path.stat().st_size != manifest.config.size:
         raise damaged(name, "its configuration is not of the size that its manifest gives")
-    return Config.parse(path.read_bytes(), name)
+    client.cache.put(data := path.read_bytes())  # one from a local layout isn't there yet
+    return Config.parse(data, name)
 
 
 def _from_first(sources: Sequence[Source], fetch: Callable[[Source], T]) -> T:

@@ -42,7 +42,7 @@ def distributions(files: Filesystem) -> list[Distribution]:
 
 
 def import_folders(files: Filesystem, interpreter: str, version: str) -> tuple[str, ...]:
-    """The site-packages that an interpreter reads, in order. Empty unless it is there, and of that version."""
+    """The site-packages that an interpreter reads, in order. Empty if it is absent or another version."""
     search = files.image.config.environment.get("PATH", _DEFAULT_PATH).split(":")
     paths = [interpreter] if "/" in interpreter else [f"{folder}/{interpreter}" for folder in search]
     if not (program := next((path for path in paths if files.file(path)), None)):

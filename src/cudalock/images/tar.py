@@ -37,18 +37,17 @@ class Member:
 
 def members(path: Path, name: str) -> Iterator[Member]:
     """`name` is how errors call the file."""
-    with path.open("rb") as file:
-        if not (magic := file.peek(MAGIC_LENGTH)):
+    with path.open("rb") as file, _reading(name), decompressing(file, file.peek(MAGIC_LENGTH)) as stream:
+        if not cast(io.BufferedReader, stream).peek(1):
             return
-        with _reading(name), decompressing(file, magic) as stream:
-            forward = _Forward(stream, name, can_seek=stream is file)
-            with tarfile.open(fileobj=cast(IO[bytes], forward), mode="r:") as archive:
-                for number, info in enumerate(iter(archive.next, None)):
-                    archive.members.clear()  # type: ignore[attr-defined]  # it would keep every one
-                    _check_limits(number, info, name)
-                    yield Member(number, inside(info.name), info, _chunks(archive, info, name))
-            if forward.last_read.strip(b"\0"):  # tarfile takes a damaged header for the end
-                raise tarfile.ReadError("a member's header is damaged")
+        forward = _Forward(stream, name, can_seek=stream is file)
+        with tarfile.open(fileobj=cast(IO[bytes], forward), mode="r:") as archive:
+            for number, info in enumerate(iter(archive.next, None)):
+                archive.members.clear()  # type: ignore[attr-defined]  # it would keep every one
+                _check_limits(number, info, name)
+                yield Member(number, inside(info.name), info, _chunks(archive, info, name))
+        if forward.last_read.strip(b"\0"):  # tarfile takes a damaged header for the end
+            raise tarfile.ReadError("a member's header is damaged")
 
 
 def _check_limits(number: int, info: tarfile.TarInfo, name: str) -> None:
@@ -68,9 +67,10 @@ def _chunks(archive: tarfile.TarFile, info: tarfile.TarInfo, name: str) -> Itera
 
 @contextmanager
 def _reading(name: str) -> Iterator[None]:
+    damage = (tarfile.TarError, ValueError, IndexError, RecursionError, *damage_errors())
     try:
         yield
-    except (tarfile.TarError, ValueError, IndexError, RecursionError, *damage_errors()) as error:
+    except damage as error:
         if getattr(error, "errno", None):  # the disk failed, not the file
             raise
         raise damaged(name, f"it is not a whole tar file ({error})") from None

@@ -97,7 +97,7 @@ def _compare_headers(
                 "image-rpm-contents",
                 "error",
                 f"the image's {rpm.nevra} is another build than the locked file",
-                "rebuild the image with the script from `cudalock emit`, which installs only the locked bytes",
+                "rebuild the image with the script from `cudalock emit`, which checks each file",
                 (f"locked header sha256 {expected}", f"installed header sha256 {installed[rpm.nevra]}"),
                 package=rpm.name,
             )
