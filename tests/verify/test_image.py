@@ -137,6 +137,13 @@ def test_only_contents_tells_changed_and_missing_files(check, built):
     )
 
 
+def test_files_that_are_hard_links_into_an_installers_cache_are_compared(check, built):
+    installed = {path: data for path, data in built.items() if path.startswith(SITE)}
+    cached = {f"cache/{number}": data for number, data in enumerate(installed.values())}
+    links = {path: Link(target, hard=True) for path, target in zip(installed, cached, strict=True)}
+    assert problems(check(cached | built | links, contents=True)) == []
+
+
 def test_extra_wheels_leave_out_those_of_the_base_and_of_rpms(check, built):
     packaged = recorded(f"usr/lib/python{PYTHON}/site-packages", "packaged", "1")
     owner = rpm("python3-packaged-1-1", files={f"/{path}": data for path, data in packaged.items()})

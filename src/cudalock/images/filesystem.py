@@ -88,10 +88,13 @@ class Filesystem:
 
     def extract(self, node: Node) -> Path:
         """A copy of the file, in the scratch folder."""
-        if not self._copy_of(node).exists():
-            for _, chunks in self.contents([node]):
-                self._store(node, chunks)
+        self.set_aside([node])
         return self._copy_of(node)
+
+    def set_aside(self, nodes: Iterable[Node]) -> None:
+        """Prepare for `extract`, which alone would take a pass for each file that was not expected."""
+        for node, chunks in self.contents(node for node in nodes if not self._copy_of(node).exists()):
+            self._store(node, chunks)
 
     def contents(self, nodes: Iterable[Node]) -> Iterator[tuple[Node, Iterator[bytes]]]:
         """Stream files, with one pass over each layer that has any."""

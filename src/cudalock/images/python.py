@@ -32,12 +32,14 @@ def is_python_record(path: str) -> bool:
 def distributions(files: Filesystem) -> list[Distribution]:
     """What is installed, in every environment."""
     found = []
-    for path in sorted(files.nodes):
-        if (match := _METADATA.fullmatch(path)) and (node := files.file(path)):
-            head = _head(files, node)
-            name, version = (re.search(rf"^{key}: *(\S+)", head, re.MULTILINE) for key in ("Name", "Version"))
-            if name and version:
-                found.append(Distribution(project_name(name[1]), version[1], match[1], path, node.layer))
+    matches = filter(None, map(_METADATA.fullmatch, sorted(files.nodes)))
+    nodes = {match: node for match in matches if (node := files.file(match[0]))}
+    files.set_aside(nodes.values())  # uv installs hard links to files in its cache
+    for match, node in nodes.items():
+        head = _head(files, node)
+        name, version = (re.search(rf"^{key}: *(\S+)", head, re.MULTILINE) for key in ("Name", "Version"))
+        if name and version:
+            found.append(Distribution(project_name(name[1]), version[1], match[1], match[0], node.layer))
     return found
 
 
