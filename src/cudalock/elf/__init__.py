@@ -1,0 +1,1 @@
+"""What ELF files need and offer, read without unpacking or running them."""

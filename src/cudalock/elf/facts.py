@@ -1,0 +1,111 @@
+"""What is known of an ELF file, and of the wheel, RPM or folder that holds it."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Literal, NamedTuple, Self
+
+from isal import isal_zlib
+
+_MODULE_NAME = re.compile(r".*\.(cpython-[\w-]+|abi3t?)\.so")
+
+
+class DamagedError(Exception):
+    """A file is cut off, corrupt or past a limit. The text says how."""
+
+
+class VersionNeed(NamedTuple):
+    library: str
+    version: str
+    symbol: str  # one that has this version; empty where none does, as for GLIBC_ABI_DT_RELR
+
+
+class Import(NamedTuple):
+    name: str
+    version: str = ""
+    library: str = ""  # the one that `version` belongs to
+
+
+class Symbols(NamedTuple):
+    imports: tuple[Import, ...]  # without the weak ones, which may stay undefined
+    exports: tuple[str, ...]  # `name` or `name@version`
+
+
+def pack_symbols(imports: Iterable[tuple[bytes, bytes, bytes]], exports: Iterable[bytes]) -> bytes:
+    """Compressed, since torch's set has a hundred megabytes of names and a floor needs none of them."""
+    head = b"\0".join(part for entry in imports for part in entry)
+    return isal_zlib.compress(len(head).to_bytes(8) + head + b"\0".join(exports), 1)
+
+
+def _unpack_symbols(packed: bytes) -> Symbols:
+    data = isal_zlib.decompress(packed)
+    end = 8 + int.from_bytes(data[:8])
+    head, tail = (
+        part.decode(errors="replace").split("\0") if part else [] for part in (data[8:end], data[end:])
+    )
+    return Symbols(tuple(map(Import, head[::3], head[1::3], head[2::3])), tuple(tail))
+
+
+@dataclass(frozen=True, slots=True)
+class ElfFile:
+    path: str
+    arch: str
+    kind: Literal["library", "module", "program"]  # a module is a Python extension
+    soname: str = ""
+    needed: tuple[str, ...] = ()
+    rpath: str = ""
+    runpath: str | None = None  # even an empty one turns DT_RPATH off
+    version_needs: tuple[VersionNeed, ...] = ()
+    versions: tuple[str, ...] = ()  # those that it defines
+    packed_symbols: bytes = field(default=b"", repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def is_module(self) -> bool:
+        return self.kind == "module" or _MODULE_NAME.fullmatch(self.name) is not None
+
+    def symbols(self) -> Symbols:
+        return _unpack_symbols(self.packed_symbols) if self.packed_symbols else Symbols((), ())
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    """All that is kept of a wheel, an RPM or a folder. A problem's path is empty if it concerns the whole."""
+
+    size: int = 0
+    nevra: str = ""
+    files: tuple[ElfFile, ...] = ()
+    problems: Mapping[str, str] = field(default_factory=dict)
+    symlinks: Mapping[str, str] = field(default_factory=dict)
+    loader_folders: tuple[str, ...] = ()  # what an RPM adds to ld.so.conf.d
+    checksums: Mapping[str, int] = field(default_factory=dict)  # of a wheel's members: size and CRC-32
+
+    def to_bytes(self) -> bytes:
+        """A line of JSON, and then each file's packed symbols."""
+        names = [item.name for item in fields(ElfFile) if item.name != "packed_symbols"]
+        files = [
+            {name: getattr(file, name) for name in names} | {"length": len(file.packed_symbols)}
+            for file in self.files
+        ]
+        head = {item.name: getattr(self, item.name) for item in fields(self)} | {"files": files}
+        return b"".join([json.dumps(head).encode(), b"\n", *(file.packed_symbols for file in self.files)])
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        position = data.index(b"\n") + 1
+        head = json.loads(data[:position])
+        files = []
+        for entry in head["files"]:
+            start, position = position, position + entry.pop("length")
+            converted = {
+                "needed": tuple(entry["needed"]),
+                "versions": tuple(entry["versions"]),
+                "version_needs": tuple(map(VersionNeed._make, entry["version_needs"])),
+                "packed_symbols": data[start:position],
+            }
+            files.append(ElfFile(**entry | converted))
+        return cls(**head | {"files": tuple(files), "loader_folders": tuple(head["loader_folders"])})

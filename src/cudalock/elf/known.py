@@ -1,0 +1,48 @@
+"""What is known of libraries by their names alone. The facts are in data/libraries.toml."""
+
+import re
+import tomllib
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any
+
+from cudalock.presets import DATA
+
+
+@cache
+def _data() -> dict[str, Any]:
+    return tomllib.loads((DATA / "libraries.toml").read_text(encoding="utf-8"))
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def is_manylinux_library(soname: str) -> bool:
+    return matches(soname, _data()["system"])
+
+
+def is_runtime_symbol(name: str) -> bool:
+    return re.fullmatch(_data()["runtime-symbols"], name) is not None
+
+
+def is_python_symbol(name: str) -> bool:
+    return name.startswith(("Py", "_Py"))
+
+
+@cache
+def unversioned_exports(soname: str) -> re.Pattern[str] | None:
+    """A pattern for all that the library exports without a version, if that is known."""
+    if matches(soname, _data()["versioned"]):
+        return re.compile("(?!)")
+    patterns = (text for name, text in _data()["exports"].items() if fnmatchcase(soname, name))
+    return next(map(re.compile, patterns), None)
+
+
+def is_required(member: str) -> bool:
+    return matches(member, _data()["opened"]["required"])
+
+
+def is_optional(member: str) -> bool:
+    return matches(member, _data()["opened"]["optional"])

@@ -1,0 +1,184 @@
+"""Finding the ELF files among the members of a wheel, an RPM or a folder."""
+
+import errno
+import os
+import re
+import stat
+import struct
+import zipfile
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+from isal import igzip_lib, isal_zlib
+
+from cudalock.elf.facts import Contents, DamagedError, ElfFile
+from cudalock.elf.image import MAGIC
+from cudalock.elf.reader import read_elf
+from cudalock.elf.window import Source, Window
+from cudalock.net.compression import damage_errors
+from cudalock.urls import stays_inside
+
+MAX_MEMBERS = 500_000
+MAX_UNPACKED_BYTES = 64 << 30
+CHUNK_BYTES = 1 << 20
+
+_LIBRARY_NAME = re.compile(r".*\.so(\.\d+)*")
+_OTHER_SYSTEMS = (b"MZ", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>")
+_LOADER_CONFIGURATION = re.compile(r"/etc/ld\.so\.conf(\.d/[^/]+\.conf)?")
+_ZIP_ERRORS = (DamagedError, zipfile.BadZipFile, RuntimeError, ValueError, OverflowError, struct.error)
+
+Advance = Callable[[int], None]
+
+
+@dataclass(slots=True)
+class Collector:
+    files: list[ElfFile] = field(default_factory=list)
+    problems: dict[str, str] = field(default_factory=dict)
+
+    def add(self, path: str, head: bytes, source: Source) -> None:
+        """Look at one member, which starts with `head`. A damaged one is recorded, not raised."""
+        if path.endswith(".debug"):  # split debug information keeps headers that describe another file
+            return
+        try:
+            if head.startswith(MAGIC):
+                self.files.extend(filter(None, [read_elf(path, source)]))
+            elif _LIBRARY_NAME.fullmatch(path) and _was_a_library(head):
+                raise DamagedError("it has a library's name and no ELF header" if head else "it is empty")
+        except DamagedError as error:
+            self.problems[path] = str(error)
+
+    def add_stream(
+        self, path: str, size: int, chunks: Iterator[bytes], reopen: Callable[[], Iterator[bytes]]
+    ) -> bytes:
+        """Reads the stream to its end, where archives check it. Returns its first chunk."""
+        head = next(chunks, b"")
+        self.add(path, head, Window(chain([head], chunks), reopen, size))
+        deque(chunks, maxlen=0)
+        return head
+
+    def add_file(self, shown_as: str, path: Path) -> None:
+        with path.open("rb") as file:
+            self.add(shown_as, file.read(64), _Seekable(file))
+
+    def contents(self) -> Contents:
+        return Contents(files=tuple(sorted(self.files, key=lambda file: file.path)), problems=self.problems)
+
+
+def _was_a_library(head: bytes) -> bool:
+    """Text is a linker script, or a symbolic link that an archiver flattened."""
+    return MAGIC.startswith(head) or (b"\0" in head[:64] and not head.startswith(_OTHER_SYSTEMS))
+
+
+class _Seekable:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.size = file, os.fstat(file.fileno()).st_size
+
+    def read(self, offset: int, length: int) -> bytes:
+        self._file.seek(offset)
+        if len(data := self._file.read(length)) < length:
+            raise DamagedError("it is cut off")
+        return data
+
+    def is_behind(self, offset: int) -> bool:
+        return False
+
+
+def _check_totals(members: int, unpacked: int) -> None:
+    if members > MAX_MEMBERS:
+        raise DamagedError(f"it has over {MAX_MEMBERS:,} members")
+    if unpacked > MAX_UNPACKED_BYTES:
+        raise DamagedError(f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB")
+
+
+def _reason(error: Exception) -> str:
+    """Decompressors and zipfile raise OSError for bad data, but only a failing disk sets its number."""
+    if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # a corrupt offset
+        raise error
+    return str(error) or "it is cut off"
+
+
+def read_wheel(path: Path, advance: Advance) -> Contents:
+    found, checksums = Collector(), {}
+    errors: tuple[type[Exception], ...] = (*_ZIP_ERRORS, *damage_errors())
+    try:
+        with zipfile.ZipFile(path) as archive, path.open("rb") as file:
+            members = [member for member in archive.infolist() if not member.filename.endswith("/")]
+            _check_totals(len(members), sum(member.file_size for member in members))
+            if not any(re.fullmatch(r"[^/]+\.dist-info/WHEEL", member.filename) for member in members):
+                raise DamagedError("it has no .dist-info/WHEEL")
+            for member in members:
+                name, chunks = member.filename, partial(_zip_chunks, archive, file, member)
+                checksums[name] = member.file_size << 32 | member.CRC
+                try:
+                    if not stays_inside(name):
+                        raise DamagedError("its path leaves the folder that it is installed in")
+                    found.add_stream(name, member.file_size, chunks(), chunks)
+                except errors as error:
+                    found.problems[name] = _reason(error)
+                advance(member.compress_size)
+    except errors as error:
+        cut_off = str(error) == "File is not a zip file"
+        found.problems[""] = "it is cut off, or is no zip file" if cut_off else _reason(error)
+    return replace(found.contents(), checksums=checksums)
+
+
+def _zip_chunks(archive: zipfile.ZipFile, file: IO[bytes], member: zipfile.ZipInfo) -> Iterator[bytes]:
+    with archive.open(member) as stream:  # this checks the member's own header
+        if member.compress_type == zipfile.ZIP_DEFLATED:
+            yield from _inflated(_Seekable(file), member)
+        elif member.compress_type == zipfile.ZIP_STORED:
+            yield from iter(partial(stream.read, CHUNK_BYTES), b"")
+        else:
+            raise DamagedError("it is packed with another method than deflate")
+
+
+def _inflated(source: Source, member: zipfile.ZipInfo) -> Iterator[bytes]:
+    """As zipfile would, with ISA-L in place of zlib, which is several times as fast."""
+    position = (
+        member.header_offset + 30 + sum(struct.unpack("<HH", source.read(member.header_offset + 26, 4)))
+    )
+    stop = position + member.compress_size
+    inflater = igzip_lib.IgzipDecompressor()
+    size = checksum = 0
+    while not inflater.eof and size <= member.file_size:
+        packed = (
+            source.read(position, min(CHUNK_BYTES // 2, stop - position)) if inflater.needs_input else b""
+        )
+        position += len(packed)
+        chunk = inflater.decompress(packed, CHUNK_BYTES)
+        if not chunk and not packed and position == stop:
+            break
+        size, checksum = size + len(chunk), isal_zlib.crc32(chunk, checksum)
+        if chunk:
+            yield chunk
+    if (size, checksum) != (member.file_size, member.CRC):
+        raise DamagedError("its bytes don't match the archive's checksum")
+
+
+def read_rpm(path: Path, advance: Advance) -> Contents:
+    from cudalock.rpm.payload import BrokenRpmError, RpmFile
+
+    found = Collector()
+    folders: list[str] = []
+    errors: tuple[type[Exception], ...] = (BrokenRpmError, DamagedError, *damage_errors())
+    try:
+        rpm = RpmFile(path)
+        _check_totals(len(rpm.entries), sum(entry.size for entry in rpm.entries))
+        rpm.check_digests()
+        for member in rpm.members(advance):
+            before = len(found.files)
+            head = found.add_stream(member.path, member.size, member.chunks, member.reopen)
+            found.files += [
+                replace(file, path=link) for file in found.files[before:] for link in member.hard_links
+            ]
+            if _LOADER_CONFIGURATION.fullmatch(member.path):
+                folders += re.findall(r"^\s*(/[^\s#]*)", head.decode(errors="replace"), re.MULTILINE)
+    except errors as error:
+        return Contents(problems={"": _reason(error)})
+    links = {entry.path: entry.target for entry in rpm.entries if stat.S_ISLNK(entry.mode) and entry.target}
+    return replace(found.contents(), nevra=rpm.nevra, symlinks=links, loader_folders=tuple(folders))

@@ -1,0 +1,69 @@
+"""Reading a wheel or an RPM once: its facts are kept in the cache under its sha256."""
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from cudalock.elf.facts import Contents
+from cudalock.errors import UnavailableError
+from cudalock.net.cache import Cache, file_digest
+from cudalock.progress import Progress
+
+Format = Literal["wheel", "rpm"]
+
+# Each reader may hold two windows and a file's tables, so memory grows with this.
+READERS = min(os.cpu_count() or 1, 4)
+
+_FACTS = "contents-1"
+_DIGESTS = "file-digest"
+_SETTLED_NS = 2_000_000_000  # the coarsest clock of a file system
+
+
+def cached_contents(cache: Cache, form: Format, sha256: str) -> Contents | None:
+    kept = cache.named(_FACTS, f"{form} {sha256}")
+    return Contents.from_bytes(kept.read_bytes()) if kept else None
+
+
+def read_contents(
+    cache: Cache, progress: Progress, form: Format, path: Path, sha256: str, name: str
+) -> Contents:
+    """Read the file, whose sha256 is known, and keep the result. `name` is how progress calls it."""
+    from cudalock.elf.members import read_rpm, read_wheel
+
+    size = path.stat().st_size
+    with progress.task(f"reading {name}", size) as advance:
+        contents = replace((read_wheel if form == "wheel" else read_rpm)(path, advance), size=size)
+    remember(cache, _FACTS, f"{form} {sha256}", contents.to_bytes())
+    return contents
+
+
+def local_contents(cache: Cache, progress: Progress, form: Format, path: Path) -> tuple[str, Contents]:
+    """A file's sha256 and contents."""
+    sha256 = _digest(cache, path)
+    return sha256, cached_contents(cache, form, sha256) or read_contents(
+        cache, progress, form, path, sha256, path.name
+    )
+
+
+def remember(cache: Cache, kind: str, key: str, content: bytes) -> None:
+    """A cache that is full or read-only costs the next run time, and this one nothing."""
+    with suppress(UnavailableError, OSError):
+        cache.name(kind, key, content)
+
+
+def _digest(cache: Cache, path: Path) -> str:
+    """Hashing gigabytes is most of a repeat, so a file that provably hasn't changed is not hashed again."""
+    status = path.stat()
+    identity = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    key = f"{path.absolute()} {identity}"
+    if kept := cache.named(_DIGESTS, key):
+        return kept.read_text(encoding="ascii")
+    # No program can set ctime, but two writes within one tick of the clock share it.
+    is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
+    sha256 = file_digest(path)
+    if is_settled:
+        remember(cache, _DIGESTS, key, sha256.encode())
+    return sha256
