@@ -67,7 +67,8 @@ def _chunks(archive: tarfile.TarFile, info: tarfile.TarInfo, name: str) -> Itera
 
 @contextmanager
 def _reading(name: str) -> Iterator[None]:
-    damage = (tarfile.TarError, ValueError, IndexError, RecursionError, *damage_errors())
+    malformed: tuple[type[Exception], ...] = (tarfile.TarError, ValueError, IndexError, RecursionError)
+    damage = malformed + damage_errors()
     try:
         yield
     except damage as error:
