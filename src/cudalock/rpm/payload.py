@@ -2,6 +2,7 @@
 
 import hashlib
 import stat
+import struct
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from typing import IO, NamedTuple
 
 from cudalock.net.compression import MAGIC_LENGTH, decompressing
 from cudalock.nevra import Nevra
-from cudalock.rpm.header import Header, HeaderError, Tag, read_file_headers
+from cudalock.rpm.header import LEAD_SIZE, Header, HeaderError, Tag, read_file_headers
 
 MAX_PATH_BYTES = 1 << 16
 
@@ -71,7 +72,9 @@ class RpmFile:
                 headers = read_file_headers(file)
                 file.seek(0)
                 self.head = file.read(headers.payload_offset)  # the lead and both headers
-            _check_header(self.head[headers.main_offset :], headers.signature)
+            _check_offsets(self.head[LEAD_SIZE:])
+            _check_offsets(self.head[headers.main_offset :])
+            _check_digest(self.head[headers.main_offset :], headers.signature)
             main = headers.main
             arch = "src" if _Tag.SOURCE_PACKAGE in main else main.text(Tag.ARCH)
             name, version, release = map(main.text, (Tag.NAME, Tag.VERSION, Tag.RELEASE))
@@ -205,7 +208,15 @@ def _hexadecimal(digits: bytes) -> int:
     return int(digits, 16)
 
 
-def _check_header(main: bytes, signature: Header) -> None:
+def _check_offsets(header: bytes) -> None:
+    """rpm-rs, which gets these bytes for their signature, panics on an entry that points outside."""
+    count, size = struct.unpack_from(">II", header, 8)
+    for offset, items in struct.iter_unpack(">8xII", header[16 : 16 + 16 * count]):
+        if offset + items > size:
+            raise BrokenRpmError("its header is corrupt")
+
+
+def _check_digest(main: bytes, signature: Header) -> None:
     for tag, algorithm in ((Tag.SHA256, "sha256"), (_Tag.SHA1, "sha1")):
         if tag in signature and hashlib.new(
             algorithm, main, usedforsecurity=False
