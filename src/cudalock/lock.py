@@ -91,6 +91,10 @@ class LockedStage:
     wheels: tuple[LockedWheel, ...] = ()  # the whole closure of its own requirements
     omitted: tuple[OmittedWheel, ...] = ()
 
+    @property
+    def projects(self) -> tuple[LockedWheel | OmittedWheel, ...]:
+        return (*self.wheels, *self.omitted)
+
 
 @dataclass(frozen=True, slots=True)
 class Lock:

@@ -76,7 +76,7 @@ def _read(
     seen.add((path.resolve(), as_constraints))
     if depth > MAX_NESTING:
         raise InputError(f"{shown(path)} is included more than {MAX_NESTING} files deep", code="too-large")
-    for number, line in _logical_lines(read_text(path)):
+    for number, line in logical_lines(read_text(path)):
         place = f"{shown(path)}:{number}"
         option = _OPTION.fullmatch(line)
         if not option:
@@ -97,7 +97,7 @@ def _requirement(line: str, place: str) -> str:
         raise InputError(f"{place}: {error}", hint="write a requirement such as torch==2.14.0") from None
 
 
-def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+def logical_lines(text: str) -> Iterator[tuple[int, str]]:
     start, pending = 0, ""
     for number, raw in enumerate([*text.split("\n"), ""], 1):
         line = re.sub(r"(^|\s)#.*", "", raw).rstrip()
