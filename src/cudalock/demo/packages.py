@@ -1,8 +1,9 @@
 """The demo's stand-ins. Beside the right builds are newer ones, and ones for another CUDA."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from cudalock.demo.elf import StandInLibrary
 from cudalock.demo.rpms import StandInRpm, write_repository
 from cudalock.demo.signing import ThrowawayKey
 from cudalock.demo.wheels import StandInWheel, write_index
@@ -12,12 +13,19 @@ _TOOLKITS = {  # update: cudart and cuBLAS
     "13.4.1": ("13.4.49", "13.7.0.27"),
     "13.4.2": ("13.4.92", "13.8.0.4"),
 }
-_TORCH_PINS = {
-    "nvidia-cudnn-cu13": "9.24.0.43",
-    "nvidia-cusparselt-cu13": "0.8.1",
-    "nvidia-nccl-cu13": "2.30.7",
+_TORCH_PINS = {  # the version, and the wheel's library
+    "nvidia-cudnn-cu13": ("9.24.0.43", "nvidia/cudnn/lib/libcudnn.so.9"),
+    "nvidia-cusparselt-cu13": ("0.8.1", "nvidia/cusparselt/lib/libcusparseLt.so.0"),
+    "nvidia-nccl-cu13": ("2.30.7", "nvidia/nccl/lib/libnccl.so.2"),
 }
-_MANYLINUX = "manylinux_2_28_x86_64"
+_EXPORTS = {
+    "libcublas": ["cublasCreate_v2"],
+    "libcudart": ["cudaMalloc"],
+    "libcudnn": ["cudnnCreate"],
+    "libcusparseLt": ["cusparseLtInit"],
+    "libnccl": ["ncclAllReduce", "ncclCommMemStats", "ncclCommResume", "ncclCommSuspend"],
+}
+_TAG = "py3-none-manylinux_2_28_x86_64"
 
 
 def write_stand_ins(folder: Path) -> None:
@@ -35,24 +43,53 @@ def _system() -> Iterator[StandInRpm]:
 
 def _nvidia() -> Iterator[StandInRpm]:
     for update, (cudart, cublas) in _TOOLKITS.items():
-        minor = "-".join(update.split(".")[:2])
-        bounds = [f"cuda-cudart-{minor} >= {cudart}", f"libcublas-{minor} >= {cublas}"]
-        yield StandInRpm(f"cuda-libraries-{minor}-{update}-1.x86_64", requires=bounds)
-        yield StandInRpm(f"cuda-cudart-{minor}-{cudart}-1.x86_64", requires=["glibc"])
-        yield StandInRpm(f"libcublas-{minor}-{cublas}-1.x86_64", requires=["glibc"])
+        major, minor, _ = update.split(".")
+        suffix, folder = f"{major}-{minor}", f"/usr/local/cuda-{major}.{minor}/targets/x86_64-linux/lib"
+        bounds = [f"cuda-cudart-{suffix} >= {cudart}", f"libcublas-{suffix} >= {cublas}"]
+        yield StandInRpm(f"cuda-libraries-{suffix}-{update}-1.x86_64", requires=bounds)
+        loader_path = {f"/etc/ld.so.conf.d/cuda-{suffix}.conf": f"{folder}\n".encode()}
+        yield _rpm(f"cuda-cudart-{suffix}-{cudart}-1", f"{folder}/libcudart.so.{major}", loader_path)
+        yield _rpm(f"libcublas-{suffix}-{cublas}-1", f"{folder}/libcublas.so.{major}")
     for build in ("2.28.9-1+cuda13.0", "2.30.7-1+cuda12.9", "2.30.7-1+cuda13.3", "2.32.3-1+cuda13.4"):
-        yield StandInRpm(f"libnccl-{build}.x86_64", requires=["glibc"])
-    for major in (12, 13):
+        yield _rpm(f"libnccl-{build}", "/usr/lib64/libnccl.so.2")
+    for major in ("12", "13"):
         for version in ("9.25.1.1", "9.26.0.51"):
-            yield StandInRpm(f"libcudnn9-cuda-{major}-{version}-1.x86_64", requires=["glibc"])
+            yield _rpm(f"libcudnn9-cuda-{major}-{version}-1", "/usr/lib64/libcudnn.so.9")
         for version in ("0.8.1.1", "0.9.1.1"):
-            yield StandInRpm(f"libcusparselt0-cuda-{major}-{version}-1.x86_64", requires=["glibc"])
+            path = f"/usr/lib64/libcusparseLt/{major}/libcusparseLt.so.0"
+            yield _rpm(f"libcusparselt0-cuda-{major}-{version}-1", path)
+
+
+def _rpm(nevr: str, path: str, more_files: Mapping[str, bytes] | None = None) -> StandInRpm:
+    """`path` is a link named as the soname, beside a file named for the version."""
+    version = nevr.split("-")[-2]
+    folder, _, soname = path.rpartition("/")
+    file_name = f"{soname.rpartition('.')[0]}.{version}"
+    files = {f"{folder}/{file_name}": _library(soname, version), **(more_files or {})}
+    return StandInRpm(f"{nevr}.x86_64", requires=["glibc"], files=files, symlinks={path: file_name})
+
+
+def _library(soname: str, version: str) -> bytes:
+    exports = _EXPORTS[soname.partition(".")[0]]
+    if soname == "libnccl.so.2" and version.startswith("2.28."):
+        exports = exports[:1]  # the real one lacks the others too
+    return StandInLibrary(soname, imports=["memcpy@GLIBC_2.14"], exports=exports).build()
 
 
 def _wheels() -> Iterator[StandInWheel]:
-    requires = ["filelock", *(f"{name}=={version}" for name, version in _TORCH_PINS.items())]
-    files = {"torch/__init__.py": b'"""A stand-in made by cudalock, not PyTorch."""\n'}
-    yield StandInWheel("torch", "2.14.0+cu132", requires, f"py3-none-{_MANYLINUX}", files)
+    requires = ["filelock", *(f"{name}=={version}" for name, (version, _) in _TORCH_PINS.items())]
+    paths = [path.rpartition("/") for _, path in _TORCH_PINS.values()]
+    library = StandInLibrary(
+        "libtorch_cuda.so",
+        needed=["libcudart.so.13", "libcublas.so.13", *(soname for _, _, soname in paths)],
+        imports=["fcntl64@GLIBC_2.28", *(name for names in _EXPORTS.values() for name in names)],
+        rpath=":".join(f"$ORIGIN/../../{folder}" for folder, _, _ in paths),
+    )
+    files = {
+        "torch/__init__.py": b'"""A stand-in made by cudalock, not PyTorch."""\n',
+        "torch/lib/libtorch_cuda.so": library.build(),
+    }
+    yield StandInWheel("torch", "2.14.0+cu132", requires, _TAG, files)
     yield StandInWheel("filelock", "3.20.0")
-    for name, version in _TORCH_PINS.items():
-        yield StandInWheel(name, version, tag=f"py3-none-{_MANYLINUX}")
+    for name, (version, path) in _TORCH_PINS.items():
+        yield StandInWheel(name, version, tag=_TAG, files={path: _library(path.rpartition("/")[2], version)})

@@ -7,7 +7,7 @@ FOLDER = "demo-stand-ins"
 
 MANIFEST = f"""\
 # A demo that needs no network. Every package is a small stand-in that cudalock made in {FOLDER}/:
-# real, signed RPMs and real wheels, with names like NVIDIA's and PyTorch's but none of their contents.
+# real, signed RPMs and real wheels, with names like NVIDIA's and PyTorch's, and libraries that do nothing.
 
 [target]
 arch = "x86_64"

@@ -94,10 +94,7 @@ def audit_for_stage(
     built = read_built(paths, settings)
     target = target_platform(lock.manifest.target, stage.arch)
     result = _judge(built, target, stage.arch)
-    found = list(result.findings)
-    if not target:
-        message = "floors were not compared with a target: the manifest has no distro and no glibc"
-        found.append(Finding("not-checked", "note", message))
+    found = list(result.findings) if target else [*result.findings, checks.NO_TARGET]
     packages = [*(package for _, package in built.archives.values()), built.loose]
     if any(package.files_for(stage.arch) for package in packages):
         found += check_against_stage(

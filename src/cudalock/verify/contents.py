@@ -112,8 +112,7 @@ def _stage_findings(
             count = sum(len(package.files_for(stage.arch)) for package in rated)
             done.append(f"the floors of {counted(count, 'ELF file')}, against {target.name}")
         else:
-            message = "floors were not compared with a target: the manifest has no distro and no glibc"
-            yield Finding("not-checked", "note", message)
+            yield checks.NO_TARGET
     yield from checks.path_clashes(wheels, lock.manifest.target.python)
     if not _all_readable(files, opened):
         yield _no_link_check()

@@ -113,7 +113,8 @@ class _Check:
                     optional[link.needer.supplier][link.needer.member][link.name] = None
         for (supplier, name), members in required.items():
             subject = next(iter(members)) if supplier.kind == "files" else supplier.title
-            message = f"{subject} needs {name}, which nothing in the stage supplies"
+            problem = "is off its search path" if self.image.named(name) else "nothing in the stage supplies"
+            message = f"{subject} needs {name}, which {problem}"
             details = abridged(
                 f"needed by {member}" for member in members if (member, len(members)) != (subject, 1)
             )

@@ -12,6 +12,10 @@ from cudalock.elf.platforms import Platform, from_tag, oldest_policy, spelled, w
 from cudalock.findings import Finding, Severity
 from cudalock.progress import counted
 
+NO_TARGET = Finding(
+    "not-checked", "note", "floors were not compared with a target: the manifest has no distro and no glibc"
+)
+
 _MOST_DETAILS = 20
 _TAG_ARCH = re.compile(r"(?:linux|(?:many|musl)linux_\d+_\d+|manylinux\d+)_(\w+)")
 
@@ -102,12 +106,17 @@ def exceeds_target(
         text = f"is built for musl, and {target.name} has glibc"
         yield package.finding(code="exceeds-target", severity="error", text=text, details=musl)
     if excess := above(floors(files, beside or files), target):
-        advice = f"build it on {target.name}" if package.supplier.is_audited else "pin an older version"
+        hint = f"build it on {target.name}, or raise the target{_to_fit(files, arch)}"
+        if not package.supplier.is_audited:
+            hint = (
+                f"pin an older version, or raise the target{_to_fit(files, arch)}; if you never load"
+                f" those files, add `exceeds-target:{package.supplier.name}` to the stage's `allow`"
+            )
         yield package.finding(
             code="exceeds-target",
             severity="error",
             text=f"needs {_names(excess)}, but {target.name} has {_ceilings(excess, target)}",
-            hint=f"{advice}, or raise the target{_to_fit(files, arch)}",
+            hint=hint,
             details=_reasons(files, beside or files, target),
         )
 

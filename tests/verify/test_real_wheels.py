@@ -1,0 +1,122 @@
+"""torch's real wheels, about 3.5 GB. CUDALOCK_TEST_CACHE names a folder that keeps them between runs."""
+
+import json
+import os
+import platform
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from cudalock.elf.members import read_wheel
+from cudalock.net.client import Client
+from cudalock.net.settings import Settings
+from cudalock.wheels.fetch import fetch_wheel
+from support.binaries import as_readelf_has_it, as_we_have_it, ldd
+from support.judges import run
+from support.repos import rpm
+
+pytestmark = [pytest.mark.large, pytest.mark.pypi]
+
+TARGET = '[target]\npython = "3.12"\ncuda = "13.0"\nglibc = "{}"\n'
+TORCH = '[stages.s]\nwheels = ["torch==2.14.0"]\n'
+
+
+@pytest.fixture(autouse=True)
+def cache(_loopback_only, monkeypatch, tmp_path_factory):
+    folder = Path(os.environ.get("CUDALOCK_TEST_CACHE") or tmp_path_factory.getbasetemp() / "large-cache")
+    monkeypatch.setenv("CUDALOCK_CACHE_DIR", str(folder))
+    for facts in folder.glob("names/contents-*"):  # only the downloads are kept: each test reads them anew
+        shutil.rmtree(facts)
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    (folder := tmp_path / "scratch").mkdir()
+    yield folder
+    shutil.rmtree(folder)
+
+
+def wheel_files(project, folder, release="r"):
+    client = Client(Settings.from_environment())
+    for wheel in project.stage(release=release).wheels:
+        (folder / wheel.file_name).symlink_to(fetch_wheel(client, wheel))
+        yield folder / wheel.file_name
+
+
+@pytest.mark.parametrize("glibc", ["2.34", "2.28"])
+def test_torchs_lock_passes_and_its_wrong_tags_are_reported(project, glibc):
+    project.manifest(TARGET.format(glibc), TORCH).resolve()
+    findings = project.run("verify", "r", "--contents", "--json").json["findings"]
+    warnings = {f["package"]: f["message"] for f in findings if f["severity"] != "note"}
+    assert sorted(warnings) == ["nvidia-cusparselt-cu13", "nvidia-nvshmem-cu13"]
+    assert warnings["nvidia-cusparselt-cu13"].startswith(
+        "nvidia-cusparselt-cu13 0.8.1 needs GLIBC_2.27, but its tag"
+    )
+
+
+@pytest.mark.parametrize(
+    ("version", "lacking"),
+    [("2.29.3", ["ncclCommMemStats", "ncclCommResume", "ncclCommSuspend"]), ("2.29.7", [])],
+)
+def test_a_real_nccl_as_an_rpm_lacks_what_ldd_says(project, repo, scratch, version, lacking):
+    pin = f'[stages.s]\nwheels = ["nvidia-nccl-cu13=={version}"]'
+    project.manifest(TARGET.format("2.34"), pin, release="nccl").resolve(release="nccl")
+    with zipfile.ZipFile(*wheel_files(project, scratch, "nccl")) as archive:
+        (scratch / "libnccl.so.2").write_bytes(nccl := archive.read("nvidia/nccl/lib/libnccl.so.2"))
+    repo.add(rpm(f"libnccl-{version}-1+cuda13.0", files={"/usr/lib64/libnccl.so.2": nccl}))
+    stage = f"""
+        rpms = ["libnccl-{version}"]
+        omit-wheels = ["nvidia-nccl-cu13"]
+        allow = ["older-than-wheels:libnccl"]"""
+    project.manifest(TARGET.format("2.34"), repo.toml(), TORCH, stage).resolve()
+    findings = project.run("verify", "r", "--contents", "--json", status=int(bool(lacking))).json["findings"]
+    errors = [finding for finding in findings if finding["severity"] == "error"]
+    assert {finding["code"] for finding in errors} <= {"missing-symbol"}
+    assert sorted({name for finding in errors for name in finding["details"]}) == lacking
+
+    if platform.machine() != "x86_64":
+        pytest.skip("ldd can judge only its own machine's libraries")
+    for path in wheel_files(project, scratch):
+        with zipfile.ZipFile(path) as archive:
+            libraries = [
+                name
+                for name in archive.namelist()
+                if ".so" in name and name.startswith(("torch/", "nvidia/"))
+            ]
+            archive.extractall(scratch / "site", libraries)
+    found, undefined = ldd(next(scratch.glob("site/torch/_C.*.so")), scratch)
+    assert (found["libnccl.so.2"], undefined) == (str(scratch / "libnccl.so.2"), lacking)
+
+
+def test_the_reader_agrees_with_readelf_on_every_elf_file(project, scratch):
+    project.manifest(TARGET.format("2.28"), TORCH).resolve()
+    compared = 0
+    for path in wheel_files(project, scratch):
+        ours = {file.path: file for file in read_wheel(path, lambda done: None).files}
+        with zipfile.ZipFile(path) as archive:
+            for name in archive.namelist():
+                with archive.open(name) as member:
+                    if member.read(4) != b"\x7fELF":
+                        continue
+                extracted = Path(archive.extract(name, scratch))
+                assert as_we_have_it(ours.pop(name)) == as_readelf_has_it(extracted), name
+                extracted.unlink()
+                compared += 1
+        assert not ours
+    print(f"{compared} ELF files")
+    assert compared > 100
+
+
+def test_the_floors_agree_with_auditwheel(project, scratch):
+    project.manifest(TARGET.format("2.28"), TORCH).resolve()
+    audited = project.run("audit", *wheel_files(project, scratch), "--target", "el8", "--json").json["files"]
+    ours = {file["path"]: f"{file['policy']}_x86_64" for file in audited if file["members"]}
+    auditwheel = Path(sys.executable).with_name("auditwheel")
+    print(f"{len(ours)} compiled wheels")
+    assert len(ours) > 15
+    assert ours == {
+        path: json.loads(run(auditwheel, "show", "--json", path).stdout)["sym_tag"] for path in ours
+    }
