@@ -10,7 +10,9 @@ from cudalock.cli.options import Run, complete_release, examples, shared_options
 from cudalock.errors import CudalockError
 from cudalock.findings import redact
 from cudalock.release import find_release
-from cudalock.review.why import Reason, explain
+from cudalock.review.why import Reason, explain, package_names
+
+MAX_CHAINS_SHOWN = 8
 
 _ORIGINS = {
     "rpm": "an RPM from {}",
@@ -25,18 +27,18 @@ def _complete_package(context: click.Context, _: click.Parameter, start: str) ->
         lock = find_release(context.params["release"], context.params.get("locks_dir") or "locks").read_lock()
     except CudalockError:
         return []
-    names = {entry.name for stage in lock.stages for entry in (*stage.rpms, *stage.wheels)}
+    names = {name for stage in lock.stages for name in package_names(stage)}
     return sorted(name for name in names if name.startswith(start))
 
 
 def _lines(reason: Reason) -> Iterator[str]:
     origin = _ORIGINS[reason.kind].format(reason.source or "nothing")
     yield f"{reason.name} {reason.version}: {origin} (stage {reason.stage}, {reason.arch})"
-    for chain in reason.chains:
+    for chain in reason.chains[:MAX_CHAINS_SHOWN]:
         start = f"the manifest's `{chain.spec}`" if chain.spec else "installed before"
         yield f"  {' -> '.join([start, *chain.packages])}"
-    if reason.more_chains:
-        yield f"  and through {reason.more_chains} more"
+    if (more := len(reason.chains) - MAX_CHAINS_SHOWN) > 0:
+        yield f"  and through {more} more, which --json lists"
     if reason.decided_by:
         yield f"  {reason.decided_by}" if reason.kind == "base" else f"  version: {reason.decided_by}"
 

@@ -20,6 +20,8 @@ from cudalock.lock import Lock, LockedStage
 from cudalock.nevra import Nevra
 from cudalock.release import Release
 from cudalock.review.specs import other_versions, pins_exactly, spec_matches
+from cudalock.wheels.graph import applies
+from cudalock.wheels.platform import Platform
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +128,8 @@ def _check_rpm(scope: _Scope, tool: str, spec: Word) -> Iterator[Finding]:
 
 def _check_wheel(scope: _Scope, step: Step, actions: Actions, request: WheelRequest) -> Iterator[Finding]:
     lock, wanted = scope.lock, Requirement(request.requirement)
-    if wanted.marker and not wanted.marker.evaluate(_marker_values(lock, scope.stages[0])):
+    target = lock.manifest.target
+    if target.python and not applies(wanted, Platform(target.python, target.glibc, scope.stages[0].arch)):
         return
     locked = {s: w for s in scope.stages for w in lock.installed_wheels(s) if w.name == wanted.name}
     if request.hashes and any(wheel.sha256 in request.hashes for wheel in locked.values()):
@@ -166,22 +169,13 @@ def _escape_from_hold(scope: _Scope, step: Step, actions: Actions, wanted: Requi
         extra for other in asked if other.name == wanted.name for extra in other.extras
     }:
         return f"the stage doesn't ask for the extra {', '.join(sorted(extras))}"
-    if constraints in (step.command.variables.get(f"{actions.tool.upper()}_CONSTRAINT") or ""):
-        return ""
-    if actions.tool == "uv":
-        return f"the stage is held, but uv reads no pip.conf: set UV_CONSTRAINT={constraints}"
+    variable = f"{actions.tool.upper()}_CONSTRAINT"
+    if variable in step.command.variables and constraints not in (step.command.variables[variable] or ""):
+        return f"{variable} replaces the stage's constraints; add {constraints} to it"
     if "/" in actions.interpreter and "/" in interpreter:
         is_same = Path(actions.interpreter).parent == Path(interpreter).parent
         return "" if is_same else f"the stage holds the wheels of {interpreter}, not of {actions.interpreter}"
     return ""
-
-
-def _marker_values(lock: Lock, stage: LockedStage) -> dict[str, str]:
-    values = {"platform_machine": stage.arch, "sys_platform": "linux", "platform_system": "Linux"}
-    if python := lock.manifest.target.python:
-        parts = [*python.split("."), "0"]
-        values |= {"python_version": ".".join(parts[:2]), "python_full_version": ".".join(parts[:3])}
-    return values
 
 
 def _unhashed(scope: _Scope, place: str, tool: str, text: str, package: str) -> Finding:

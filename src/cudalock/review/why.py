@@ -13,8 +13,6 @@ from cudalock.lock import Lock, LockedRpm, LockedStage, LockedWheel, OmittedWhee
 from cudalock.requirements import project_name
 from cudalock.review.specs import bounds_wheel, gives_version, spec_matches
 
-MAX_CHAINS = 8
-
 Entry = LockedRpm | LockedWheel | OmittedWheel
 
 
@@ -33,7 +31,6 @@ class Reason:
     version: str
     source: str  # the repository, the index, the image, or the RPM that replaces an omitted wheel
     chains: tuple[Chain, ...] = ()  # the shortest through each package that needs it
-    more_chains: int = 0
     rule: str = ""
     decided_by: str = ""
 
@@ -43,7 +40,7 @@ def explain(lock: Lock, name: str, stage: str | None = None, arch: str | None = 
     stages = dict.fromkeys(link for selected in lock.select(stage, arch) for link in lock.lineage(selected))
     reasons = [reason for one in stages for reason in _reasons(lock, one, name)]
     if not reasons:
-        names = {entry.name for one in stages for entry in (*one.rpms, *one.wheels, *one.omitted, *one.base)}
+        names = {other for one in stages for other in package_names(one)}
         close = nearest(name, names) or min((other for other in names if name in other), key=len, default="")
         raise RefusedError(
             f"{f'stage {stage}' if stage else 'the lock'} has no package {name}",
@@ -53,22 +50,27 @@ def explain(lock: Lock, name: str, stage: str | None = None, arch: str | None = 
     return reasons
 
 
+def package_names(stage: LockedStage) -> set[str]:
+    entries: list[Entry] = [*stage.rpms, *stage.wheels, *stage.omitted]
+    return {entry.name for entry in entries} | {nevra.name for nevra in stage.base}
+
+
 def _reasons(lock: Lock, stage: LockedStage, name: str) -> Iterator[Reason]:
     key = stage.name, stage.arch
     rpms: dict[str, Entry] = {rpm.name: rpm for rpm in stage.rpms}
     for rpm in stage.rpms:
         if spec_matches(name, rpm.nevra) or name in rpm.requested:
-            facts = *_chains(rpm, rpms), rpm.rule, _rpm_decided_by(rpm)
-            yield Reason(*key, "rpm", rpm.name, rpm.nevra.evr, rpm.repo, *facts)
+            chains, decided_by = _chains(rpm, rpms), _rpm_decided_by(rpm)
+            yield Reason(*key, "rpm", rpm.name, rpm.nevra.evr, rpm.repo, chains, rpm.rule, decided_by)
     wheels: dict[str, Entry] = {wheel.name: wheel for wheel in stage.omitted}
     wheels |= {wheel.name: wheel for wheel in stage.wheels}
     for entry in (entry for entry in wheels.values() if fnmatchcase(entry.name, project_name(name))):
         if isinstance(entry, LockedWheel):
             source = f"the {entry.index} index" if entry.index else "its URL"
-            facts = *_chains(entry, wheels), "", _wheel_decided_by(lock, stage, entry)
-            yield Reason(*key, "wheel", entry.name, entry.version, source, *facts)
+            chains, decided_by = _chains(entry, wheels), _wheel_decided_by(lock, stage, entry)
+            yield Reason(*key, "wheel", entry.name, entry.version, source, chains, "", decided_by)
         elif isinstance(entry, OmittedWheel):
-            yield Reason(*key, "omitted", entry.name, entry.version, entry.rpm, *_chains(entry, wheels))
+            yield Reason(*key, "omitted", entry.name, entry.version, entry.rpm, _chains(entry, wheels))
     for nevra in stage.base:
         if spec_matches(name, nevra) and nevra not in stage.replaces:
             fate = "this stage erases it" if nevra in stage.erases else ""
@@ -84,11 +86,10 @@ def _requested(entry: Entry) -> tuple[str, ...]:
     return () if isinstance(entry, OmittedWheel) else entry.requested
 
 
-def _chains(entry: Entry, entries: Mapping[str, Entry]) -> tuple[tuple[Chain, ...], int]:
+def _chains(entry: Entry, entries: Mapping[str, Entry]) -> tuple[Chain, ...]:
     chains = [Chain(spec, (_label(entry),)) for spec in _requested(entry)]
     chains += filter(None, (_shortest(entry, user, entries) for user in entry.needed_by))
-    chains.sort(key=lambda chain: (not chain.spec, len(chain.packages)))
-    return tuple(chains[:MAX_CHAINS]), max(len(chains) - MAX_CHAINS, 0)
+    return tuple(sorted(chains, key=lambda chain: (not chain.spec, len(chain.packages))))
 
 
 def _shortest(entry: Entry, user: str, entries: Mapping[str, Entry]) -> Chain | None:

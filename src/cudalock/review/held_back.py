@@ -1,0 +1,113 @@
+"""The newer versions that even an upgrade would not take, and what stops each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
+
+from cudalock.cuda.naming import classify, parse_cuda
+from cudalock.cuda.rules import RULES
+from cudalock.lock import Lock, LockedRpm, LockedStage, LockedWheel
+from cudalock.net.client import Client
+from cudalock.net.parallel import parallel_map
+from cudalock.nevra import Nevra, version_key
+from cudalock.review.specs import bounds_wheel, gives_version
+from cudalock.rpm.repodata import RepoData
+from cudalock.wheels.indexes import Indexes
+from cudalock.wheels.offers import Offers
+from cudalock.wheels.pages import Link
+from cudalock.wheels.platform import Platform
+
+Cause = Literal["pin", "rule", "dependency"]
+
+
+@dataclass(frozen=True, slots=True)
+class HeldBack:
+    stage: str
+    arch: str
+    kind: Literal["rpm", "wheel"]
+    name: str
+    version: str  # after the upgrade
+    newest: str
+    cause: Cause
+    held_by: str
+
+
+def held_rpms(lock: Lock, arch: str, repos: Sequence[RepoData]) -> Iterator[HeldBack]:
+    from cudalock.rpm.catalog import Catalog
+    from cudalock.rpm.modules import Modules
+
+    catalog = Catalog(arch, repos)
+    modules = Modules(catalog)
+    for stage in lock.select(arch=arch):
+        hidden = modules.state(stage.modules).hidden
+        for rpm in stage.rpms:
+            newer = [
+                package.nevra
+                for package in catalog.named(rpm.name)
+                if package.nevra.arch in (rpm.nevra.arch, "noarch")
+                and package.id not in hidden
+                and version_key(package.nevra.evr) > version_key(rpm.nevra.evr)
+            ]
+            if newer:
+                # A build for the target's CUDA is the more useful one to hear of.
+                newest = max(newer, key=lambda n: (not _other_cuda(lock, n), version_key(n.evr)))
+                cause = _rpm_cause(lock, rpm, newest)
+                yield HeldBack(stage.name, arch, "rpm", rpm.name, rpm.nevra.evr, newest.evr, *cause)
+
+
+def _other_cuda(lock: Lock, nevra: Nevra) -> bool:
+    what, target = classify(nevra), lock.manifest.target.cuda
+    return bool(target and what and what.cuda and what.cuda.major != parse_cuda(target).major)
+
+
+def _rpm_cause(lock: Lock, rpm: LockedRpm, newest: Nevra) -> tuple[Cause, str]:
+    cuda = lock.manifest.target.cuda
+    if _other_cuda(lock, newest):
+        return "rule", f"target.cuda is {cuda}, and that build is for another major"
+    if pins := [spec for spec in rpm.requested if gives_version(spec, rpm.nevra)]:
+        return "pin", f"the manifest's `{pins[0]}`"
+    if rpm.rule == "manifest":
+        return "pin", "the manifest's pin on its family"
+    if rpm.rule in ("toolkit", "newest"):
+        return "rule", f"{RULES[rpm.rule]} (CUDA {cuda})"
+    if rpm.rule not in ("", "dependency"):
+        return "rule", RULES.get(rpm.rule, rpm.rule)
+    return "dependency", "another package's requirement, or a repository's priority or excludes"
+
+
+def held_wheels(client: Client, lock: Lock) -> Iterator[HeldBack]:
+    target, indexes = lock.manifest.target, Indexes(client, lock.manifest.indexes)
+    for arch in target.arch:
+        offers = Offers(indexes, Platform(target.python, target.glibc, arch), (), None)
+        wheels = [(stage, wheel) for stage in lock.select(arch=arch) for wheel in stage.wheels if wheel.index]
+        offered = parallel_map(offers, [wheel.name for _, wheel in wheels])
+        for (stage, wheel), links in zip(wheels, offered, strict=True):
+            usable = [Version(text) for text, link in links.items() if _is_usable(link, offers.platform)]
+            newest = max((version for version in usable if not version.is_prerelease), default=None)
+            if newest and newest > Version(wheel.version):
+                cause = _wheel_cause(lock, stage, wheel)
+                yield HeldBack(stage.name, arch, "wheel", wheel.name, wheel.version, str(newest), *cause)
+
+
+def _is_usable(link: Link, platform: Platform) -> bool:
+    try:
+        return not link.yanked and platform.markers["python_full_version"] in SpecifierSet(
+            link.requires_python
+        )
+    except InvalidSpecifier:  # installers ignore a bound that they can't read
+        return not link.yanked
+
+
+def _wheel_cause(lock: Lock, stage: LockedStage, wheel: LockedWheel) -> tuple[Cause, str]:
+    # A project has one version in all stages, so another stage's pin holds it too.
+    settings = (lock.settings(one) for one in (stage, *lock.select(arch=stage.arch)))
+    for spec in (spec for one in settings for spec in (*one.wheels, *one.constraints)):
+        if bounds_wheel(spec, wheel.name) and wheel.version in Requirement(spec).specifier:
+            return "pin", f"the manifest's `{spec}`"
+    if wheel.needed_by:
+        return "dependency", f"the requirement of {' or '.join(wheel.needed_by)}"
+    return "dependency", "its own requirements, which don't fit the rest"

@@ -1,0 +1,87 @@
+"""What an upgrade would move, what it would leave behind, and which advisories it would fix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from cudalock.errors import RefusedError
+from cudalock.files import shown
+from cudalock.findings import Finding
+from cudalock.lock import Lock
+from cudalock.manifest import Repo
+from cudalock.net.client import Client
+from cudalock.net.parallel import parallel_map
+from cudalock.net.settings import Settings
+from cudalock.release import Release
+from cudalock.resolve.options import ResolveOptions
+from cudalock.resolve.release import resolve_lock
+from cudalock.review.advisories import OpenAdvisory, open_advisories
+from cudalock.review.diff import LockDiff, diff_locks
+from cudalock.review.held_back import HeldBack, held_rpms, held_wheels
+from cudalock.rpm.repodata import RepoData, fetch_repodata
+from cudalock.rpm.updateinfo import security_advisories
+
+
+@dataclass(frozen=True, slots=True)
+class Outdated:
+    moves: LockDiff
+    held: tuple[HeldBack, ...]
+    advisories: tuple[OpenAdvisory, ...]  # the most severe first
+    findings: tuple[Finding, ...]
+
+
+def find_outdated(release: Release, settings: Settings) -> Outdated:
+    """Writes nothing but the cache."""
+    manifest, lock = release.read_manifest(), release.read_lock()
+    findings: list[Finding] = []
+    if lock.manifest != manifest:
+        message = (
+            f"{shown(release.lock_path)} is behind its manifest, so some of these moves are the manifest's"
+        )
+        findings.append(Finding("stale-lock", "warning", message, f"run `cudalock resolve {release.name}`"))
+    if settings.offline:
+        findings.append(
+            Finding("from-cache", "note", "offline, so this is as of the last run with a network")
+        )
+    upgraded: Lock | None = None
+    try:
+        resolution = resolve_lock(release, manifest, lock, ResolveOptions(upgrade=True), settings)
+    except RefusedError as refusal:
+        findings += refusal.findings
+        message = "an upgrade would fail, so only the advisories were checked"
+        findings.append(Finding("upgrade-fails", "error", message))
+    else:
+        upgraded = resolution.lock
+        findings += (f for f in resolution.findings if f.severity != "note" and f.code != "short-lived")
+    client = Client(settings, release.folder, manifest.tls_settings())
+    held: list[HeldBack] = []
+    advisories: list[OpenAdvisory] = []
+    for arch in (arch for arch in lock.manifest.target.arch if arch in manifest.target.arch):
+        names = {nevra.name for stage in lock.select(arch=arch) for nevra in lock.installed_nevras(stage)}
+        with client.progress.task(f"reading the advisories for {arch}"):
+            wanted = manifest.repos_for(arch) if names else ()
+            repos = parallel_map(partial(_fetch, client, upgraded or lock, arch), wanted)
+            known = [
+                a for data in repos if "updateinfo" in data.records for a in security_advisories(data, names)
+            ]
+        for stage in lock.select(arch=arch):
+            advisories += open_advisories(lock, upgraded or lock, stage, known)
+        findings += _unchecked(repos)
+        held += held_rpms(upgraded, arch, repos) if upgraded and repos else ()
+    held += held_wheels(client, upgraded) if upgraded else ()
+    if any(stage.wheels for stage in lock.stages):
+        hint = "give `cudalock emit cyclonedx` to a scanner"
+        findings.append(Finding("no-advisories", "note", "wheels were not checked for advisories", hint))
+    ordered = sorted(dict.fromkeys(advisories), key=lambda one: (one.urgency, one.id, one.package))
+    return Outdated(diff_locks(lock, upgraded or lock), tuple(held), tuple(ordered), tuple(findings))
+
+
+def _fetch(client: Client, lock: Lock, arch: str, repo: Repo) -> RepoData:
+    locked = lock.find_repo(repo.id, arch)
+    return fetch_repodata(client, repo, ("updateinfo",), locked.keys if locked else ())
+
+
+def _unchecked(repos: Sequence[RepoData]) -> list[Finding]:
+    silent = ", ".join(data.repo.id for data in repos if "updateinfo" not in data.records)
+    message = f"no advisories are published for {silent}, so those packages were not checked"
+    return [Finding("no-advisories", "note", message)] if silent else []
