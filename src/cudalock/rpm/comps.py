@@ -40,7 +40,8 @@ class Groups:
             ids = {f"@{group}" for group in self.ids()}
             hint = suggest(spec, ids) if ids else "the repositories have no groups"
             if ":" in spec:
-                hint = f'for a module stream, write modules = ["{spec[1:].partition("/")[0]}"] and name its packages'
+                stream = spec[1:].partition("/")[0]
+                hint = f'for a module stream, write modules = ["{stream}"] and name its packages'
             raise RefusedError(f"no repository has the group {spec}", hint=hint, code="no-match")
         ids = {entry.findtext("id", "") for entry in found if entry.tag == "group"}
         ids |= {member.text or "" for entry in found for member in entry.iterfind("grouplist/groupid")}

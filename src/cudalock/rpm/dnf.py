@@ -11,7 +11,7 @@ from cudalock.net.client import Client
 from cudalock.net.compression import decompressed_chunks
 from cudalock.rpm.catalog import INSTALLED, Catalog, FilelistsNeeded, PackageId
 from cudalock.rpm.dnf_process import Bridge, running_bridge
-from cudalock.rpm.goal import goal_for
+from cudalock.rpm.goal import goal_for, unless_protected
 from cudalock.rpm.header_list import header_list
 from cudalock.rpm.libsolv import LibsolvSolver
 from cudalock.rpm.repodata import RepoData
@@ -55,7 +55,8 @@ class DnfSolver:
         )
         if "problems" in reply:
             return self._failure(request, reply["problems"])
-        return Solution(frozenset(map(self._id, reply["install"])), frozenset(map(self._id, reply["remove"])))
+        install, remove = (frozenset(map(self._id, reply[part])) for part in ("install", "remove"))
+        return unless_protected(self._catalog, Solution(install, remove))
 
     def _failure(self, request: SolveRequest, problems: list[str]) -> Failure:
         """dnf explains itself only in prose. Where libsolv fails too, its rules say what is involved."""
@@ -76,12 +77,11 @@ class DnfSolver:
             return
         for name, source in catalog.sources.items():
             if name not in self._repo_ids:
-                # Ties between repositories go by the order of loading, and that by id.
-                self._repo_ids[name] = repo_id = f"r{len(self._repos):04}"
+                self._repo_ids[name] = repo_id = f"r{len(self._repos)}"
                 _write_repository(source.data, folder := self._bridge.folder / repo_id)
-                self._repos.append(
-                    {"id": repo_id, "url": folder.as_uri(), "priority": source.data.repo.priority}
-                )
+                # The cost gives a package of two repositories to the first, whatever order dnf loads them in.
+                options = {"priority": source.data.repo.priority, "cost": 1000 + len(self._repos)}
+                self._repos.append({"id": repo_id, "url": folder.as_uri(), "options": options})
         (headers := self._bridge.folder / "installed").write_bytes(header_list(catalog.installed.values()))
         self._bridge.ask(
             load={

@@ -16,8 +16,9 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
-from typing import Any, Dict, List, Optional, Type, Union
+from typing import Any, Callable, Dict, Iterable, List, Optional, Set, Type, Union
 
 Message = Dict[str, Any]
 
@@ -51,6 +52,18 @@ def _options(setup: Message) -> Message:
     }
 
 
+def _by_key(packages: Iterable[Any], key: Callable[[Any], str]) -> Dict[str, List[Any]]:
+    """A repository may list one NEVRA twice."""
+    found: Dict[str, List[Any]] = defaultdict(list)
+    for package in packages:
+        found[key(package)].append(package)
+    return found
+
+
+def _name(key: str) -> str:
+    return key.partition(" ")[2].rsplit("-", 2)[0]
+
+
 class Dnf4:
     NAME = "dnf 4"
 
@@ -64,18 +77,16 @@ class Dnf4:
         conf.substitutions.update(arch=setup["arch"], basearch=setup["arch"], releasever="0")
         self._base = dnf.Base(conf)
         for repo in setup["repos"]:
-            self._base.repos.add_new_repo(repo["id"], conf, [repo["url"]], priority=repo["priority"])
+            self._base.repos.add_new_repo(repo["id"], conf, [repo["url"]], **repo["options"])
         self._base.fill_sack()
-        self._packages = {self._key(package): package for package in self._base.sack.query()}
+        self._packages = _by_key(self._base.sack.query(), self._key)
 
     @staticmethod
     def _key(package: Any) -> str:
         return f"{package.reponame} {package}"
 
     def _query(self, keys: List[str]) -> Any:
-        return self._base.sack.query().filter(
-            pkg=[self._packages[key] for key in keys if key in self._packages]
-        )
+        return self._base.sack.query().filter(pkg=[found for key in keys for found in self._packages[key]])
 
     def solve(self, request: Message) -> Message:
         import dnf
@@ -114,9 +125,11 @@ class Dnf5:
         base.setup()
         for repo in setup["repos"]:
             config = base.get_repo_sack().create_repo(repo["id"]).get_config()
-            config.baseurl, config.priority = [repo["url"]], repo["priority"]
+            for option, value in dict(repo["options"], baseurl=[repo["url"]]).items():
+                setattr(config, option, value)
         base.get_repo_sack().load_repos()
-        self._packages = {self._key(package): package for package in libdnf5.rpm.PackageQuery(base)}
+        self._packages = _by_key(libdnf5.rpm.PackageQuery(base), self._key)
+        self._installed = [key for key in self._packages if key.startswith("@System ")]
 
     @staticmethod
     def _key(package: Any) -> str:
@@ -126,8 +139,9 @@ class Dnf5:
         import libdnf5
 
         packages = libdnf5.rpm.PackageSet(self._base)
-        for key in filter(self._packages.__contains__, keys):
-            packages.add(self._packages[key])
+        for key in keys:
+            for package in self._packages[key]:
+                packages.add(package)
         return packages
 
     def solve(self, request: Message) -> Message:
@@ -142,6 +156,7 @@ class Dnf5:
             goal.add_rpm_install(self._set(choice))
         for condition in request["conditions"]:
             goal.add_provide_install(condition)
+        self._keep_installed(goal, {_name(key) for choice in request["choices"] for key in choice})
         transaction = goal.resolve()
         if transaction.get_problems() != libdnf5.base.GoalProblem_NO_PROBLEM:
             return {"problems": "\n".join(transaction.get_resolve_logs_as_strings()).splitlines()}
@@ -152,6 +167,17 @@ class Dnf5:
             elif libdnf5.transaction.transaction_item_action_is_outbound(item.get_action()):
                 reply["remove"].append(self._key(item.get_package()))
         return reply
+
+    def _keep_installed(self, goal: Any, asked: Set[str]) -> None:
+        """libdnf5 changes installed packages to get newer dependencies. dnf 4 keeps them where it can."""
+        import libdnf5
+
+        if_possible = libdnf5.base.GoalJobSettings()
+        if_possible.set_skip_broken(True)
+        if_possible.set_best(False)
+        for key in self._installed:
+            if _name(key) not in asked:
+                goal.add_rpm_install(self._set([key]), if_possible)
 
 
 def _engine() -> Optional[Type[Union[Dnf4, Dnf5]]]:

@@ -1,13 +1,13 @@
-"""A request's specs as the jobs that dnf 4 makes of them.
+"""What dnf 4 does around libsolv: the jobs that it makes of specs, and the answers that it refuses.
 
-Every engine gets these, since dnf5 reads a few specs otherwise and the images that we lock run dnf 4.
+Every engine goes through this, since dnf5 differs here and the images that we lock run dnf 4.
 """
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from cudalock.rpm.catalog import Catalog, Package, PackageId
-from cudalock.rpm.solver import Cause, Failure, SolveRequest
+from cudalock.rpm.solver import PROTECTED, Cause, Failure, Solution, SolveRequest
 from cudalock.rpm.specs import Match, is_conditional, is_glob, match_spec
 
 
@@ -32,6 +32,17 @@ def goal_for(catalog: Catalog, request: SolveRequest) -> Goal | Failure:
             frozenset(package.id for match in hidden for package in match.packages),
         )
     return Goal(tuple(choices), tuple(filter(is_conditional, request.specs)))
+
+
+def unless_protected(catalog: Catalog, solution: Solution) -> Solution | Failure:
+    """dnf 4 won't let another package obsolete a protected one. libsolv and dnf5 would."""
+    lost = set(PROTECTED) - {catalog.package(key).name for key in solution.install}
+    for package in map(catalog.package, sorted(solution.remove)):
+        if package.name in lost:
+            involved = solution.install & {other.id for other in catalog.obsoleters(package)}
+            text = f"this would remove the installed {package.nevra}, which dnf protects"
+            return Failure((Cause("other", text),), involved | {package.id})
+    return solution
 
 
 def _choices(

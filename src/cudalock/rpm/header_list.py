@@ -4,13 +4,11 @@ import hashlib
 import struct
 from collections.abc import Iterable, Sequence
 
+from cudalock.rpm.header import HEADER_MAGIC, Tag
 from cudalock.rpm.installed import InstalledPackage
 
-_MAGIC = b"\x8e\xad\xe8\x01\0\0\0\0"
 _INT32, _STRING, _BINARY, _STRINGS = 4, 6, 7, 8
-_REGION, _SHA256 = 63, 273
-_NAME, _VERSION, _RELEASE, _EPOCH, _OS, _ARCH, _SOURCERPM = 1000, 1001, 1002, 1003, 1021, 1022, 1044
-_DIRINDEXES, _BASENAMES, _DIRNAMES = 1116, 1117, 1118
+_OS_TAG = 1021
 _RELATIONS = {  # the tags of the names, the flags and the versions
     "provides": (1047, 1112, 1113),
     "requires": (1049, 1048, 1050),
@@ -30,13 +28,13 @@ def header_list(packages: Iterable[InstalledPackage]) -> bytes:
 def _tags(package: InstalledPackage) -> dict[int, _Value]:
     nevra = package.nevra
     tags: dict[int, _Value] = {
-        _NAME: nevra.name,
-        _VERSION: nevra.version,
-        _RELEASE: nevra.release,
-        _EPOCH: [nevra.epoch] if nevra.epoch else [],
-        _OS: "linux",
-        _ARCH: nevra.arch,
-        _SOURCERPM: package.sourcerpm or "none",  # without one, rpm takes it for a source package
+        Tag.NAME: nevra.name,
+        Tag.VERSION: nevra.version,
+        Tag.RELEASE: nevra.release,
+        Tag.EPOCH: [nevra.epoch] if nevra.epoch else [],
+        _OS_TAG: "linux",
+        Tag.ARCH: nevra.arch,
+        Tag.SOURCE_RPM: package.sourcerpm or "none",  # without one, rpm takes it for a source package
     }
     for relation, (name_tag, flags_tag, version_tag) in _RELATIONS.items():
         itself = [f"{nevra.name} = {nevra.evr}"] if relation == "provides" else []
@@ -46,9 +44,9 @@ def _tags(package: InstalledPackage) -> dict[int, _Value]:
         tags[version_tag] = [version for _, _, version in split]
     folders: dict[str, int] = {}
     paths = [path.rpartition("/") for path in package.files]
-    tags[_DIRINDEXES] = [folders.setdefault(f"{folder}/", len(folders)) for folder, _, _ in paths]
-    tags[_BASENAMES] = [name for _, _, name in paths]
-    tags[_DIRNAMES] = list(folders)
+    tags[Tag.DIR_INDEXES] = [folders.setdefault(f"{folder}/", len(folders)) for folder, _, _ in paths]
+    tags[Tag.BASE_NAMES] = [name for _, _, name in paths]
+    tags[Tag.DIR_NAMES] = list(folders)
     return {tag: value for tag, value in tags.items() if value}
 
 
@@ -72,10 +70,10 @@ def _sealed(tags: dict[int, _Value]) -> bytes:
             packed = "".join(f"{item}\0" for item in items).encode(errors="surrogateescape")
         entries.append(_entry(tag, kind, len(data), len(items)))
         data += packed
-    entries.insert(0, _entry(_REGION, _BINARY, len(data), 16))
-    data += _entry(_REGION, _BINARY, -16 * len(entries), 16)
+    entries.insert(0, _entry(Tag.IMMUTABLE, _BINARY, len(data), 16))
+    data += _entry(Tag.IMMUTABLE, _BINARY, -16 * len(entries), 16)
     digest = hashlib.sha256(_header(entries, data)).hexdigest()
-    return _header([*entries, _entry(_SHA256, _STRING, len(data), 1)], data + f"{digest}\0".encode())
+    return _header([*entries, _entry(Tag.SHA256, _STRING, len(data), 1)], data + f"{digest}\0".encode())
 
 
 def _entry(tag: int, kind: int, offset: int, count: int) -> bytes:
@@ -83,4 +81,4 @@ def _entry(tag: int, kind: int, offset: int, count: int) -> bytes:
 
 
 def _header(entries: list[bytes], data: bytearray) -> bytes:
-    return _MAGIC + struct.pack(">II", len(entries), len(data)) + b"".join(entries) + data
+    return HEADER_MAGIC + struct.pack(">II", len(entries), len(data)) + b"".join(entries) + data

@@ -6,7 +6,7 @@ from typing import Any
 from solv import SOLVABLE_SUPPLEMENTS, Job, Solver
 
 from cudalock.rpm.catalog import Catalog, FilelistsNeeded, PackageId
-from cudalock.rpm.goal import goal_for
+from cudalock.rpm.goal import goal_for, unless_protected
 from cudalock.rpm.solver import INSTALL_ONLY, PROTECTED, Cause, Failure, Solution, SolveRequest
 
 _FLAGS = (
@@ -48,9 +48,10 @@ class LibsolvSolver:
                 return self._failure(problems, request)
             transaction = solver.transaction()
             install = frozenset(solvable.id for solvable in transaction.newsolvables())
-            return Solution(install, frozenset(step.id for step in transaction.steps()) - install)
+            remove = frozenset(step.id for step in transaction.steps()) - install
         finally:
             pool.set_disabled_list([])
+        return unless_protected(self._catalog, Solution(install, remove))
 
     def _policy_jobs(self, request: SolveRequest) -> list[Any]:
         catalog = self._catalog

@@ -60,7 +60,7 @@ class Modules:
         return self._states[enabled, disabled]
 
     def documents(self, source: str, nevras: Iterable[Nevra], streams: Iterable[str]) -> list[str]:
-        """What a copy of `source` needs of its modules.yaml to serve those packages and enable those streams."""
+        """What a copy of `source` needs of its modules.yaml to serve those packages and streams."""
         data, wanted = self._data[source], set(map(_artifact, nevras))
         builds = [build for build in data.builds if not wanted.isdisjoint(build.artifacts)]
         for stream in set(streams) - {build.name_stream for build in builds}:
