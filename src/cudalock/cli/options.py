@@ -10,6 +10,7 @@ import click
 
 from cudalock.cli import output
 from cudalock.cli.progress import progress_for
+from cudalock.errors import InputError
 from cudalock.findings import Finding, has_errors
 from cudalock.net.settings import Settings
 from cudalock.release import BUILT_IN, DEMO, Release, all_releases, find_release
@@ -92,3 +93,11 @@ def complete_release(context: click.Context, _: click.Parameter, start: str) -> 
 def examples(*lines: str) -> str:
     """A command's epilog."""
     return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def named_values(option: str, form: str, pairs: tuple[str, ...]) -> dict[str, str]:
+    """The values of an option such as `--build-arg NAME=VALUE`."""
+    split = [pair.partition("=") for pair in pairs]
+    if not all(name and sign for name, sign, _ in split):
+        raise InputError(f"{option} takes {form}", code="bad-usage")
+    return {name: value for name, _, value in split}

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from cudalock.nevra import Nevra
@@ -10,7 +11,7 @@ TOOLKIT = "CUDA toolkit"
 
 # A cheap first sieve for repository queries, as a POSIX pattern. `classify` has the last word.
 NAME_SIEVE = (
-    "^(cuda|cccl|cudnn|cusparselt|cutensor|cudss|nvshmem|tensorrt|gds-tools|nvidia-gds|nsight-"
+    "^(cuda|cccl|cudnn|cusparselt|cutensor|cudss|nvshmem|tensorrt|gds-tools|nvidia-gds"
     "|lib(cu|nccl|npp|nv)|python3-libnvinfer)"
 )
 
@@ -116,6 +117,7 @@ def _leading_version(version: str) -> CudaBuild | None:
     return _build(re.match(r"(?P<major>\d\d)\.(?P<minor>\d+)", version))
 
 
+@cache
 def classify(nevra: Nevra) -> NvidiaRpm | None:
     """What a package is, if the CUDA rules apply to it."""
     name = nevra.name
@@ -169,3 +171,24 @@ def replaces_wheel(nevra: Nevra, project: str) -> bool:
         return is_runtime(nevra, found.library) and found.library.title.lower() == stem
     is_development = "-devel-" in nevra.name or "-static-" in nevra.name
     return not is_development and found.stem in (_WHEEL_STEMS.get(stem, stem), f"lib{stem}")
+
+
+def provided_as_rpm(capability: str) -> Nevra:
+    """A `provided` entry as the package that it stands for. Its version is empty if it gives none."""
+    name, _, version = capability.partition(" = ")
+    if soname := re.match(r"(lib\w+?)(_host)?\.so\.(\d+)", name):
+        name = "libnccl" if soname[1] == "libnccl" else soname[1].lower() + soname[3]
+    return Nevra(name, 0, version.partition("-")[0], "", "")
+
+
+def is_toolkit_wheel(project: str) -> bool:
+    return project.startswith("nvidia-") and wheel_library(project) is None
+
+
+def is_nvidia_project(project: str) -> bool:
+    return project.startswith(("nvidia-", "tensorrt", "cuda-")) or wheel_cuda(project, "") is not None
+
+
+def is_placeholder(project: str, version: str) -> bool:
+    """NVIDIA reserves its names on the default index with empty releases such as 0.0.0a0."""
+    return is_nvidia_project(project) and re.match(r"0\.0\.[01](?!\d)", version) is not None

@@ -9,6 +9,7 @@ class StatusError(UnavailableError):
     """The server answered with an error that asking again won't change."""
 
     status: int = 0
+    url: str = ""  # where the answer came from, after redirects
     headers: Mapping[str, str] = {}
 
 

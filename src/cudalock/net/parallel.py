@@ -3,23 +3,23 @@
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
+def _settle(future: "Future[R]", work: Callable[[], R]) -> None:
+    try:
+        future.set_result(work())
+    except BaseException as error:
+        future.set_exception(error)
+
+
 def in_background(work: Callable[[], R]) -> "Future[R]":
     """A daemon thread, so that Ctrl-C doesn't wait for a stalled download as it would with a thread pool."""
     future: Future[R] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=_settle, args=(future, work), daemon=True).start()
     return future
 
 
@@ -45,3 +45,18 @@ def parallel_map(work: Callable[[T], R], items: Iterable[T], workers: int = 8) -
     if failures:
         raise failures[min(failures)]
     return [results[index] for index in range(len(results))]
+
+
+class Memo(Generic[T, R]):
+    """Computes each key's value once, however many threads ask. A failure is remembered too."""
+
+    def __init__(self, compute: Callable[[T], R]) -> None:
+        self._compute = compute
+        self._futures: dict[T, Future[R]] = {}
+
+    def __call__(self, key: T) -> R:
+        own: Future[R] = Future()
+        future = self._futures.setdefault(key, own)
+        if future is own:
+            _settle(own, lambda: self._compute(key))
+        return future.result()

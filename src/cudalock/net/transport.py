@@ -212,7 +212,7 @@ class Transport:
             hint=login if status in (401, 403) else "check the URL",
             code="network",
         )
-        error.status, error.headers = status, response.headers
+        error.status, error.url, error.headers = status, response.url, response.headers
         raise error
 
 

@@ -83,11 +83,12 @@ class Catalog:
         self.guess: PackageId | None = None  # see `_guess_unlisted_files`
         self._packages: dict[PackageId, Package] = {}
         self._dependencies: dict[str, int] = {}
+        self._texts: dict[int, str] = {}
         self._needed_files: set[str] = set()
         self._unlisted_files: set[str] = set()
         self._system = self.pool.add_repo(INSTALLED)
         self.pool.installed = self._system
-        for data in repos:
+        for data in sorted(repos, key=lambda data: data.repo.priority):  # as dnf loads them; ids break ties
             self._load(data.repo.id, data)
         self._index()
 
@@ -243,8 +244,13 @@ class Catalog:
 
     def relations(self, package: Package, relation: Relation) -> list[str]:
         ids = self.pool.id2solvable(package.id).lookup_idarray(_KEYS[relation])
-        texts = (self.pool.dep2str(dependency) for dependency in ids if dependency not in _MARKERS)
+        texts = (self._texts.get(key) or self._text(key) for key in ids if key not in _MARKERS)
         return [text for text in texts if not text.startswith("rpmlib(")]
+
+    def _text(self, dependency: int) -> str:
+        text = self._texts[dependency] = str(self.pool.dep2str(dependency))
+        self._dependencies[text] = dependency
+        return text
 
     def file(self, package: Package) -> PackageFile:
         solvable = self.pool.id2solvable(package.id)

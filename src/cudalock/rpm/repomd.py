@@ -52,7 +52,7 @@ def parse_xml(data: bytes, name: str, root_tag: str) -> ElementTree.Element:
     return root
 
 
-def _checksum(element: ElementTree.Element | None) -> Checksum | None:
+def parse_checksum(element: ElementTree.Element | None) -> Checksum | None:
     if element is None:
         return None
     algorithm, value = element.get("type", "").lower(), (element.text or "").strip().lower()
@@ -66,7 +66,7 @@ def parse_repomd(data: bytes, name: str) -> dict[str, Record]:
     """The metadata files, by type."""
     records = {}
     for entry in parse_xml(data, name, "repomd").iterfind("{*}data"):
-        kind, checksum = entry.get("type", ""), _checksum(entry.find("{*}checksum"))
+        kind, checksum = entry.get("type", ""), parse_checksum(entry.find("{*}checksum"))
         location = entry.find("{*}location")
         href = "" if location is None else location.get("href", "")
         if not checksum or not stays_inside(href):
@@ -93,7 +93,7 @@ def parse_mirror_list(data: bytes, name: str) -> MirrorList:
         return -int(text) if text.isdecimal() else 0
 
     urls = [(url.text or "").strip() for url in sorted(root.iterfind(".//{*}url"), key=preference)]
-    checksums = filter(None, map(_checksum, root.iterfind(".//{*}hash")))
+    checksums = filter(None, map(parse_checksum, root.iterfind(".//{*}hash")))
     return MirrorList(_baseurls(urls), tuple(c for c in checksums if c.algorithm not in ("md5", "sha1")))
 
 

@@ -1,0 +1,172 @@
+"""`cudalock resolve`."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import click
+
+from cudalock.cli import output
+from cudalock.cli.options import Run, complete_release, examples, shared_options
+from cudalock.cuda.driver import lowest_driver
+from cudalock.cuda.summary import download_size, key_versions
+from cudalock.files import shown, write_atomically
+from cudalock.lock import Lock, LockedStage
+from cudalock.nevra import Nevra, version_key
+from cudalock.progress import counted, human_size
+from cudalock.release import DEMO, Release, built_in_manifest
+from cudalock.resolve.changes import Change, lock_changes
+from cudalock.resolve.options import ResolveOptions
+from cudalock.resolve.release import Resolution, resolve_release
+
+
+@click.command(
+    "resolve",
+    epilog=examples(
+        "cudalock resolve demo",
+        "cudalock resolve 26.08",
+        "cudalock resolve 26.08 --upgrade-package openssl-libs",
+    ),
+)
+@click.argument("name", metavar="RELEASE", shell_complete=complete_release)
+@click.option("-U", "--upgrade", is_flag=True, help="Let everything move, base images too.")
+@click.option(
+    "-P",
+    "--upgrade-package",
+    "named",
+    multiple=True,
+    metavar="NAME",
+    help="Let this RPM, wheel or image move.",
+)
+@click.option("--replace-missing", is_flag=True, help="Let pins move that upstream no longer lists.")
+@click.option(
+    "--solver",
+    type=click.Choice(["libsolv", "dnf"]),
+    default="libsolv",
+    show_default=True,
+    help="What solves RPMs.",
+)
+@click.option("--dry-run", is_flag=True, help="Show what would change, and write no lock.")
+@shared_options
+def command(
+    run: Run,
+    name: str,
+    upgrade: bool,
+    named: tuple[str, ...],
+    replace_missing: bool,
+    solver: Literal["libsolv", "dnf"],
+    dry_run: bool,
+) -> int:
+    """Write a release's lock, and show what changed."""
+    release = run.release(name)
+    _provide_built_in(run, release)
+    options = ResolveOptions(upgrade, named, replace_missing, solver)
+    resolution = resolve_release(release, options, run.settings, dry_run=dry_run)
+    lock, path = resolution.lock, shown(release.lock_path)
+    changes = lock_changes(resolution.old, lock) if resolution.changed else []
+    if run.as_json:
+        summary = {"release": release.name, "lock": path, "changed": resolution.changed}
+        summary |= {"written": resolution.changed and not dry_run, "changes": [c.as_json() for c in changes]}
+        return run.finish(
+            resolution.findings, summary | {"stages": [_stage_json(lock, s) for s in lock.stages]}
+        )
+    if resolution.changed:
+        output.data("\n\n".join(_report(resolution, changes)) + "\n\n")
+    status = run.finish(resolution.findings)
+    if not resolution.changed:
+        run.say(f"{path} is up to date")
+    else:
+        run.say(f"{path} would change, and was left alone" if dry_run else f"wrote {path}")
+    return status
+
+
+def _provide_built_in(run: Run, release: Release) -> None:
+    if release.name == DEMO:
+        from cudalock.demo.release import provide_demo
+
+        if provide_demo(release):
+            run.say("demo: these packages are small stand-ins made here, not NVIDIA's or PyTorch's")
+    elif not release.manifest_path.exists() and (text := built_in_manifest(release.name)):
+        write_atomically(release.manifest_path, text)
+        run.say(f"wrote {shown(release.manifest_path)}, the manifest that ships with cudalock")
+
+
+def _report(resolution: Resolution, changes: Sequence[Change]) -> Iterator[str]:
+    lock = resolution.lock
+    # A first lock adds everything, which the stages' counts say better.
+    if resolution.old and changes:
+        rows = [
+            (_where(lock, c.stage, c.arch), c.kind, c.name, c.action, _short(c.old), _short(c.new))
+            for c in changes
+        ]
+        totals = ", ".join(
+            f"{count} {action}" for action, count in sorted(Counter(c.action for c in changes).items())
+        )
+        yield output.table(("stage", "kind", "package", "change", "old", "new"), rows) + f"\n{totals}"
+    for name in lock.manifest.stages:
+        for stage in lock.select(name):
+            yield "\n".join(_stage_lines(lock, stage))
+
+
+def _where(lock: Lock, stage: str, arch: str) -> str:
+    return stage if lock.manifest.target.arch == (arch,) else f"{stage}/{arch}"
+
+
+def _short(version: str) -> str:
+    return version[:19] if version.startswith("sha256:") else version
+
+
+def _stage_lines(lock: Lock, stage: LockedStage) -> Iterator[str]:
+    start = f" on {stage.image or stage.parent}" if stage.image or stage.parent else ""
+    counts = f"{counted(len(stage.rpms), 'RPM')}, {counted(len(stage.wheels), 'wheel')}"
+    counts += f" ({len(stage.omitted)} omitted)" if stage.omitted else ""
+    title = click.style(f"{stage.name} ({stage.arch})", bold=True)
+    yield f"{title}{start}: {counts}, {human_size(download_size(stage))} to download"
+    for action, nevra, successor in _removals(stage):
+        yield f"  {action} {nevra.name} {nevra.evr}{f' -> {successor}' if successor else ''}"
+    parent = lock.find_stage(stage.parent, stage.arch)
+    versions = key_versions(lock, stage)
+    if versions and not (parent and versions == key_versions(lock, parent)):
+        rows = [(row.title, row.version, str(row.cuda or ""), row.source, row.decided_by) for row in versions]
+        table = output.table(("library", "version", "CUDA", "from", "decided by"), rows)
+        yield from (f"  {line}" for line in table.splitlines())
+        if driver := lowest_driver(lock, stage):
+            yield f"  lowest NVIDIA driver: {driver}"
+
+
+def _removals(stage: LockedStage) -> Iterator[tuple[str, Nevra, str]]:
+    """What the stage does to the packages of its base image or parent."""
+    new = {rpm.name: rpm.nevra.evr for rpm in stage.rpms}
+    for nevra in stage.replaces:
+        if nevra.name not in new:
+            yield "obsoletes", nevra, ""
+        else:
+            is_upgrade = version_key(new[nevra.name]) > version_key(nevra.evr)
+            yield "upgrades" if is_upgrade else "downgrades", nevra, new[nevra.name]
+    yield from (("erases", nevra, "") for nevra in stage.erases)
+
+
+def _stage_json(lock: Lock, stage: LockedStage) -> dict[str, Any]:
+    driver = lowest_driver(lock, stage)
+    return {
+        "name": stage.name,
+        "arch": stage.arch,
+        "rpms": len(stage.rpms),
+        "wheels": len(stage.wheels),
+        "download_size": download_size(stage),
+        "lowest_driver": driver.lowest if driver and driver.lowest else None,
+        "removals": [
+            {"action": action, "old": str(nevra), "new": new} for action, nevra, new in _removals(stage)
+        ],
+        "versions": [
+            {
+                "title": row.title,
+                "version": row.version,
+                "cuda": str(row.cuda) if row.cuda else None,
+                "source": row.source,
+                "package": row.package,
+                "decided_by": row.decided_by,
+            }
+            for row in key_versions(lock, stage)
+        ],
+    }

@@ -1,0 +1,106 @@
+"""`cudalock verify`."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import click
+
+from cudalock.cli.options import Run, complete_release, examples, named_values, shared_options
+from cudalock.errors import InputError
+from cudalock.findings import Finding
+from cudalock.progress import counted
+from cudalock.release import Release, all_releases
+from cudalock.verify.blocks import marked_dockerfiles
+from cudalock.verify.release import Verification, VerifyOptions, verify_release
+
+
+@click.command(
+    "verify",
+    epilog=examples(
+        "cudalock verify --offline",
+        "cudalock verify demo --contents",
+        "cudalock verify 26.08 --stage runtime --image oci:build/runtime",
+        "cudalock verify 26.08 --offline --dockerfile Dockerfile",
+    ),
+)
+@click.argument("names", metavar="[RELEASE]...", nargs=-1, shell_complete=complete_release)
+@click.option(
+    "--contents", is_flag=True, help="Also check each file's bytes, signature, glibc floor and links."
+)
+@click.option("--image", metavar="REF", help="Compare a built image with a stage.")
+@click.option("--stage", metavar="STAGE", help="Check this stage only.")
+@click.option("--arch", metavar="ARCH", help="Check this architecture only.")
+@click.option(
+    "--dockerfile",
+    "dockerfiles",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Report the installs in it that bypass the lock.",
+)
+@click.option("--build-arg", "build_args", multiple=True, metavar="NAME=VALUE", help="For --dockerfile.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@shared_options
+def command(
+    run: Run,
+    names: tuple[str, ...],
+    contents: bool,
+    image: str | None,
+    stage: str | None,
+    arch: str | None,
+    dockerfiles: tuple[Path, ...],
+    build_args: tuple[str, ...],
+    strict: bool,
+) -> int:
+    """Check locks against their manifests and upstream; all of them by default."""
+    releases = list(dict.fromkeys(map(run.release, names))) or all_releases(run.locks_dir)
+    if not releases:
+        raise InputError(
+            f"{run.locks_dir} has no releases", hint="try `cudalock resolve demo`, or give --locks-dir"
+        )
+    if (image or dockerfiles) and len(releases) > 1:
+        choices = " | ".join(release.name for release in releases)
+        raise InputError(
+            "--image and --dockerfile take one release", hint=f"name it: {choices}", code="bad-usage"
+        )
+    arguments = named_values("--build-arg", "NAME=VALUE", build_args)
+    options = VerifyOptions(contents, image, stage, arch, dockerfiles or tuple(marked_dockerfiles(Path())))
+    total, statuses = Verification(), {}
+    for release in releases:
+        result = verify_release(release, options, run.settings)
+        for path in dockerfiles if release.lock_path.exists() else ():
+            result.run(partial(_bypasses, release, path, options, arguments))
+        statuses[release.name] = result.exit_status(strict=strict)
+        total.findings += result.findings
+        total.statuses |= result.statuses
+    # With one release, naming it on every line is noise.
+    findings = (
+        total.findings
+        if run.as_json or len(releases) > 1
+        else [replace(f, release="") for f in total.findings]
+    )
+    run.finish(
+        findings, {"releases": [{"name": name, "ok": not status} for name, status in statuses.items()]}
+    )
+    if not run.as_json:
+        for name, status in statuses.items():
+            run.say(
+                f"{name}: {_verdict(status, [f for f in dict.fromkeys(total.findings) if f.release == name])}"
+            )
+    return total.exit_status(strict=strict)
+
+
+def _bypasses(
+    release: Release, path: Path, options: VerifyOptions, arguments: dict[str, str]
+) -> list[Finding]:
+    from cudalock.review.dockerfile import check_dockerfile
+
+    found = check_dockerfile(release, release.read_lock(), path, options.stage, options.arch, arguments)
+    return [replace(finding, release=release.name) for finding in found]
+
+
+def _verdict(status: int, findings: list[Finding]) -> str:
+    counts = Counter(finding.severity for finding in findings if finding.severity != "note")
+    word = {0: "ok", 3: "could not be checked"}.get(status, "failed")
+    return ", ".join([word, *(counted(count, severity) for severity, count in sorted(counts.items()))])

@@ -1,0 +1,73 @@
+"""Whether a lock's entries still answer its own `[input]`, which a hand edit or a bad merge breaks."""
+
+from collections.abc import Iterator
+
+from cudalock.lock import Lock, LockedStage
+from cudalock.requirements import project_name, project_of
+
+
+def inconsistencies(lock: Lock) -> list[str]:
+    lines = []
+    for repo in lock.repos:
+        asked = next((other for other in lock.manifest.repos_for(repo.arch) if other.id == repo.id), None)
+        if asked and asked.gpgcheck and not repo.gpgcheck:
+            lines.append(f"the repository {repo.id} has signature checks off, and the manifest has them on")
+        if asked and asked.fingerprints:
+            strangers = (
+                key.fingerprint for key in repo.keys if not key.fingerprint.endswith(asked.fingerprints)
+            )
+            lines += [
+                f"the repository {repo.id} has the key {key}, which the manifest doesn't" for key in strangers
+            ]
+    for stage in lock.stages:
+        problems = (*_rpm_problems(lock, stage), *_wheel_problems(lock, stage))
+        lines += [f"stage {stage.name} ({stage.arch}): {problem}" for problem in problems]
+    return lines
+
+
+def _rpm_problems(lock: Lock, stage: LockedStage) -> Iterator[str]:
+    asked = lock.settings(stage)
+    names = {nevra.name for nevra in lock.installed_nevras(stage)}
+    answered = {spec for rpm in stage.rpms for spec in rpm.requested}
+    # What a stage starts from may answer a spec, in ways that only repodata could confirm.
+    if not (stage.base or stage.parent or asked.provided):
+        for spec in asked.rpms:
+            if spec not in answered and not spec.startswith(("@", "(")):
+                yield f"no RPM answers `{spec}`"
+    for rpm in stage.rpms:
+        for name in rpm.needed_by:
+            if name not in names:
+                yield f"{rpm.name} is needed by {name}, which is not there"
+
+
+def _wheel_problems(lock: Lock, stage: LockedStage) -> Iterator[str]:
+    wheels = {wheel.name: wheel for wheel in stage.wheels}
+    for wheel in stage.wheels:
+        name, version, *_ = (*wheel.file_name.split("-"), "")
+        if project_name(name) != wheel.name or not _satisfies(version, f"{wheel.name}=={wheel.version}"):
+            yield f"{wheel.file_name} is not a file of {wheel.name} {wheel.version}"
+        yield from (
+            f"{wheel.name} is needed by {name}, which is not there"
+            for name in wheel.needed_by
+            if name not in wheels
+        )
+    for requirement in lock.settings(stage).wheels:
+        found = wheels.get(project_of(requirement))
+        if found is None and ";" not in requirement:
+            yield f"no wheel answers `{requirement}`"
+        elif found and requirement in found.requested and not _satisfies(found.version, requirement):
+            yield f"{found.name} {found.version} doesn't satisfy `{requirement}`"
+
+
+def _satisfies(version: str, requirement: str) -> bool:
+    name, _, pinned = requirement.partition("==")
+    if requirement == project_of(requirement) or (
+        name == project_of(name) and pinned in (version, version.partition("+")[0])
+    ):
+        return True  # the usual cases, without an import
+    from packaging.requirements import Requirement
+
+    try:
+        return Requirement(requirement).specifier.contains(version, prereleases=True)
+    except ValueError:
+        return False

@@ -1,0 +1,45 @@
+"""The lowest NVIDIA driver that a stage runs on."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+
+from cudalock.cuda.inventory import Inventory
+from cudalock.cuda.naming import CudaBuild, parse_cuda
+from cudalock.lock import Lock, LockedStage
+from cudalock.presets import DATA
+
+
+@dataclass(frozen=True, slots=True)
+class Driver:
+    """Either version is empty where our table doesn't have it."""
+
+    cuda: CudaBuild
+    lowest: str  # with minor-version compatibility
+    native: str  # for PTX compilation and the minor's new features
+
+    def __str__(self) -> str:
+        if not self.lowest:
+            return f"not known for CUDA {self.cuda}"
+        if self.native in ("", self.lowest):
+            return self.lowest
+        return f"{self.lowest} ({self.native} for PTX and the features of CUDA {self.cuda})"
+
+
+@cache
+def _table() -> dict[str, dict[str, str]]:
+    return tomllib.loads((DATA / "drivers.toml").read_text(encoding="utf-8"))
+
+
+def driver_for(cuda: CudaBuild) -> Driver:
+    return Driver(cuda, _table()["major"].get(str(cuda.major), ""), _table()["minor"].get(str(cuda), ""))
+
+
+def lowest_driver(lock: Lock, stage: LockedStage) -> Driver | None:
+    """For the newest CUDA that anything in the stage was built for; None for a stage without CUDA."""
+    inventory = Inventory.of(lock, stage)
+    # nvjitlink floats to the newest minor under any toolkit, and is made to run on older drivers.
+    builds = [user.cuda for user in inventory.cuda_users() if user.name != "nvidia-nvjitlink"]
+    if lock.settings(stage).provided and stage.cuda:
+        builds.append(parse_cuda(stage.cuda))
+    return driver_for(max(builds, key=lambda cuda: (cuda.major, cuda.minor or 0))) if builds else None

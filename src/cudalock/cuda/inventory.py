@@ -1,0 +1,100 @@
+"""The NVIDIA packages that a locked stage ends up with."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from cudalock.cuda.naming import (
+    CudaBuild,
+    NvidiaRpm,
+    classify,
+    is_toolkit_wheel,
+    provided_as_rpm,
+    replaces_wheel,
+    wheel_cuda,
+)
+from cudalock.lock import Lock, LockedRpm, LockedStage, LockedWheel, OmittedWheel
+from cudalock.nevra import Nevra
+
+AnyWheel = LockedWheel | OmittedWheel
+
+
+@dataclass(frozen=True, slots=True)
+class InstalledNvidiaRpm:
+    nevra: Nevra
+    what: NvidiaRpm
+    locked: LockedRpm | None  # None for a package of the base image
+
+    @property
+    def label(self) -> str:
+        return f"{self.nevra.name}-{self.nevra.evr}"
+
+
+@dataclass(frozen=True, slots=True)
+class CudaUser:
+    """A package whose name or version tells its CUDA version."""
+
+    name: str
+    label: str
+    cuda: CudaBuild
+    kind: Literal["rpm", "wheel"]
+
+
+@dataclass(frozen=True, slots=True)
+class Inventory:
+    rpms: tuple[InstalledNvidiaRpm, ...]
+    wheels: tuple[AnyWheel, ...]  # all of the stage's, the omitted ones too
+
+    @classmethod
+    def of(cls, lock: Lock, stage: LockedStage) -> "Inventory":
+        locked = {rpm.nevra: rpm for rpm in lock.installed_rpms(stage)}
+        classified = ((nevra, classify(nevra)) for nevra in sorted(lock.installed_nevras(stage)))
+        rpms = tuple(InstalledNvidiaRpm(nevra, what, locked.get(nevra)) for nevra, what in classified if what)
+        return cls(rpms, (*lock.installed_wheels(stage), *lock.omitted_wheels(stage)))
+
+    def wheel(self, name: str) -> AnyWheel | None:
+        return next((wheel for wheel in self.wheels if wheel.name == name), None)
+
+    def cuda_users(self) -> Iterator[CudaUser]:
+        for rpm in self.rpms:
+            if rpm.what.cuda:
+                yield CudaUser(rpm.nevra.name, rpm.label, rpm.what.cuda, "rpm")
+        for wheel in self.wheels:
+            if cuda := wheel_cuda(wheel.name, wheel.version):
+                yield CudaUser(wheel.name, f"{wheel.name} {wheel.version}", cuda, "wheel")
+
+    def torch_cuda(self) -> CudaBuild | None:
+        """The default index's torch has no `+cu130` in its version; only its dependencies tell."""
+        torch = self.wheel("torch")
+        if torch is None:
+            return None
+        builds = [wheel_cuda(w.name, w.version) for w in self.wheels if w is torch or "torch" in w.needed_by]
+        known = [build for build in builds if build]
+        own = wheel_cuda(torch.name, torch.version)
+        return own or max(known, key=lambda build: build.minor is not None, default=None)
+
+    def chain_to(self, name: str) -> str:
+        """How a wheel comes to be needed, such as `vllm -> torch -> nvidia-nccl-cu13`."""
+        chains, seen = [[name]], {name}
+        for chain in chains:
+            wheel = self.wheel(chain[0])
+            if wheel is None or (isinstance(wheel, LockedWheel) and wheel.requested):
+                return " -> ".join(chain)
+            chains += [[parent, *chain] for parent in wheel.needed_by if parent not in seen]
+            seen.update(wheel.needed_by)
+        return name
+
+
+def replacement_for(project: str, installed: Iterable[Nevra], provided: Iterable[str]) -> str:
+    """The RPM, or the `provided` entry, that stands in for an omitted wheel. Empty if there is none."""
+    for nevra in sorted(installed):
+        python, _, packaged = nevra.name.lower().partition("-")
+        if replaces_wheel(nevra, project) or (python.startswith("python3") and packaged == project):
+            return str(nevra)
+    for capability in provided:
+        nevra = provided_as_rpm(capability)
+        what = classify(nevra)
+        is_whole_toolkit = what is not None and what.kind == "meta" and is_toolkit_wheel(project)
+        if is_whole_toolkit or nevra.name == project or replaces_wheel(nevra, project):
+            return capability
+    return ""

@@ -1,0 +1,136 @@
+"""Which build of an NVIDIA family to take. dnf takes the highest, whatever CUDA it was built for."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cudalock.cuda.naming import CudaBuild, classify
+from cudalock.nevra import Nevra, version_key
+
+RULES = {
+    "manifest": "the manifest's pin",
+    "lock": "the earlier lock",
+    "installed": "what the base image or parent has",
+    "toolkit": "the toolkit update",
+    "wheels": "the wheels' pin",
+    "newest": "the newest that suits the target",
+    "dependency": "what another package requires",
+}
+
+
+class Build(NamedTuple):
+    """What the members of a family share."""
+
+    version: str
+    release: str
+
+    @classmethod
+    def of(cls, nevra: Nevra) -> "Build":
+        return cls(nevra.version, nevra.release)
+
+    def __str__(self) -> str:
+        return f"{self.version}-{self.release}"
+
+
+class Choice(NamedTuple):
+    build: Build
+    rule: str
+
+
+@dataclass(frozen=True, slots=True)
+class FamilyFacts:
+    builds: Mapping[Build, CudaBuild | None]  # those that the manifest's specs leave
+    pinned: bool = False  # the manifest names one version
+    locked: Build | None = None  # the old lock's, if it still fits the target
+    installed: Build | None = None
+    toolkit_version: str = ""  # what the update's meta packages give as the bound
+    wheels_version: str = ""
+
+
+def reaches(version: str, wanted: str) -> bool:
+    """Whether `version` is `wanted` or newer. 0.8.1.1 reaches 0.8.1."""
+    return version_key(version) >= version_key(wanted)
+
+
+def wheel_version_for_rpms(version: str) -> str:
+    """A wheel's release numbers. `.post1` rebuilds the wheel, not the library."""
+    numbers = []
+    for part in version.partition("+")[0].split("."):
+        if not part.isdecimal():
+            break
+        numbers.append(part)
+    return ".".join(numbers) or version
+
+
+def rank_builds(facts: FamilyFacts, target: CudaBuild) -> list[Choice]:
+    """Every build, the preferred one first, each with the rule that would choose it."""
+    ranked: dict[Build, str] = {}
+    for choice in _by_rule(facts, target):
+        if choice.build in facts.builds:
+            ranked.setdefault(choice.build, "manifest" if facts.pinned else choice.rule)
+    return [Choice(build, rule) for build, rule in ranked.items()]
+
+
+def _by_rule(facts: FamilyFacts, target: CudaBuild) -> Iterator[Choice]:
+    versions = sorted({build.version for build in facts.builds}, key=version_key, reverse=True)
+    new_enough = [v for v in versions if not facts.wheels_version or reaches(v, facts.wheels_version)]
+
+    def builds_of(ordered: Iterable[str], rule: str) -> Iterator[Choice]:
+        for version in ordered:
+            yield from (Choice(build, rule) for build in _nearest_minor_first(facts.builds, version, target))
+
+    if facts.locked and facts.locked.version in new_enough:
+        yield Choice(facts.locked, "lock")
+    installed = facts.installed
+    if installed and installed.version in new_enough and facts.toolkit_version in ("", installed.version):
+        yield Choice(installed, "installed")
+    if facts.toolkit_version:
+        yield from builds_of(_nearest_at_or_above(versions, facts.toolkit_version), "toolkit")
+    if facts.wheels_version:
+        yield from builds_of(_nearest_at_or_above(versions, facts.wheels_version), "wheels")
+    suited = {build.version for build, cuda in facts.builds.items() if not is_newer_minor(cuda, target)}
+    yield from builds_of((version for version in versions if version in suited), "newest")
+    # Builds older than the wheels need come last, for the coherence check to refuse with its reasons.
+    yield from builds_of(versions, "newest")
+
+
+def _nearest_at_or_above(newest_first: Sequence[str], wanted: str) -> list[str]:
+    same = [version for version in newest_first if f"{version}.".startswith(f"{wanted}.")]
+    return same + [version for version in reversed(newest_first) if reaches(version, wanted)]
+
+
+def is_newer_minor(cuda: CudaBuild | None, target: CudaBuild) -> bool:
+    return cuda is not None and cuda.major == target.major and (cuda.minor or 0) > (target.minor or 0)
+
+
+def _nearest_minor_first(
+    builds: Mapping[Build, CudaBuild | None], version: str, target: CudaBuild
+) -> list[Build]:
+    def distance(build: Build) -> tuple[bool, int]:
+        cuda = builds[build]
+        minor = target.minor if cuda is None or cuda.minor is None else cuda.minor
+        return is_newer_minor(cuda, target), abs((minor or 0) - (target.minor or 0))
+
+    own = (build for build in builds if build.version == version)
+    return sorted(sorted(own, key=lambda build: version_key(build.release), reverse=True), key=distance)
+
+
+def choose_update(wanted: str, updates: Collection[str], settled: Iterable[str]) -> str:
+    """The toolkit update. `13.4` means the first of `settled` that belongs to it, or else the newest."""
+    if wanted.count(".") == 2:
+        return wanted
+    kept = next((update for update in settled if update.startswith(f"{wanted}.")), None)
+    return kept or max(updates, key=version_key, default=wanted)
+
+
+def toolkit_bounds(requirements: Iterable[str]) -> dict[str, str]:
+    """Each component family's version in an update, given what that update's meta packages require."""
+    bounds: dict[str, str] = {}
+    for name, *bound in map(str.split, requirements):
+        found = classify(Nevra(name, 0, "", "", ""))
+        if found and found.kind == "component" and len(bound) == 2 and bound[0] in (">=", "="):
+            version = bound[1].rpartition(":")[2].partition("-")[0]
+            bounds[found.family] = max(version, bounds.get(found.family, version), key=version_key)
+            if found.stem == "cuda-cudart":  # no meta names the config package, which is built with cudart
+                bounds.setdefault(f"cuda-toolkit {found.cuda}", version)
+    return bounds

@@ -1,0 +1,30 @@
+"""Findings about changes that upstream would force on a lock, for RPMs and wheels alike."""
+
+from collections.abc import Sequence
+
+from cudalock.findings import Finding
+
+
+def republished_finding(name: str, label: str, locked: str, upstream: str) -> Finding:
+    return Finding(
+        "republished",
+        "error",
+        f"{label} was republished with other bytes",
+        f"if you trust the new file, run `cudalock resolve` with --upgrade-package {name}",
+        (f"locked sha256:   {locked}", f"upstream sha256: {upstream}"),
+        name,
+    )
+
+
+def missing_pins_finding(moves: Sequence[str], *, replaced: bool) -> Finding:
+    if replaced:
+        return Finding(
+            "pin-missing", "note", "pins that upstream no longer lists were replaced", details=tuple(moves)
+        )
+    return Finding(
+        "pin-missing",
+        "error",
+        "upstream no longer lists some pins, and these would move",
+        "keep them with --snapshot URL, or let them move with --replace-missing",
+        tuple(moves),
+    )

@@ -1,0 +1,195 @@
+"""A manifest and an old lock in, a lock out: base images, wheels and RPMs, side by side where they can be."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import TYPE_CHECKING
+
+from cudalock.cuda.coherence import check_coherence
+from cudalock.cuda.inventory import replacement_for
+from cudalock.cuda.naming import wheel_cuda, wheel_library
+from cudalock.cuda.rules import wheel_version_for_rpms
+from cudalock.errors import InputError, RefusedError
+from cudalock.fields import nearest
+from cudalock.findings import Finding, has_errors
+from cudalock.lock import Lock, LockedRepo, LockedStage
+from cudalock.manifest import Manifest
+from cudalock.net.client import Client
+from cudalock.net.parallel import in_background
+from cudalock.nevra import Nevra, version_key
+from cudalock.progress import counted
+from cudalock.resolve.options import ResolveOptions
+from cudalock.rpm.installed import BaseSystem
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from cudalock.resolve.repositories import FetchedRepo
+
+StageKey = tuple[str, str]  # name and architecture
+
+
+def assemble(
+    client: Client, release: str, manifest: Manifest, old: Lock | None, options: ResolveOptions
+) -> tuple[Lock, list[Finding]]:
+    """Raises RefusedError, with all findings, if there is no lock to give."""
+    keys = list(product(manifest.stages, manifest.target.arch))
+    fetching = _start_repositories(client, manifest, old)
+    reading = _start_bases(client, manifest, old, options)
+    wheels, findings = _resolve_wheels(client, release, manifest, old, options)
+    bases = {key: reading[key].result() if key in reading else BaseSystem() for key in keys}
+    rpms: dict[StageKey, LockedStage] = {}
+    repos: list[LockedRepo] = []
+    offered: dict[str, list[Nevra]] = {}
+    for arch, future in fetching.items():
+        from cudalock.resolve.rpms import RpmJob, resolve_rpms
+
+        own_bases = {name: bases[name, arch] for name in manifest.stages}
+        pinned = _library_versions(wheels, arch)
+        result = resolve_rpms(
+            RpmJob(client, release, manifest, old, options, arch, future.result(), own_bases, pinned)
+        )
+        rpms |= {(name, arch): stage for name, stage in result.stages.items()}
+        repos += result.repos
+        findings += result.findings
+        offered[arch] = result.nvidia
+    if has_errors(findings):
+        raise RefusedError.of(findings)
+    stages = tuple(_joined(manifest, key, bases[key], rpms.get(key), wheels.get(key)) for key in sorted(keys))
+    lock = _with_replacements(
+        Lock(manifest, tuple(sorted(repos, key=lambda repo: (repo.id, repo.arch))), stages)
+    )
+    findings += [*check_coherence(lock, offered), *_short_lived(lock), *_unmoved_upgrades(lock, old, options)]
+    if has_errors(findings):
+        raise RefusedError.of(findings)
+    return lock, findings
+
+
+def _start_repositories(
+    client: Client, manifest: Manifest, old: Lock | None
+) -> dict[str, "Future[list[FetchedRepo]]"]:
+    fetching = {}
+    for arch in manifest.target.arch:
+        stages = [stage.for_arch(arch) for stage in manifest.stages.values()]
+        if (repos := manifest.repos_for(arch)) and any(stage.rpms or stage.modules for stage in stages):
+            from cudalock.resolve.repositories import fetch_repositories
+
+            fetching[arch] = in_background(partial(fetch_repositories, client, repos, arch, old))
+    return fetching
+
+
+def _start_bases(
+    client: Client, manifest: Manifest, old: Lock | None, options: ResolveOptions
+) -> dict[StageKey, "Future[BaseSystem]"]:
+    """Stages that name one image share one reading of it, so a moving tag can't part them."""
+    by_source: dict[tuple[str, str, str], Future[BaseSystem]] = {}
+    reading = {}
+    for name, arch in product(manifest.stages, manifest.target.arch):
+        stage = manifest.stages[name].for_arch(arch)
+        if stage.image or stage.rpmdb:
+            from cudalock.images.base import read_base
+
+            # A tag that has moved changes the lock only on an upgrade.
+            held = old.stages if old and not options.upgrade and not options.names_image(stage.image) else ()
+            digest = next((s.digest for s in held if (s.image, s.arch) == (stage.image, arch)), "")
+            if (source := (stage.image, stage.rpmdb, arch)) not in by_source:
+                by_source[source] = in_background(partial(read_base, client, stage, arch, digest))
+            reading[name, arch] = by_source[source]
+    return reading
+
+
+def _resolve_wheels(
+    client: Client, release: str, manifest: Manifest, old: Lock | None, options: ResolveOptions
+) -> tuple[dict[StageKey, LockedStage], list[Finding]]:
+    if not any(
+        stage.for_arch(arch).wheels for stage in manifest.stages.values() for arch in manifest.target.arch
+    ):
+        return {}, []
+    from cudalock.resolve.wheels import WheelResolver
+
+    result = WheelResolver(client, release, manifest, old, options).resolve()
+    return result.stages, result.findings
+
+
+def _library_versions(wheels: Mapping[StageKey, LockedStage], arch: str) -> dict[tuple[str, int], str]:
+    """What the release's wheels pin of NCCL and its like. Any stage counts, since libtorch gets copied."""
+    versions: dict[tuple[str, int], str] = {}
+    for stage in (stage for stage in wheels.values() if stage.arch == arch):
+        for name, version in ((wheel.name, wheel.version) for wheel in stage.projects):
+            if (library := wheel_library(name)) and (cuda := wheel_cuda(name, version)):
+                key = (library.title, cuda.major)
+                versions[key] = max(wheel_version_for_rpms(version), versions.get(key, "0"), key=version_key)
+    return versions
+
+
+def _joined(
+    manifest: Manifest, key: StageKey, base: BaseSystem, rpms: LockedStage | None, wheels: LockedStage | None
+) -> LockedStage:
+    asked = manifest.stages[key[0]].for_arch(key[1])
+    return replace(
+        rpms or LockedStage(*key, cuda=manifest.target.cuda, modules=base.modules),
+        image=asked.image,
+        digest=base.digest if asked.image else "",
+        parent=asked.parent,
+        base=tuple(sorted({package.nevra for package in base.packages})),
+        wheels=wheels.wheels if wheels else (),
+        omitted=wheels.omitted if wheels else (),
+    )
+
+
+def _with_replacements(lock: Lock) -> Lock:
+    def completed(stage: LockedStage) -> LockedStage:
+        installed = lock.installed_nevras(stage) if stage.omitted else frozenset()
+        provided = [text for link in lock.lineage(stage) for text in lock.settings(link).provided]
+        omitted = (
+            replace(wheel, rpm=replacement_for(wheel.name, installed, provided)) for wheel in stage.omitted
+        )
+        return replace(stage, omitted=tuple(omitted))
+
+    return replace(lock, stages=tuple(map(completed, lock.stages)))
+
+
+def _short_lived(lock: Lock) -> Iterator[Finding]:
+    pins = {
+        (rpm.repo, rpm.name) for s in lock.stages for rpm in s.rpms if lock.repo_of(rpm, s.arch).short_lived
+    }
+    for repo, count in sorted(Counter(repo for repo, _ in pins).items()):
+        names = sorted(name for owner, name in pins if owner == repo)
+        yield Finding(
+            "short-lived",
+            "warning",
+            f"{repo} drops each build when the next appears, and the lock has {counted(count, 'pin')} from it",
+            "`cudalock snapshot RELEASE DIR` saves the files",
+            (", ".join(names[:20]) + (f" and {count - 20} more" if count > 20 else ""),),
+        )
+
+
+def _unmoved_upgrades(lock: Lock, old: Lock | None, options: ResolveOptions) -> Iterator[Finding]:
+    """An `--upgrade-package` that names nothing of the lock's own would otherwise do nothing, in silence."""
+    stages = (*lock.stages, *(old.stages if old else ()))
+    rpms = {rpm.name for stage in stages for rpm in stage.rpms}
+    wheels = {wheel.name for stage in stages for wheel in stage.projects}
+    for pattern in options.upgrade_packages:
+        one = ResolveOptions(upgrade_packages=(pattern,))
+        if any(map(one.names_rpm, rpms)) or any(map(one.names_wheel, wheels)):
+            continue
+        if any(one.names_image(stage.image) for stage in stages):
+            continue
+        holders = [(s, nevra) for s in lock.stages for nevra in s.base if one.names_rpm(nevra.name)]
+        if not holders:
+            close = nearest(pattern, rpms | wheels)
+            hint = f"did you mean `{close}`?" if close else "give the name of a locked RPM, wheel or image"
+            raise InputError(
+                f"--upgrade-package {pattern} names nothing in the lock", hint=hint, code="bad-usage"
+            )
+        stage, nevra = holders[0]
+        if nevra.name not in lock.settings(stage).rpms:
+            yield Finding(
+                "upgrade-blocked",
+                "warning",
+                f"{nevra} belongs to the base image, and the lock leaves it alone",
+                f'to upgrade it, add "{nevra.name}" to stages.{stage.name}.rpms',
+                package=nevra.name,
+            )

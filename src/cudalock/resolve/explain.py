@@ -1,0 +1,138 @@
+"""Why a stage has no solution: the chain to the cause, and the versions that exist."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from cudalock.fields import nearest
+from cudalock.findings import Finding
+from cudalock.nevra import version_key
+from cudalock.rpm.catalog import Catalog, Package, PackageId
+from cudalock.rpm.solver import Cause, Failure
+from cudalock.rpm.specs import match_spec, names_in
+
+MAX_LINES = 24
+_VERSIONS_SHOWN = 12
+
+
+def explain(catalog: Catalog, failure: Failure, excluded: Mapping[PackageId, str]) -> list[Finding]:
+    """`excluded` gives the reason for each package that the solver was not offered."""
+    unmatched = [cause.dependency for cause in failure.causes if cause.kind == "no-match"]
+    if unmatched:
+        return [_no_match(catalog, spec, excluded) for spec in unmatched]
+    lines = list(dict.fromkeys(_chain(catalog, failure.causes, excluded)))
+    if len(lines) > MAX_LINES:
+        lines[MAX_LINES // 2 : -MAX_LINES // 2] = [f"({len(lines) - MAX_LINES} more lines)"]
+    return [
+        Finding(
+            "unsolvable",
+            "error",
+            "the RPMs have no solution",
+            _hint(catalog, failure, excluded),
+            tuple(lines),
+        )
+    ]
+
+
+def _no_match(catalog: Catalog, spec: str, excluded: Mapping[PackageId, str]) -> Finding:
+    hidden = match_spec(catalog, spec)
+    name = next((name for name in names_in(spec) if catalog.named(name)), None)
+    if hidden:
+        package = max(hidden.packages, key=lambda package: version_key(package.nevra.evr))
+        reason = excluded.get(package.id, "excluded")
+        relatives = catalog.named(package.name.rstrip("0123456789-") + "*", glob=True)
+        usable = [p for p in relatives if p.id not in excluded and _stem(p.name) == _stem(package.name)]
+        code = "cuda-major" if "CUDA" in reason else "no-match"
+        details = tuple(_versions(usable or catalog.named(package.name), excluded))
+        return Finding(
+            code, "error", f"`{spec}` is {reason}", _remedy(reason, package), details, package.name
+        )
+    if name:
+        details = tuple(_versions(catalog.named(name), excluded))
+        return Finding(
+            "no-match", "error", f"nothing matches `{spec}`", "ask for a version that exists", details, name
+        )
+    word = spec.partition(" ")[0]
+    similar = {
+        p.name for pattern in (f"{word[:3]}*", f"*{word[-4:]}") for p in catalog.named(pattern, glob=True)
+    }
+    close = nearest(word, similar)
+    hint = f"did you mean `{close}`?" if close else "check the name, or add the repository that has it"
+    return Finding("no-match", "error", f"nothing matches `{spec}` in {', '.join(catalog.sources)}", hint)
+
+
+def _stem(name: str) -> str:
+    return name.rstrip("0123456789-")
+
+
+def _remedy(reason: str, package: Package) -> str:
+    if "CUDA" in reason:
+        return (
+            f'take a build for the target, change target.cuda, or add allow = ["cuda-major:{package.name}"]'
+        )
+    if "not enabled" in reason:
+        stream = next(word for word in reason.replace(",", "").split() if ":" in word)
+        return f'add modules = ["{stream}"] to the stage'
+    if "module" in reason:
+        return "enable another stream with `modules`, or set module_hotfixes = true for its repository"
+    return "change that repository's settings, or ask for another version"
+
+
+def _versions(packages: Iterable[Package], excluded: Mapping[PackageId, str]) -> Iterator[str]:
+    groups = defaultdict(set)
+    for package in packages:
+        place = "installed" if package.is_installed else f"in {package.source}"
+        reason = excluded.get(package.id, "")
+        # The release already says which CUDA a build is for.
+        groups[package.name, place, "for another CUDA" if reason.startswith("built for") else reason].add(
+            package.nevra.evr
+        )
+    for (name, place, reason), versions in sorted(groups.items()):
+        ordered = sorted(versions, key=version_key, reverse=True)
+        more = f" and {len(ordered) - _VERSIONS_SHOWN} older" if len(ordered) > _VERSIONS_SHOWN else ""
+        yield f"{name} {place}: {', '.join(ordered[:_VERSIONS_SHOWN])}{more}{f' ({reason})' if reason else ''}"
+
+
+def _chain(catalog: Catalog, causes: Sequence[Cause], excluded: Mapping[PackageId, str]) -> Iterator[str]:
+    """Requirements from the request downwards, one line for all versions of a package, then what stops them."""
+    needs: dict[tuple[str, str], list[Package]] = defaultdict(list)
+    for cause in causes:
+        if cause.kind in ("requires", "unprovided") and cause.package is not None:
+            needs[catalog.package(cause.package).name, cause.dependency].append(
+                catalog.package(cause.package)
+            )
+    supplies = {need: {package.name for package in catalog.providers(need[1])} for need in needs}
+    pending = sorted(needs)
+    while pending:
+        tops = [
+            need
+            for need in pending
+            if not any(need[0] in supplies[other] for other in pending if other[0] != need[0])
+        ]
+        for need in tops or pending[:1]:
+            pending.remove(need)
+            newest = max(needs[need], key=lambda package: version_key(package.nevra.evr))
+            label = f"the installed {newest.nevra}" if newest.is_installed else str(newest.nevra)
+            yield f"{label} requires {need[1]}{'' if supplies[need] else ', which nothing provides'}"
+    for cause in causes:
+        if cause.kind == "excluded" and cause.package is not None:
+            yield f"{catalog.package(cause.package).nevra} is {excluded.get(cause.package, 'ruled out by a pin')}"
+        elif cause.kind == "other" and "best candidate" not in cause.text:
+            yield cause.text
+    names = {need[1].partition(" ")[0] for need in needs if not supplies[need] or " " in need[1]}
+    for name in sorted(names):
+        yield from _versions(catalog.providers(name), excluded)
+
+
+def _hint(catalog: Catalog, failure: Failure, excluded: Mapping[PackageId, str]) -> str:
+    for cause in failure.causes:
+        if cause.kind == "excluded" and cause.package is not None and cause.package in excluded:
+            return _remedy(excluded[cause.package], catalog.package(cause.package))
+    for cause in failure.causes:
+        if cause.kind == "unprovided" and not catalog.providers(cause.dependency.partition(" ")[0]):
+            return (
+                "add the repository that has it; if the image has it outside rpm, "
+                f'add provided = ["{cause.dependency}"] to the stage'
+            )
+    if not failure.involved.isdisjoint(catalog.installed):
+        return "if a package of the base image is in the way, set allow-erasing = true for the stage"
+    return "ask for versions that fit together, or add the repository that has them"

@@ -1,0 +1,210 @@
+"""The CUDA rules, applied to one stage's candidates: what is out, and each family's order of builds."""
+
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from cudalock.cuda.coherence import family_split
+from cudalock.cuda.naming import NAME_SIEVE, CudaBuild, NvidiaRpm, classify, parse_cuda
+from cudalock.cuda.rules import Build, FamilyFacts, choose_update, is_newer_minor, rank_builds, toolkit_bounds
+from cudalock.errors import RefusedError
+from cudalock.findings import Finding, is_allowed
+from cudalock.nevra import Nevra, version_key
+from cudalock.resolve.narrowing import Preference, Rank
+from cudalock.rpm.catalog import Catalog, Package, PackageId
+from cudalock.rpm.specs import match_spec
+
+_RANKS = {"newest": Rank.NEWEST_BUILD, "lock": Rank.CUDA_PIN, "manifest": Rank.CUDA_PIN}
+
+
+def nvidia_packages(catalog: Catalog) -> dict[Package, NvidiaRpm]:
+    classified = ((package, classify(package.nevra)) for package in catalog.searched(NAME_SIEVE))
+    return {package: what for package, what in classified if what}
+
+
+@dataclass(frozen=True, slots=True)
+class CudaRequest:
+    cuda: str  # target.cuda
+    specs: Sequence[str]
+    allowed: Sequence[str]
+    settled_update: str  # the parent's, or else the old lock's
+    pins: Collection[Nevra]
+    pinned_for: str  # the old lock's update
+    wheel_versions: Mapping[tuple[str, int], str]  # by library title and CUDA major
+
+
+class Families:
+    def __init__(
+        self,
+        catalog: Catalog,
+        packages: Mapping[Package, NvidiaRpm],
+        request: CudaRequest,
+        hidden: Collection[PackageId],
+    ) -> None:
+        self._catalog, self._request, self._target = catalog, request, parse_cuda(request.cuda)
+        visible = {package: what for package, what in packages.items() if package.id not in hidden}
+        self.excluded = dict(self._not_candidates(visible))
+        self._what = {package: what for package, what in visible.items() if package.id not in self.excluded}
+        installed = map(catalog.package, catalog.installed)
+        self._what |= {package: what for package in installed if (what := classify(package.nevra))}
+        self._loose = {
+            what.family
+            for p, what in self._what.items()
+            if is_allowed("family-split", p.name, request.allowed)
+        }
+        self._members: dict[str, list[Package]] = defaultdict(list)
+        for package in self._what:
+            self._members[self.family_of(package)].append(package)
+        self._pinned_by_manifest: set[str] = set()
+        self._asked = self._builds_asked_for({*hidden, *self.excluded})
+        metas = [p for p, what in self._what.items() if what.kind == "meta" and what.cuda == self._target]
+        self.updates = sorted({meta.nevra.version for meta in metas}, key=version_key)
+        pinned = {build.version for meta in metas for build in self._asked.get(self.family_of(meta), ())}
+        settled = [*(pinned if len(pinned) == 1 < len(self.updates) else ()), request.settled_update]
+        self.update = choose_update(request.cuda, self.updates, settled)
+        of_update = (meta for meta in metas if meta.nevra.version == self.update)
+        self._bounds = toolkit_bounds(
+            text for meta in of_update for text in catalog.relations(meta, "requires")
+        )
+        self._rules: dict[PackageId, str] = {}
+        self.preferences = [
+            self._preference(family) for family in sorted(self._members, key=self._farthest_first)
+        ]
+
+    def __contains__(self, package: Package) -> bool:
+        return package in self._what
+
+    def family_of(self, package: Package) -> str:
+        what = self._what[package]
+        if what.family in self._loose:
+            return f"{package.name} {what.cuda.major if what.cuda else ''}"
+        if what.kind == "library" and (what.cuda is None or what.cuda.major != self._target.major):
+            return f"{what.family} for CUDA {what.cuda.major if what.cuda else 'unknown'}"
+        return what.family
+
+    def rule(self, package: Package) -> str:
+        return self._rules.get(package.id, "dependency") if package in self else ""
+
+    def stragglers(self, new: Iterable[Package], removed: Container[PackageId]) -> list[str]:
+        """Specs that bring a family's installed members along to the build that the stage takes."""
+        specs = set()
+        for package in (package for package in new if package in self):
+            family, build = self._members[self.family_of(package)], Build.of(package.nevra)
+            behind = {
+                p.name
+                for p in family
+                if p.is_installed and p.id not in removed and Build.of(p.nevra) != build
+            }
+            specs |= {
+                f"{p.name}-{p.nevra.evr}" for p in family if p.name in behind and Build.of(p.nevra) == build
+            }
+        return sorted(specs)
+
+    def findings(self, new: Iterable[Package]) -> Iterator[Finding]:
+        parts = [
+            p
+            for p in new
+            if p in self and self._what[p].kind != "library" and self._what[p].cuda == self._target
+        ]
+        if parts and self.updates and self.update not in self.updates and self.update.count(".") == 2:
+            if not any(package.nevra in self._request.pins for package in parts):
+                message = f"no repository has CUDA {self.update}"
+                yield Finding(
+                    "unknown-update", "error", message, f"set target.cuda to {' or '.join(self.updates)}"
+                )
+        elif self.updates and self.update != self.updates[-1]:
+            for package in (package for package in parts if self.rule(package) == "newest"):
+                yield Finding(
+                    "unbounded-component",
+                    "warning",
+                    f"no meta package of CUDA {self.update} gives a version for {package.name}, "
+                    f"so {package.nevra.version} may belong to {self.updates[-1]}",
+                    f'to choose, write rpms = ["{package.name}-VERSION"]',
+                    package=package.name,
+                )
+
+    def _not_candidates(self, packages: Mapping[Package, NvidiaRpm]) -> Iterator[tuple[PackageId, str]]:
+        for package, what in packages.items():
+            if what.cuda is None or is_allowed("cuda-major", package.name, self._request.allowed):
+                continue
+            if what.cuda.major != self._target.major:
+                yield package.id, f"built for CUDA {what.cuda}"
+            elif what.kind != "library" and what.cuda != self._target:
+                for text in self._catalog.relations(package, "obsoletes"):
+                    other = classify(Nevra(text.partition(" ")[0], 0, "", "", ""))
+                    if other and other.kind != "library" and other.cuda == self._target:
+                        yield package.id, f"a part of CUDA {what.cuda} that obsoletes {text}"
+
+    def _builds_asked_for(self, excludes: Container[PackageId]) -> dict[str, set[Build]]:
+        """Pinning a member pins the family."""
+        asked: dict[str, set[Build]] = {}
+        specs = defaultdict(list)
+        for spec in self._request.specs:
+            match = match_spec(self._catalog, spec, excludes)
+            if not match or not all(package in self for package in match.packages):
+                continue
+            families = {self.family_of(package) for package in match.packages}
+            if len(families) > 1:
+                continue
+            family, builds = families.pop(), {Build.of(package.nevra) for package in match.packages}
+            specs[family].append(f"`{spec}` can be {', '.join(sorted(map(str, builds), key=version_key))}")
+            asked[family] = asked.get(family, builds) & builds
+            if not asked[family]:
+                raise RefusedError.of([family_split(family, match.packages[0].name, specs[family])])
+            if match.form in ("nev", "nevr", "nevra") or " = " in spec:
+                self._pinned_by_manifest.add(family)
+        return asked
+
+    def _farthest_first(self, family: str) -> tuple[bool, int, str]:
+        """The order in which other minors' components are shut out again, so that the nearest is left."""
+        cuda = self._what[self._members[family][0]].cuda or self._target
+        return (
+            not is_newer_minor(cuda, self._target),
+            -abs((cuda.minor or 0) - (self._target.minor or 0)),
+            family,
+        )
+
+    def _preference(self, family: str) -> Preference:
+        members = self._members[family]
+        facts = self._facts(family, members)
+        choices = rank_builds(facts, self._target)
+        options = tuple(frozenset(p.id for p in members if Build.of(p.nevra) == c.build) for c in choices)
+        rank, first_rule = _RANKS.get(choices[0].rule, Rank.CUDA_RULE), choices[0].rule
+        self._rules |= dict.fromkeys(
+            frozenset[PackageId]().union(*options) if facts.pinned else options[0], first_rule
+        )
+        what = self._what[members[0]]
+        is_stranger = what.kind != "library" and what.cuda != self._target
+        if is_stranger and family not in self._asked and not (facts.locked or facts.installed):
+            rank, options = Rank.OTHER_MINOR, (frozenset(), *options)
+        return Preference(family, rank, frozenset(package.id for package in members), options, strict=True)
+
+    def _facts(self, family: str, members: Sequence[Package]) -> FamilyFacts:
+        asked, what = self._asked.get(family), self._what[members[0]]
+        builds: dict[Build, CudaBuild | None] = {}
+        for package in members:
+            build = Build.of(package.nevra)
+            if asked is None or build in asked:
+                # Only a release tells builds apart. A name such as cudnn9-cuda-13-4 is one of many in a build.
+                builds[build] = self._what[package].cuda if "cuda" in build.release else None
+        locked = (p for p in members if p.nevra in self._request.pins and self._still_fits(p))
+        is_own_meta = what.kind == "meta" and what.cuda == self._target and self.update in self.updates
+        major = what.cuda.major if what.cuda else self._target.major
+        return FamilyFacts(
+            builds=builds,
+            pinned=family in self._pinned_by_manifest and len({build.version for build in builds}) == 1,
+            locked=next((Build.of(package.nevra) for package in locked), None),
+            installed=next((Build.of(package.nevra) for package in members if package.is_installed), None),
+            toolkit_version=self.update if is_own_meta else self._bounds.get(what.family, ""),
+            wheels_version=self._request.wheel_versions.get((what.family, major), ""),
+        )
+
+    def _still_fits(self, package: Package) -> bool:
+        what, before = self._what[package], self._request.pinned_for
+        if before == self.update:
+            return True
+        if what.kind != "library":
+            return False
+        return not is_newer_minor(what.cuda, self._target) or (
+            bool(before) and parse_cuda(before) == self._target
+        )

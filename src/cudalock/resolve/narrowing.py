@@ -1,0 +1,150 @@
+"""The narrow-and-widen loop, which gives any solver our preferences as mere specs and excludes.
+
+Start with every preference at its first option. While that fails, open what the failure involves, least
+important first. Then close each again, most important first, on its best option that still solves.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+from cudalock.rpm.catalog import Package, PackageId
+from cudalock.rpm.solver import Failure, Solution, Solver, SolveRequest
+
+
+class Rank(IntEnum):
+    """A lower rank gives way first."""
+
+    OTHER_MINOR = 1
+    NEWEST_BUILD = 2
+    OLD_PIN = 3
+    UPGRADE = 4
+    CUDA_RULE = 5
+    CUDA_PIN = 6
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Preference:
+    name: str
+    rank: Rank
+    members: frozenset[PackageId]  # installed ones too, though they can't be excluded
+    options: tuple[frozenset[PackageId], ...]  # each is the members that it leaves, the best first
+    strict: bool = False  # it must end on one option
+
+
+@dataclass(frozen=True, slots=True)
+class Narrowed:
+    solution: Solution
+    request: SolveRequest  # the one that gave it
+    split: tuple[Preference, ...] = ()  # strict preferences that no single option satisfies
+
+
+class Narrowing:
+    def __init__(
+        self,
+        solver: Solver,
+        request: SolveRequest,
+        preferences: Sequence[Preference],
+        installed: frozenset[PackageId],
+        old_answers: Mapping[str, Sequence[Package]],
+    ) -> None:
+        """`old_answers` is what each spec meant in the old lock. It means just that while those pins hold."""
+        self._solver, self._request, self._installed = solver, request, installed
+        self._old_answers = old_answers
+        self._chosen: dict[Preference, int | None] = dict.fromkeys(preferences, 0)  # None is open
+        self._answer_ids = {package.id for packages in old_answers.values() for package in packages}
+        self._best = True
+
+    def run(self) -> Narrowed | Failure:
+        """A failure is that of the request with every preference open, so it has a real cause."""
+        while isinstance(result := self._solve(), Failure):
+            if not self._widen(result):
+                return result
+        solution, request = result, self._current_request()
+        opened = [preference for preference, option in self._chosen.items() if option is None]
+        for preference in sorted(opened, key=lambda preference: -preference.rank):
+            if closed := self._close(preference, solution):
+                solution, request = closed, self._current_request()
+        if not self._best:
+            self._best = True
+            if isinstance(result := self._solve(), Solution):
+                solution, request = result, self._current_request()
+        split = tuple(
+            preference for preference in opened if preference.strict and self._chosen[preference] is None
+        )
+        return Narrowed(solution, request, split)
+
+    def _solve(self) -> Solution | Failure:
+        return self._solver.solve(self._current_request())
+
+    def _current_request(self) -> SolveRequest:
+        excludes, unsettled = set(self._request.excludes), set[PackageId]()
+        for preference, option in self._chosen.items():
+            if option is None:
+                unsettled |= preference.members
+                excludes |= preference.members.difference(*preference.options) if preference.strict else set()
+            else:
+                excludes |= preference.members - preference.options[option]
+        unsettled |= excludes
+        specs = []
+        for spec in self._request.specs:
+            answer = self._old_answers.get(spec, ())
+            holds = answer and not any(package.id in unsettled for package in answer)
+            specs += [str(package.nevra) for package in answer] if holds else [spec]
+        return replace(
+            self._request,
+            specs=tuple(dict.fromkeys(specs)),
+            excludes=frozenset(excludes - self._installed),
+            best=self._best,
+        )
+
+    def _widen(self, failure: Failure) -> bool:
+        closed = [preference for preference, option in self._chosen.items() if option is not None]
+        involved = [
+            preference for preference in closed if not preference.members.isdisjoint(failure.involved)
+        ]
+        if involved and self._best:
+            # An older build of what is newly asked for may fit the preferences as they are.
+            self._best = False
+            return True
+        lowest = min((preference.rank for preference in involved), default=None)
+        # A failure names one cause of several, so before giving up, open even what it doesn't name.
+        opening = [preference for preference in involved if preference.rank == lowest] or closed
+        self._chosen |= dict.fromkeys(opening)
+        return bool(opening)
+
+    def _close(self, preference: Preference, solution: Solution) -> Solution | None:
+        used = solution.install & preference.members
+        old_answer = self._answer_ids & preference.members
+        for index, option in enumerate(preference.options):
+            self._chosen[preference] = index
+            if used <= option and old_answer & option <= used:
+                return solution
+            if isinstance(result := self._solve(), Solution):
+                return result
+        self._chosen[preference] = None
+        return None
+
+
+def keep_old_providers(
+    solver: Solver, narrowed: Narrowed, pins: Sequence[Package], available: set[PackageId]
+) -> Solution:
+    """Undo a swap of one provider for another that appeared since the old lock.
+
+    Solve with the dropped pins forced in, which keeps their rivals out. Then solve among just those packages,
+    which drops the pins that nothing needs.
+    """
+    solution, request = narrowed.solution, narrowed.request
+    pinned = {pin.id for pin in pins}
+    dropped = [pin for pin in pins if pin.id not in solution.install and pin.id not in request.excludes]
+    while dropped and not solution.install <= pinned:
+        forced = solver.solve(replace(request, specs=(*request.specs, *(str(pin.nevra) for pin in dropped))))
+        if isinstance(forced, Failure):
+            innocent = [pin for pin in dropped if pin.id not in forced.involved]
+            dropped = innocent if len(innocent) < len(dropped) else []
+            continue
+        pruned = solver.solve(replace(request, excludes=frozenset(available - forced.install)))
+        if isinstance(pruned, Solution) and len(pruned.install - pinned) < len(solution.install - pinned):
+            return pruned
+        break
+    return solution

@@ -1,0 +1,143 @@
+"""The old lock's RPMs: finding them again, and preferring them."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from cudalock.cuda.naming import classify
+from cudalock.lock import Lock, LockedRpm
+from cudalock.net.failures import MissingError
+from cudalock.nevra import version_key
+from cudalock.places import snapshot_repo
+from cudalock.resolve.narrowing import Preference, Rank
+from cudalock.resolve.options import ResolveOptions
+from cudalock.resolve.repositories import FetchedRepo
+from cudalock.rpm.catalog import Catalog, Package, PackageId
+from cudalock.rpm.repodata import fetch_repodata
+
+
+@dataclass(frozen=True, slots=True)
+class Pins:
+    found: Mapping[Package, LockedRpm]
+    missing: tuple[LockedRpm, ...]  # no longer listed anywhere
+
+
+def old_rpms(old: Lock | None, stage: str, arch: str) -> list[LockedRpm]:
+    """A stage's own pins, and for other names those of the other stages, since specs move between stages."""
+    stages = sorted((s for s in old.stages if s.arch == arch), key=lambda s: s.name != stage) if old else []
+    owner: dict[str, str] = {}
+    return [rpm for s in stages for rpm in s.rpms if owner.setdefault(rpm.name, s.name) == s.name]
+
+
+def kept_pins(rpms: Sequence[LockedRpm], options: ResolveOptions) -> list[LockedRpm]:
+    """The pins that the user hasn't let go. Naming a member of an NVIDIA family lets the family go."""
+    if options.upgrade:
+        return []
+
+    def family(rpm: LockedRpm) -> str:
+        what = classify(rpm.nevra)
+        return what.family if what and rpm.rule else rpm.name
+
+    freed = {family(rpm) for rpm in rpms if options.names_rpm(rpm.name)}
+    return [rpm for rpm in rpms if family(rpm) not in freed]
+
+
+def locate(catalog: Catalog, rpm: LockedRpm, hidden: Container[PackageId] = ()) -> Package | None:
+    """The locked package in today's metadata. One NEVRA may be in two repositories, with other bytes."""
+    same = [
+        p
+        for p in catalog.named(rpm.name)
+        if p.nevra == rpm.nevra and not p.is_installed and p.id not in hidden
+    ]
+    if len(same) < 2:
+        return next(iter(same), None)
+    return min(same, key=lambda p: (not _has_locked_hash(catalog, p, rpm), p.source != rpm.repo))
+
+
+def _has_locked_hash(catalog: Catalog, package: Package, rpm: LockedRpm) -> bool:
+    checksum = catalog.file(package).checksum
+    return checksum is not None and (checksum.algorithm != "sha256" or checksum.value == rpm.sha256)
+
+
+def recover_dropped(
+    catalog: Catalog, repos: Sequence[FetchedRepo], rpms: Iterable[LockedRpm], release: str
+) -> set[PackageId]:
+    """Load the snapshot and the archives of repositories that dropped a pin.
+
+    The answer is all their other packages, which must stay out of every solve.
+    """
+    dropped = defaultdict(list)
+    for rpm in rpms:
+        found = locate(catalog, rpm)
+        if found is None or (found.source != rpm.repo and not _has_locked_hash(catalog, found, rpm)):
+            dropped[rpm.repo].append(rpm)
+    hidden: set[PackageId] = set()
+    for fetched in repos:
+        if fetched.previous is None or not (wanted := dropped[fetched.repo.id]):
+            continue
+        client, repo = fetched.data.client, fetched.repo
+        snapshot = client.settings.snapshot
+        places = [snapshot_repo(snapshot, release, repo.id, catalog.arch)] if snapshot else []
+        for number, url in enumerate(
+            dict.fromkeys([*places, *fetched.previous.archives, *fetched.archives("")])
+        ):
+            if not wanted:
+                break
+            try:
+                data = fetch_repodata(
+                    client, replace(repo, baseurl=url, metalink="", mirrorlist="", repo_gpgcheck=False)
+                )
+            except MissingError:
+                continue
+            source = catalog.add_source(f"{repo.id}_archive{number}", data)
+            recovered = {
+                package.id: rpm
+                for rpm in wanted
+                for package in catalog.named(rpm.name)
+                if package.id in source.ids
+                and package.nevra == rpm.nevra
+                and _has_locked_hash(catalog, package, rpm)
+            }
+            hidden.update(package_id for package_id in source.ids if package_id not in recovered)
+            wanted = [rpm for rpm in wanted if rpm not in recovered.values()]
+            fetched.keeps_old_archives |= bool(recovered)
+    return hidden
+
+
+def find_pins(catalog: Catalog, rpms: Iterable[LockedRpm], hidden: set[PackageId]) -> Pins:
+    found, missing = {}, []
+    for rpm in rpms:
+        if same := locate(catalog, rpm, hidden):
+            found[same] = rpm
+        else:
+            missing.append(rpm)
+    return Pins(found, tuple(missing))
+
+
+def pin_preferences(
+    catalog: Catalog, pins: Iterable[Package], staying: Iterable[str]
+) -> Iterator[Preference]:
+    """Each pinned name offers only its pin, and each installed name in `staying` offers nothing."""
+    by_name: dict[str, set[Package]] = {name: set() for name in staying}
+    for pin in pins:
+        by_name.setdefault(pin.name, set()).add(pin)
+    for name, own in sorted(by_name.items()):
+        members = catalog.named(name)
+        builds = {(pin.nevra.evr, pin.nevra.arch) for pin in own}
+        # The same build for another architecture stays on offer, for multilib.
+        twins = {
+            p for p in members if (p.nevra.evr, p.nevra.arch) not in builds and p.nevra.evr in dict(builds)
+        }
+        option = frozenset(package.id for package in own | twins)
+        yield Preference(name, Rank.OLD_PIN, frozenset(package.id for package in members), (option,))
+
+
+def upgrade_preference(catalog: Catalog, name: str, excludes: frozenset[PackageId]) -> Preference | None:
+    """The newest build that can be had, even if other pins must move for it."""
+    members = catalog.named(name)
+    offered = [p for p in members if not p.is_installed and p.id not in excludes]
+    best_priority = min((catalog.sources[p.source].data.repo.priority for p in offered), default=0)
+    offered = [p for p in offered if catalog.sources[p.source].data.repo.priority == best_priority]
+    versions = sorted({package.nevra.evr for package in offered}, key=version_key, reverse=True)
+    options = tuple(frozenset(p.id for p in offered if p.nevra.evr == evr) for evr in versions)
+    return Preference(name, Rank.UPGRADE, frozenset(p.id for p in members), options) if options else None

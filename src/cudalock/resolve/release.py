@@ -1,0 +1,60 @@
+"""Resolving a release: deciding whether there is work, and writing the lock."""
+
+from dataclasses import dataclass
+
+from cudalock.consistency import inconsistencies
+from cudalock.cuda.coherence import check_coherence
+from cudalock.errors import RefusedError
+from cudalock.files import write_atomically
+from cudalock.findings import Finding, has_errors
+from cudalock.lock import Lock
+from cudalock.lock_format import dump_lock
+from cudalock.manifest import Manifest
+from cudalock.net.settings import Settings
+from cudalock.release import Release
+from cudalock.resolve.options import ResolveOptions
+
+
+@dataclass(frozen=True, slots=True)
+class Resolution:
+    lock: Lock
+    old: Lock | None
+    findings: tuple[Finding, ...]
+
+    @property
+    def changed(self) -> bool:
+        return self.lock is not self.old and self.lock != self.old
+
+
+def resolve_lock(
+    release: Release, manifest: Manifest, old: Lock | None, options: ResolveOptions, settings: Settings
+) -> Resolution:
+    """Writes nothing. A lock that matches its manifest is kept, with no network, unless a change is asked for."""
+    if old and old.manifest == manifest and not options.asks_for_change and not inconsistencies(old):
+        if has_errors(findings := check_coherence(old)):
+            raise RefusedError.of(findings)
+        return Resolution(old, old, tuple(findings))
+    from cudalock.net.client import Client
+    from cudalock.resolve.assembly import assemble
+
+    client = Client(settings, release.folder, manifest.tls_settings())
+    lock, findings = assemble(client, release.name, manifest, old, options)
+    return Resolution(lock, old, tuple(findings))
+
+
+def resolve_release(
+    release: Release,
+    options: ResolveOptions | None = None,
+    settings: Settings | None = None,
+    *,
+    dry_run: bool = False,
+) -> Resolution:
+    """Bring a release's lock up to date with its manifest."""
+    manifest = release.read_manifest()
+    old = release.read_lock() if release.lock_path.exists() else None
+    resolution = resolve_lock(
+        release, manifest, old, options or ResolveOptions(), settings or Settings.from_environment()
+    )
+    if resolution.changed and not dry_run:
+        write_atomically(release.lock_path, dump_lock(resolution.lock))
+    return resolution

@@ -1,0 +1,108 @@
+"""One architecture's repositories: fetching them, their keys, and their entries in the lock."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from cudalock.findings import Finding
+from cudalock.lock import Lock, LockedKey, LockedRepo
+from cudalock.manifest import Repo, substitute
+from cudalock.net.client import Client
+from cudalock.net.parallel import in_background, parallel_map
+from cudalock.rpm.keys import fetch_keys, trusted_keys
+from cudalock.rpm.modulemd import load_modules
+from cudalock.rpm.repodata import RepoData, fetch_repodata
+from cudalock.rpm.solv_files import solv_file
+
+
+@dataclass(slots=True)
+class FetchedRepo:
+    data: RepoData
+    keys: tuple[LockedKey, ...]
+    untrusted_keys: tuple[LockedKey, ...]
+    previous: LockedRepo | None  # the old lock's entry, unless the repository has moved since
+    keeps_old_archives: bool = False  # a pin lives there now
+    module_documents: set[str] = field(default_factory=set)
+
+    @property
+    def repo(self) -> Repo:
+        return self.data.repo
+
+    @property
+    def key_changed(self) -> bool:
+        old = self.previous.keys if self.previous else ()
+        return bool(old and self.keys) and _fingerprints(old) != _fingerprints(self.keys)
+
+    def archives(self, release: str) -> tuple[str, ...]:
+        """With the distribution's minor release filled in. Those that need it are no use without."""
+        values = {"releasever_minor": release.partition(".")[2].partition(".")[0]}
+        return tuple(url for url in (substitute(url, values) for url in self.repo.archives) if "$" not in url)
+
+    def locked(self, arch: str, release: str) -> LockedRepo:
+        repo, previous = self.repo, self.previous
+        old_archives = previous.archives if previous and self.keeps_old_archives else ()
+        old_keys = {(key.fingerprint, key.url): key for key in (previous.keys if previous else ())}
+        return LockedRepo(
+            id=repo.id,
+            arch=arch,
+            baseurl=repo.baseurl,
+            gpgcheck=repo.gpgcheck,
+            release=release if any("releasever_minor" in url for url in repo.archives) else "",
+            archives=tuple(dict.fromkeys((*self.archives(release), *old_archives))),
+            koji=repo.koji,
+            short_lived=repo.short_lived,
+            modulemd="".join(sorted(self.module_documents)),
+            keys=tuple(old_keys.get((key.fingerprint, key.url), key) for key in self.keys),
+        )
+
+
+def _fingerprints(keys: Sequence[LockedKey]) -> list[str]:
+    return sorted(key.fingerprint for key in keys)
+
+
+def fetch_repositories(
+    client: Client, repos: Sequence[Repo], arch: str, old: Lock | None
+) -> list[FetchedRepo]:
+    """Each repository is parsed as soon as it has arrived, while the others still download."""
+
+    def fetch(repo: Repo) -> FetchedRepo:
+        keys = in_background(
+            lambda: fetch_keys(client, repo.gpgkey if repo.gpgcheck or repo.repo_gpgcheck else ())
+        )
+        data = fetch_repodata(
+            client, repo, keys=trusted_keys(repo, keys.result()) if repo.repo_gpgcheck else ()
+        )
+        modules = in_background(lambda: load_modules(data))
+        solv_file(data)
+        modules.result()
+        found = keys.result()
+        trusted = trusted_keys(repo, found) if found else ()
+        previous = old.find_repo(repo.id, arch) if old else None
+        unmoved = previous if previous and previous.baseurl == repo.baseurl else None
+        return FetchedRepo(data, trusted, tuple(key for key in found if key not in trusted), unmoved)
+
+    with client.progress.task(f"reading {', '.join(repo.id for repo in repos)} for {arch}"):
+        return parallel_map(fetch, repos, workers=16)
+
+
+def key_findings(fetched: FetchedRepo, old: Lock | None, *, upgrade: bool) -> Iterator[Finding]:
+    repo = fetched.repo
+    for key in fetched.untrusted_keys:
+        message = f"{key.url} also holds the key {key.fingerprint}, which is left out of the lock"
+        yield Finding(
+            "key-unlisted", "warning", message, f"to trust it, add it to repos.{repo.id}.fingerprints"
+        )
+    if old and fetched.previous and fetched.key_changed:
+        before = old.manifest.repos[repo.id]
+        accepted = upgrade or before.fingerprints != repo.fingerprints
+        yield Finding(
+            "key-changed",
+            "warning" if accepted else "error",
+            f"the signing key of {repo.id} has changed",
+            ""
+            if accepted
+            else f"if the publisher confirms it, list the new key in repos.{repo.id}.fingerprints",
+            (
+                f"locked: {', '.join(_fingerprints(fetched.previous.keys))}",
+                f"now:    {', '.join(_fingerprints(fetched.keys))}",
+            ),
+        )

@@ -1,0 +1,82 @@
+"""One version of each project for all stages of a release, unless the manifest asks for two."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from operator import or_
+
+from cudalock.cuda.naming import is_nvidia_project
+from cudalock.findings import Finding
+from cudalock.wheels.solver import Demand, Versions, WheelSolver
+from cudalock.wheels.uv import NoSolution
+
+Wanted = dict[str, list[str]]
+
+
+def shared_versions(
+    solver: WheelSolver,
+    demands: Mapping[str, Demand],
+    wanted_by: Callable[[Sequence[str]], Wanted],
+    is_upgraded: Callable[[str], bool] | None,
+) -> dict[str, Versions | NoSolution]:
+    """Each stage's solution, which may hold more projects than it needs. `wanted_by` gives stages' old pins."""
+
+    def together(stages: Sequence[str], wanted: Wanted) -> Versions | NoSolution:
+        demand = reduce(or_, (demands[stage] for stage in stages))
+        newest = solver.solve(demand, {}, {}) if is_upgraded else {}
+        if isinstance(newest, NoSolution):
+            return newest
+        required = {name: version for name, version in newest.items() if is_upgraded and is_upgraded(name)}
+        return solver.settle(demand, wanted, required)
+
+    result = together(list(demands), wanted_by(list(demands)))
+    if not isinstance(result, NoSolution) or len(demands) == 1:
+        return dict.fromkeys(demands, result)
+    # Some stage has no solution, or two disagree. Group those that agree.
+    results: dict[str, Versions | NoSolution] = {}
+    groups: list[list[str]] = []
+    for stage in demands:
+        for group in (*groups, []):
+            others = [results[other[0]] for other in groups if other is not group]
+            result = together([*group, stage], _before(others, wanted_by([*group, stage])))
+            if not isinstance(result, NoSolution):
+                groups += [] if group else [group]
+                group.append(stage)
+                results |= dict.fromkeys(group, result)
+                break
+        else:
+            results[stage] = result
+    # A later group's pin may be one that an earlier group can live with.
+    for index, group in reversed(list(enumerate(groups[:-1]))):
+        later = [results[other[0]] for other in groups[index + 1 :]]
+        results |= dict.fromkeys(group, together(group, _before([*later, results[group[0]]], {})))
+    return results
+
+
+def _before(solutions: Sequence[Versions | NoSolution], wanted: Wanted) -> Wanted:
+    merged: Wanted = {}
+    for solution in solutions:
+        for name, version in () if isinstance(solution, NoSolution) else solution.items():
+            merged.setdefault(name, []).append(version)
+    return {
+        name: list(dict.fromkeys([*merged.get(name, ()), *wanted.get(name, ())]))
+        for name in {*merged, *wanted}
+    }
+
+
+def unsolvable_finding(solver: WheelSolver, failure: NoSolution) -> Finding:
+    projects = solver.mentioned(failure)
+    facts = [line for project in projects for line in solver.offers.describe(project)]
+    sdists = [line.partition(" ")[0] for line in facts if line.endswith("only an sdist")]
+    absent = [project for project in projects if not solver.offers(project)]
+    if stubs := [project for project in sdists if is_nvidia_project(project)]:
+        hint = f'NVIDIA keeps the wheel: add [indexes.nvidia] with url = "https://pypi.nvidia.com" and packages = ["{stubs[0]}"]'
+    elif set(sdists) & set(absent):
+        hint = "cudalock builds nothing: build the wheel yourself, and serve it from an index of your own"
+    elif absent:
+        hint = (
+            f"check the name and the target, or list {absent[0]} in the `packages` of the index that has it"
+        )
+    else:
+        hint = "ask for versions that exist and fit together"
+    message = f"the wheels have no solution for {solver.offers.platform}"
+    return Finding("unsolvable", "error", message, hint, (*failure.explanation, *facts))

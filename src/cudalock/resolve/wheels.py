@@ -1,0 +1,282 @@
+"""The wheel half of a release."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from cudalock.findings import Finding, apply_allow
+from cudalock.lock import Lock, LockedStage, LockedWheel, OmittedWheel
+from cudalock.manifest import DEFAULT_INDEX, Manifest, Stage
+from cudalock.moves import missing_pins_finding, republished_finding
+from cudalock.net.client import Checksum, Client
+from cudalock.net.parallel import Memo, parallel_map
+from cudalock.places import snapshot_index
+from cudalock.requirements import project_name
+from cudalock.resolve.options import ResolveOptions
+from cudalock.resolve.wheel_versions import Wanted, shared_versions, unsolvable_finding
+from cudalock.wheels.graph import Node, applies, closure
+from cudalock.wheels.indexes import Indexes
+from cudalock.wheels.metadata import Metadata, read_metadata
+from cudalock.wheels.offers import Offers
+from cudalock.wheels.pages import Link
+from cudalock.wheels.platform import Platform, parse_wheel_name
+from cudalock.wheels.solver import Demand, Versions, WheelSolver
+from cudalock.wheels.uv import NoSolution
+
+
+@dataclass(slots=True)
+class WheelResult:
+    stages: dict[tuple[str, str], LockedStage] = field(default_factory=dict)  # only their wheel keys are set
+    findings: list[Finding] = field(default_factory=list)
+
+
+class WheelResolver:
+    def __init__(
+        self, client: Client, release: str, manifest: Manifest, old: Lock | None, options: ResolveOptions
+    ) -> None:
+        self._client, self._manifest, self._old, self._options = client, manifest, old, options
+        self._indexes = Indexes(client, manifest.indexes)
+        self._snapshot = (
+            snapshot_index(client.settings.snapshot, release) if client.settings.snapshot else None
+        )
+        self._metadata: Memo[Link, Metadata] = Memo(lambda link: read_metadata(client, link))
+        self._measured: Memo[Link, tuple[str, int]] = Memo(self._measure)
+        self._sizes = {
+            wheel.sha256: wheel.size for stage in (old.stages if old else ()) for wheel in stage.wheels
+        }
+        self._result = WheelResult()
+
+    def resolve(self) -> WheelResult:
+        target = self._manifest.target
+        for arch in target.arch:
+            if any(stage.for_arch(arch).wheels for stage in self._manifest.stages.values()):
+                with self._client.progress.task(f"solving the wheels for {arch}"):
+                    self._resolve_platform(Platform(target.python, target.glibc, arch))
+        return self._result
+
+    def _resolve_platform(self, platform: Platform) -> None:
+        pins = [
+            wheel
+            for stage in self._old_stages(platform.arch)
+            for wheel in stage.wheels
+            if self._holds(wheel, platform)
+        ]
+        offers = Offers(self._indexes, platform, pins, self._snapshot)
+        stages = {name: stage.for_arch(platform.arch) for name, stage in self._manifest.stages.items()}
+        demands = {name: self._demand(stage, offers) for name, stage in stages.items() if stage.wheels}
+        is_upgraded = self._options.names_wheel if self._names_a_wheel() else None
+        with (
+            self._client.cache.scratch() as scratch,
+            closing(WheelSolver(offers, self._metadata, scratch)) as solver,
+        ):
+            results = shared_versions(
+                solver, demands, lambda names: self._wanted(names, platform.arch), is_upgraded
+            )
+            for name, result in results.items():
+                if isinstance(result, NoSolution):
+                    findings = [unsolvable_finding(solver, result)]
+                else:
+                    findings = self._lock_stage(stages[name], result, offers, pins)
+                findings = apply_allow(findings, self._manifest.allowed(name, platform.arch))
+                self._result.findings += [
+                    replace(finding, stage=name, arch=platform.arch) for finding in findings
+                ]
+
+    def _old_stages(self, arch: str) -> list[LockedStage]:
+        return [stage for stage in (self._old.stages if self._old else ()) if stage.arch == arch]
+
+    def _names_a_wheel(self) -> bool:
+        wheels = (w for stage in (self._old.stages if self._old else ()) for w in stage.projects)
+        return not self._options.upgrade and any(self._options.names_wheel(wheel.name) for wheel in wheels)
+
+    def _is_freed(self, name: str) -> bool:
+        return self._options.upgrade or self._options.names_wheel(name)
+
+    def _same_index(self, wheel: LockedWheel) -> bool:
+        def url(manifest: Manifest) -> str:
+            bound = next((index for index in manifest.indexes.values() if wheel.name in index.packages), None)
+            index = bound or manifest.indexes.get(DEFAULT_INDEX)
+            return index.url if index else ""
+
+        return bool(wheel.index) and self._old is not None and url(self._old.manifest) == url(self._manifest)
+
+    def _holds(self, wheel: LockedWheel, platform: Platform) -> bool:
+        """Whether the very file is still a pin, and not just its version."""
+        name = parse_wheel_name(wheel.file_name)
+        fits = name is not None and platform.rank(name) is not None
+        return fits and self._same_index(wheel) and not self._is_freed(wheel.name)
+
+    def _wanted(self, names: Sequence[str], arch: str) -> Wanted:
+        """Those stages' old versions, then other stages', then what other architectures have just got."""
+        old = sorted(self._old_stages(arch), key=lambda stage: stage.name not in names)
+        kept = [w for stage in old for w in stage.projects if not self._is_freed(w.name)]
+        fresh = [w for stage in self._result.stages.values() for w in stage.projects]
+        wanted: Wanted = {}
+        for wheel in (*kept, *fresh):
+            if wheel.version not in wanted.setdefault(wheel.name, []):
+                wanted[wheel.name].append(wheel.version)
+        return wanted
+
+    def _sharing(self, stage: Stage, arch: str) -> list[Stage]:
+        return [
+            self._manifest.stages[name].for_arch(arch) for name in self._manifest.sharing_python(stage.name)
+        ]
+
+    def _demand(self, stage: Stage, offers: Offers) -> Demand:
+        """A stage's wheels must fit its ancestors', except where it asks for the same project itself."""
+        by_project: dict[str, list[str]] = {}
+        constraints: set[str] = set()
+        for link in self._sharing(stage, offers.platform.arch):
+            own: dict[str, list[str]] = {}
+            for requirement in map(Requirement, link.wheels):
+                if applies(requirement, offers.platform):
+                    requirement.marker = None
+                    text = offers.bind_url(requirement) if requirement.url else str(requirement)
+                    own.setdefault(requirement.name, []).append(text)
+            by_project |= own
+            constraints.update(
+                offers.bind_url(r) if r.url else str(r) for r in map(Requirement, link.constraints)
+            )
+        return Demand(
+            tuple(sorted(text for texts in by_project.values() for text in texts)), tuple(sorted(constraints))
+        )
+
+    def _lock_stage(
+        self, stage: Stage, versions: Versions, offers: Offers, pins: Sequence[LockedWheel]
+    ) -> list[Finding]:
+        arch = offers.platform.arch
+        links = {name: offers(name)[str(Version(version))] for name, version in versions.items()}
+        omit = [pattern for link in self._sharing(stage, arch) for pattern in link.omit_wheels]
+        nodes = closure(
+            stage.wheels, versions, lambda name: self._metadata(links[name]).requires, offers.platform, omit
+        )
+        before = {wheel.file_name: wheel for old in self._old_stages(arch) for wheel in old.wheels}
+
+        def entry(name: str) -> LockedWheel:
+            link, node = links[name], nodes[name]
+            sha256, size = self._measured(link)
+            old = before.get(link.file_name)
+            # The hash is the identity. A link that moves to another host changes nothing.
+            url = (
+                old.url
+                if old and old in pins and old.sha256 == sha256 and name not in offers.direct
+                else link.url
+            )
+            index = "" if name in offers.direct else self._indexes.index_of(name).name
+            licence = self._metadata(link).license
+            edges = tuple(sorted(node.requested)), tuple(sorted(node.needed_by))
+            return LockedWheel(name, versions[name], url, sha256, size, index, licence, *edges)
+
+        wheels = tuple(parallel_map(entry, [name for name, node in nodes.items() if not node.omitted]))
+        omitted = tuple(
+            OmittedWheel(name, versions[name], needed_by=tuple(sorted(node.needed_by)))
+            for name, node in nodes.items()
+            if node.omitted
+        )
+        self._result.stages[stage.name, arch] = LockedStage(stage.name, arch, wheels=wheels, omitted=omitted)
+        return [
+            *self._republished(wheels, before),
+            *self._missing(stage, wheels, nodes, offers, pins),
+            *(
+                finding
+                for name in nodes
+                for finding in self._held_back(stage, name, versions[name], nodes[name], offers)
+            ),
+            *_unused_omissions(stage, omitted),
+        ]
+
+    def _measure(self, link: Link) -> tuple[str, int]:
+        size = link.size or (
+            self._sizes.get(link.sha256) or self._client.size(link.url) if link.sha256 else None
+        )
+        if link.sha256 and size:
+            return link.sha256, size
+        path = self._client.download(
+            [link.url], Checksum("sha256", link.sha256) if link.sha256 else None, link.size
+        )
+        return path.name, path.stat().st_size
+
+    def _republished(
+        self, wheels: Sequence[LockedWheel], before: Mapping[str, LockedWheel]
+    ) -> Iterator[Finding]:
+        for wheel in wheels:
+            old = before.get(wheel.file_name)
+            is_same_place = old is not None and (old.url == wheel.url or self._same_index(old))
+            if (
+                old
+                and is_same_place
+                and old.sha256 != wheel.sha256
+                and not self._options.names_wheel(wheel.name)
+            ):
+                yield republished_finding(wheel.name, wheel.file_name, old.sha256, wheel.sha256)
+
+    def _missing(
+        self,
+        stage: Stage,
+        wheels: Sequence[LockedWheel],
+        nodes: Mapping[str, Node],
+        offers: Offers,
+        pins: Sequence[LockedWheel],
+    ) -> Iterator[Finding]:
+        """What moves only because its index dropped a pin, and not because a requirement rules it out."""
+        unasked, along = [], []
+        for wheel in (wheel for wheel in wheels if wheel.index):
+            own = [pin for pin in pins if pin.name == wheel.name]
+            if not own or any(pin.file_name == wheel.file_name for pin in own):
+                continue
+            node, pin = nodes[wheel.name], own[0]
+            bounds = (*map(Requirement, (*node.requested, *stage.constraints)), *node.needed_by.values())
+            specifiers = [bound.specifier for bound in bounds if project_name(bound.name) == wheel.name]
+            is_listed = any(link.file_name == pin.file_name for link in offers(wheel.name).values())
+            line = f"{pin.file_name} -> {wheel.file_name if pin.version == wheel.version else wheel.version}"
+            if not is_listed and all(
+                specifier.contains(pin.version, prereleases=True) for specifier in specifiers
+            ):
+                unasked.append(line)
+            else:
+                along.append(f"{line}, along with it")
+        if unasked:
+            yield missing_pins_finding([*unasked, *along], replaced=self._options.replace_missing)
+
+    def _held_back(
+        self, stage: Stage, name: str, version: str, node: Node, offers: Offers
+    ) -> Iterator[Finding]:
+        if name not in map(project_name, self._options.upgrade_packages):
+            return
+        stable = (Version(text) for text, link in offers(name).items() if not link.yanked)
+        newest = max((candidate for candidate in stable if not candidate.is_prerelease), default=None)
+        if newest is None or newest <= Version(version):
+            return
+        own = [text for text in sorted(node.requested) if not Requirement(text).specifier.contains(newest)]
+        holders = [parent for parent, bound in node.needed_by.items() if not bound.specifier.contains(newest)]
+        holder = f"`{own[0]}` in the manifest" if own else ", ".join(holders) or "another requirement"
+        hint = (
+            f'replace `{own[0]}` with "{name}=={newest}"'
+            if own
+            else f'add "{name}=={newest}", and free {holder},'
+        )
+        message = f"{name} is held at {version} by {holder}, though {newest} exists"
+        yield Finding(
+            "upgrade-blocked",
+            "warning",
+            message,
+            f"to take it, {hint} in stages.{stage.name}.wheels",
+            package=name,
+        )
+
+
+def _unused_omissions(stage: Stage, omitted: Sequence[OmittedWheel]) -> Iterator[Finding]:
+    for pattern in stage.omit_wheels:
+        if not any(fnmatchcase(wheel.name, pattern) for wheel in omitted):
+            message = f"omit-wheels has `{pattern}`, which matches no dependency"
+            yield Finding(
+                "omit-unused",
+                "warning",
+                message,
+                "a wheel that `wheels` names is never omitted",
+                package=pattern,
+            )

@@ -1,0 +1,237 @@
+"""Whether every locked file is still upstream, with the locked hash."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from cudalock.errors import CudalockError, UnavailableError
+from cudalock.findings import Finding, Severity
+from cudalock.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
+from cudalock.manifest import Repo
+from cudalock.moves import republished_finding
+from cudalock.net.client import Checksum, Client
+from cudalock.net.failures import MissingError
+from cudalock.net.parallel import parallel_map
+from cudalock.net.transport import CONNECTIONS
+from cudalock.places import koji_signatures, koji_unsigned, rpm_origin, rpm_places, snapshot_file, twins
+from cudalock.progress import counted
+from cudalock.rpm.keys import fetch_keys
+from cudalock.rpm.listing import listed_packages
+from cudalock.rpm.repodata import fetch_repodata
+from cudalock.urls import join
+from cudalock.wheels.indexes import Indexes
+
+
+@dataclass(frozen=True, slots=True)
+class _File:
+    name: str
+    file_name: str
+    sha256: str
+    size: int
+    origin: str
+    archives: Sequence[str]
+    rebuildable_from: Sequence[Sequence[str]] = ()  # each of these must exist, at one of its places
+
+
+@dataclass(frozen=True, slots=True)
+class _Source:
+    """A repository, an index's project or an image, with the check that asks it."""
+
+    check: Callable[[], Iterable[Finding]]
+    files: Sequence[_File]
+
+
+def check_upstream(
+    client: Client, lock: Lock, stages: Sequence[LockedStage]
+) -> tuple[list[Finding], list[CudalockError]]:
+    """The findings, and the faults that left a question open."""
+    upstream, faults = _Upstream(client, lock), list[CudalockError]()
+
+    def ask(source: _Source) -> list[Finding]:
+        try:
+            return list(source.check())
+        except UnavailableError as fault:
+            if client.settings.snapshot and source.files and all(map(upstream.in_snapshot, source.files)):
+                return [
+                    replace(
+                        fault.findings[0],
+                        code="origin-down",
+                        severity="warning",
+                        hint="the snapshot has its files",
+                    )
+                ]
+            faults.append(fault)
+            return []
+        except CudalockError as error:
+            return list(error.findings)
+
+    with client.progress.task("checking that the locked files are still upstream"):
+        found = parallel_map(ask, upstream.sources(stages), CONNECTIONS)
+    return [finding for findings in found for finding in findings], sorted(faults, key=str)
+
+
+class _Upstream:
+    def __init__(self, client: Client, lock: Lock) -> None:
+        self._client, self._lock = client, lock
+        self._indexes = Indexes(client, lock.manifest.indexes)
+
+    def sources(self, stages: Sequence[LockedStage]) -> Iterator[_Source]:
+        for repo in self._lock.repos:
+            rpms = {r.sha256: r for s in stages if s.arch == repo.arch for r in s.rpms if r.repo == repo.id}
+            if rpms:
+                files = {rpm: _rpm_file(repo, rpm) for rpm in rpms.values()}
+                yield _Source(partial(self._check_repo, repo, files), list(files.values()))
+        for wheel in {
+            (wheel.url, wheel.sha256): wheel for stage in stages for wheel in stage.wheels
+        }.values():
+            file = _File(wheel.name, wheel.file_name, wheel.sha256, wheel.size, wheel.url, twins(wheel.url))
+            yield _Source(partial(self._check_wheel, wheel, file), [file])
+        for stage in {(stage.image, stage.digest): stage for stage in stages if stage.image}.values():
+            yield _Source(partial(self._check_image, stage), ())
+
+    def in_snapshot(self, file: _File) -> bool:
+        snapshot = self._client.settings.snapshot
+        return snapshot is not None and self._has(
+            snapshot_file(snapshot, file.sha256, file.file_name), file.size
+        )
+
+    def _has(self, url: str, size: int | None = None) -> bool:
+        try:
+            actual = self._client.size(url)
+        except MissingError:
+            return False
+        return size is None or actual in (size, None)
+
+    def _check_repo(self, locked: LockedRepo, files: dict[LockedRpm, _File]) -> Iterator[Finding]:
+        asked = (repo for repo in self._lock.manifest.repos_for(locked.arch) if repo.id == locked.id)
+        repo = replace(next(asked, Repo(locked.id)), baseurl=locked.baseurl)
+        keys = fetch_keys(self._client, sorted({key.url for key in locked.keys}))
+        now, before = ({key.fingerprint for key in group} for group in (keys, locked.keys))
+        try:
+            data = fetch_repodata(self._client, repo, ("primary",), [*locked.keys, *keys])
+            listing = listed_packages(data, {rpm.name for rpm in files})
+        except MissingError:  # the whole tree has moved, as to a vault
+            listing = {}
+
+        def check(rpm: LockedRpm) -> Finding | None:
+            entries = sorted(listing.get(rpm.nevra, ()), key=lambda entry: entry.path != rpm.path)
+            if not entries:
+                return self._check_file(files[rpm], None)
+            url = join(rpm.baseurl or locked.baseurl, entries[0].path)
+            return self._check_file(files[rpm], self._listed_sha256(url, entries[0].checksum))
+
+        findings = list(filter(None, parallel_map(check, files, CONNECTIONS)))
+        if not before <= now:
+            resigned = [finding for finding in findings if finding.code == "republished"]
+            findings = [finding for finding in findings if finding not in resigned]
+            details = (f"locked: {', '.join(sorted(before))}", f"now:    {', '.join(sorted(now))}")
+            yield Finding(
+                "key-changed",
+                "error",
+                f"the signing key of {locked.id} has changed",
+                f"if the publisher confirms it, list the new key in repos.{locked.id}.fingerprints and resolve",
+                (*details, f"{counted(len(resigned), 'locked file')} now with other bytes"),
+            )
+        yield from findings
+
+    def _check_wheel(self, wheel: LockedWheel, file: _File) -> Iterator[Finding]:
+        if wheel.index:
+            link = next(
+                (link for link in self._indexes.links(wheel.name) if link.file_name == wheel.file_name), None
+            )
+            listed = link and (link.sha256 or self._listed_sha256(link.url, None))
+            if link and link.yanked:
+                message = f"{wheel.file_name} has been yanked by its publisher"
+                yield Finding("yanked", "warning", message, _move_hint(file), package=wheel.name)
+            file = replace(file, archives=(*file.archives, link.url)) if link else file
+        else:
+            listed = self._listed_sha256(wheel.url, None)
+        if finding := self._check_file(file, listed or None):
+            yield finding
+
+    def _listed_sha256(self, url: str, checksum: Checksum | None) -> str | None:
+        """Where the listing gives no sha256, only the file itself can tell."""
+        if checksum and checksum.algorithm == "sha256":
+            return checksum.value
+        try:
+            return self._client.download([url]).name
+        except MissingError:
+            return None
+
+    def _check_file(self, file: _File, listed: str | None) -> Finding | None:
+        def finding(code: str, severity: Severity, problem: str, hint: str, *details: str) -> Finding:
+            return Finding(code, severity, f"{file.file_name} {problem}", hint, details, file.name)
+
+        if listed and listed != file.sha256:
+            return republished_finding(file.name, file.file_name, file.sha256, listed)
+        save = "save it with `cudalock snapshot` while you can"
+        if self._has(file.origin, file.size):
+            return (
+                None
+                if listed
+                else finding("delisted", "warning", "is still served, but no longer listed", save)
+            )
+        if self._has(file.origin):
+            served = self._client.download([file.origin]).name
+            if not listed:
+                return republished_finding(file.name, file.file_name, file.sha256, served)
+            hashes = (f"locked and listed sha256: {file.sha256}", f"served sha256:            {served}")
+            hint = "the server disagrees with its own metadata; tell its owner, and install from a snapshot"
+            return finding(
+                "metadata-mismatch", "error", "is served with other bytes than are listed", hint, *hashes
+            )
+        if archive := next((url for url in file.archives if self._has(url, file.size)), None):
+            return finding(
+                "archived-only", "warning", "is gone from its origin; an archive has it", save, archive
+            )
+        if file.rebuildable_from and all(any(map(self._has, places)) for places in file.rebuildable_from):
+            problem = "is gone from its origin; only cudalock can rebuild it, from Koji's unsigned copy"
+            return finding("archived-only", "warning", problem, f"{save}, and install from that")
+        if self.in_snapshot(file):
+            return finding("snapshot-only", "warning", "is gone from its origin; the snapshot has it", "")
+        tried = (
+            f"not at {self._client.describe(url)}" for url in dict.fromkeys((file.origin, *file.archives))
+        )
+        return finding(
+            "gone", "error", "is gone", f"give a --snapshot that has it, or {_move_hint(file)}", *tried
+        )
+
+    def _check_image(self, stage: LockedStage) -> Iterator[Finding]:
+        from cudalock.images.base import image_exists
+        from cudalock.images.layout import snapshot_image
+
+        snapshot = self._client.settings.snapshot
+        saved = snapshot is not None and self._has(join(snapshot_image(snapshot, stage.digest), "index.json"))
+        try:
+            if image_exists(self._client, self._lock.settings(stage), stage.arch, stage.digest):
+                return
+        except UnavailableError as fault:
+            if not saved:
+                raise
+            yield replace(
+                fault.findings[0], code="origin-down", severity="warning", hint="the snapshot has the image"
+            )
+            return
+        message = f"{stage.image}@{stage.digest} is gone"
+        if saved:
+            yield Finding("snapshot-only", "warning", f"{message} from its origin; the snapshot has it")
+        else:
+            yield Finding("image-gone", "error", message, f"resolve with --upgrade-package {stage.image}")
+
+
+def _rpm_file(repo: LockedRepo, rpm: LockedRpm) -> _File:
+    unsigned = koji_unsigned(repo, rpm)
+    parts = ([unsigned], koji_signatures(repo, rpm)) if unsigned else ()
+    return _File(
+        rpm.name,
+        rpm.nevra.file_name,
+        rpm.sha256,
+        rpm.size,
+        rpm_origin(repo, rpm),
+        rpm_places(repo, rpm)[1:],
+        parts,
+    )
+
+
+def _move_hint(file: _File) -> str:
+    return f"move on with `cudalock resolve --upgrade-package {file.name}`"

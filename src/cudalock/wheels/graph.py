@@ -1,0 +1,57 @@
+"""One stage's closure within a solution, with its edges, from the wheels' own metadata."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import Requirement
+
+from cudalock.requirements import project_name
+from cudalock.wheels.platform import Platform
+
+
+@dataclass(slots=True)
+class Node:
+    requested: set[str] = field(default_factory=set)
+    needed_by: dict[str, Requirement] = field(default_factory=dict)
+    omitted: bool = False
+
+
+def applies(requirement: Requirement, platform: Platform, extra: str = "") -> bool:
+    try:
+        return not requirement.marker or requirement.marker.evaluate({**platform.markers, "extra": extra})
+    except (UndefinedComparison, UndefinedEnvironmentName, ValueError):
+        return True  # whether it is in the solution decides
+
+
+def closure(
+    roots: Iterable[str],
+    versions: Mapping[str, str],
+    requires: Callable[[str], Sequence[Requirement]],
+    platform: Platform,
+    omit: Sequence[str],
+) -> dict[str, Node]:
+    """What only an omitted wheel needs is left out with it. A root is never omitted."""
+    nodes: dict[str, Node] = defaultdict(Node)
+    pending = []
+    for text in roots:
+        if applies(requirement := Requirement(text), platform):
+            nodes[requirement.name].requested.add(text)
+            pending.append(requirement)
+    visited: set[tuple[str, str]] = set()
+    for requirement in pending:
+        name = project_name(requirement.name)
+        nodes[name].omitted = not nodes[name].requested and any(
+            fnmatchcase(name, pattern) for pattern in omit
+        )
+        extras = {(name, project_name(extra)) for extra in ("", *requirement.extras)} - visited
+        visited |= extras
+        for dependency in () if nodes[name].omitted or not extras else requires(name):
+            child = project_name(dependency.name)
+            if child in versions and any(applies(dependency, platform, extra) for _, extra in extras):
+                if child != name:
+                    nodes[child].needed_by[name] = dependency
+                pending.append(dependency)
+    return dict(sorted(nodes.items()))

@@ -1,0 +1,139 @@
+"""A wheel's METADATA, without the wheel if at all possible: from PEP 658's file, or by range requests."""
+
+import hashlib
+import io
+import re
+import zipfile
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO, cast
+
+from packaging.metadata import parse_email
+from packaging.requirements import InvalidRequirement, Requirement
+
+from cudalock.errors import UnavailableError
+from cudalock.net.client import Checksum, Client, looks_like_html
+from cudalock.net.failures import StatusError
+from cudalock.wheels.pages import Link
+
+MAX_METADATA_BYTES = 16 << 20
+MAX_DIRECTORY_BYTES = 256 << 20
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)
+_BLOCK = 1 << 14
+_TOP_LEVEL_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+
+
+@dataclass(frozen=True, slots=True)
+class Metadata:
+    text: bytes
+    requires: tuple[Requirement, ...]
+    license: str
+
+
+def read_metadata(client: Client, link: Link) -> Metadata:
+    key = link.sha256 or link.url
+    # A URL says nothing about the bytes, so only an offline run trusts what was seen there before.
+    kept = client.cache.named("wheel-metadata", key) if link.sha256 or client.settings.offline else None
+    if kept is None:
+        kept = client.cache.name(
+            "wheel-metadata", key, _from_sidecar(client, link) or _from_wheel(client, link)
+        )
+    return _parse(kept.read_bytes())
+
+
+def _parse(text: bytes) -> Metadata:
+    fields, _ = parse_email(text)
+    requires = []
+    for line in fields.get("requires_dist", ()):
+        try:
+            requires.append(Requirement(line))
+        except InvalidRequirement:
+            # uv forgives old spellings such as `>=1.0.*`, and an edge needs only the name and the marker.
+            if match := re.match(r"\s*([A-Za-z0-9][\w.-]*(?:\s*\[[\w, .-]*\])?)[^;]*(;.*)?", line):
+                with suppress(InvalidRequirement):
+                    requires.append(Requirement(match[1] + (match[2] or "")))
+    classified = [
+        c.rpartition(" :: ")[2] for c in fields.get("classifiers", ()) if c.startswith("License ::")
+    ]
+    names = (fields.get("license_expression"), fields.get("license"), ", ".join(classified))
+    usable = (name.strip() for name in names if name and len(name) < 200 and name.strip().isprintable())
+    return Metadata(text, tuple(requires), next((name for name in usable if name != "UNKNOWN"), ""))
+
+
+def _from_sidecar(client: Client, link: Link) -> bytes | None:
+    if not link.has_metadata or "?" in link.url:
+        return None
+    try:
+        text = client.get(link.url + ".metadata", limit=MAX_METADATA_BYTES).body
+    except StatusError:  # mirrors often copy the page and not these files
+        return None
+    is_intact = link.metadata_sha256 in ("", hashlib.sha256(text).hexdigest())
+    return text if is_intact and not looks_like_html(text) else None
+
+
+def _from_wheel(client: Client, link: Link) -> bytes:
+    checksum = Checksum("sha256", link.sha256) if link.sha256 else None
+    path = client.local_path(link.url) or (checksum and client.cached(checksum))
+    if not path and (size := link.size or client.size(link.url)):
+        with suppress(_NoRanges, *_DAMAGE):  # the whole file's hash will tell whose fault it is
+            return _extract(cast(IO[bytes], _RemoteFile(client, link.url, size)))
+    path = path if path and path.is_file() else client.download([link.url], checksum, link.size)
+    try:
+        with path.open("rb") as file:
+            return _extract(file)
+    except _DAMAGE as error:
+        message = f"{client.describe(link.url)} is not a valid wheel: {error}"
+        raise UnavailableError(
+            message, hint="exclude that version in the manifest", code="bad-metadata"
+        ) from None
+
+
+def _extract(file: IO[bytes]) -> bytes:
+    with zipfile.ZipFile(file) as archive:
+        names = [name for name in archive.namelist() if _TOP_LEVEL_METADATA.fullmatch(name)]
+        if len(names) != 1:
+            raise zipfile.BadZipFile(f"it has {len(names)} top-level METADATA files")
+        with archive.open(names[0]) as member:
+            text = member.read(MAX_METADATA_BYTES + 1)
+    if len(text) > MAX_METADATA_BYTES:
+        raise zipfile.BadZipFile(f"its METADATA is over {MAX_METADATA_BYTES >> 20} MiB")
+    return text
+
+
+class _NoRanges(Exception):
+    pass
+
+
+class _RemoteFile(io.RawIOBase):
+    """Just enough of a file for zipfile. It keeps the last piece fetched, the tail to begin with."""
+
+    def __init__(self, client: Client, url: str, size: int) -> None:
+        self._client, self._url, self._size = client, url, size
+        self._position, self._start, self._piece = 0, 0, b""
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, (0, self._position, self._size)[whence] + offset)
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        start, stop = self._position, self._size if size < 0 else min(self._position + size, self._size)
+        if stop - start > MAX_DIRECTORY_BYTES:
+            raise zipfile.BadZipFile("its directory is too large")
+        if start < stop and not self._start <= start < stop <= self._start + len(self._piece):
+            self._start = max(0, min(start, self._size - _BLOCK))
+            piece = self._client.read_range(
+                self._url, self._start, min(max(stop, start + _BLOCK), self._size)
+            )
+            if piece is None:
+                raise _NoRanges
+            self._piece = piece
+        self._position = max(start, stop)
+        return self._piece[start - self._start : stop - self._start] if start < stop else b""

@@ -1,0 +1,113 @@
+"""Which file stands for each version of a project, on one platform."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from urllib.parse import urldefrag
+
+from packaging.requirements import Requirement
+from packaging.version import InvalidVersion, Version
+
+from cudalock.errors import InputError
+from cudalock.lock import LockedWheel
+from cudalock.net.parallel import Memo
+from cudalock.urls import file_name, is_url
+from cudalock.wheels.indexes import Indexes
+from cudalock.wheels.pages import Link
+from cudalock.wheels.platform import Platform, parse_wheel_name
+
+_VERSIONS_SHOWN = 10
+
+
+class Offers:
+    def __init__(
+        self, indexes: Indexes, platform: Platform, pins: Iterable[LockedWheel], snapshot_index: str | None
+    ) -> None:
+        """A pinned file stays its version's file. If its index dropped it, the snapshot may still have it."""
+        self.indexes, self.platform, self._snapshot_index = indexes, platform, snapshot_index
+        self.direct: dict[str, Link] = {}
+        self._pins = defaultdict(list)
+        for pin in pins:
+            self._pins[pin.name].append(pin)
+        self._best: Memo[str, dict[str, Link]] = Memo(self._choose)
+
+    def __call__(self, project: str) -> Mapping[str, Link]:
+        return self._best(project)
+
+    def bind_url(self, requirement: Requirement) -> str:
+        """Make `name @ url` the project's only file, and give the requirement as a pin on its version."""
+        url, fragment = urldefrag(requirement.url or "")
+        name = parse_wheel_name(file_name(url))
+        if name is None or name.project != requirement.name or self.platform.rank(name) is None:
+            raise InputError(f"{url} is not a wheel of {requirement.name} for {self.platform}")
+        sha256 = re.fullmatch(r"sha256=([0-9a-f]{64})", fragment)
+        link = Link(
+            file_name(url), url if is_url(url) else url.removeprefix("./"), sha256[1] if sha256 else ""
+        )
+        if self.direct.setdefault(name.project, link) != link:
+            raise InputError(f"{requirement.name} is asked for at two URLs", hint="keep one")
+        extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+        return f"{requirement.name}{extras}=={name.version}"
+
+    def _choose(self, project: str) -> dict[str, Link]:
+        links = [self.direct[project]] if project in self.direct else list(self.indexes.links(project))
+        pinned = {pin.file_name: pin for pin in self._pins.get(project, ())}
+        if self._snapshot_index and project not in self.direct:
+            dropped = {
+                (name, pinned[name].sha256) for name in pinned.keys() - {link.file_name for link in links}
+            }
+            saved = self.indexes.links(project, self._snapshot_index) if dropped else ()
+            links += [link for link in saved if (link.file_name, link.sha256) in dropped]
+        candidates = []
+        for link in links:
+            name = parse_wheel_name(link.file_name)
+            rank = self.platform.rank(name) if name and name.project == project else None
+            if name and rank is not None:
+                is_pinned = link.file_name in pinned
+                merit = (is_pinned, not link.yanked, -rank, name.build, bool(link.sha256), link.url)
+                candidates.append((name.version, merit, replace(link, yanked=False) if is_pinned else link))
+        best = {version: link for version, _, link in sorted(candidates, key=lambda entry: entry[:2])}
+        return {str(version): link for version, link in best.items()}
+
+    def describe(self, project: str) -> Iterator[str]:
+        """The versions that exist, and why the newest of the others are no use."""
+        if project in self.direct:
+            return
+        place = f"the index `{self.indexes.index_of(project).name}`"
+        links, fitting = self.indexes.links(project), [*self(project)][::-1]
+        if not links:
+            yield f"{project} is not on {place}"
+        elif fitting:
+            more = f" and {len(fitting) - _VERSIONS_SHOWN} older" if len(fitting) > _VERSIONS_SHOWN else ""
+            yield f"{project} on {place}: {', '.join(fitting[:_VERSIONS_SHOWN])}{more}"
+        others: dict[Version, set[str]] = defaultdict(set)
+        for link in links:
+            if name := parse_wheel_name(link.file_name):
+                others[name.version].update(
+                    tag.interpreter for tag in name.tags if self.platform.arch in tag.platform
+                )
+                others[name.version].update(
+                    tag.platform for tag in name.tags if self.platform.arch in tag.platform
+                )
+                others[name.version].add("")
+            elif version := _sdist_version(link.file_name):
+                others.setdefault(version, set())
+        for version in [version for version in sorted(others, reverse=True) if str(version) not in fitting][
+            :3
+        ]:
+            if not others[version]:
+                yield f"{project} {version} has no wheel on {place}, only an sdist"
+            else:
+                found = ", ".join(
+                    sorted(tag for tag in others[version] if tag and not tag.startswith("macosx"))
+                )
+                yield f"{project} {version} has no wheel for the target{f', only for {found}' if found else ''}"
+
+
+def _sdist_version(name: str) -> Version | None:
+    match = re.fullmatch(r".*-([^-]+?)\.(tar\.gz|tar\.bz2|zip|tgz)", name)
+    try:
+        return Version(match[1]) if match else None
+    except InvalidVersion:
+        return None

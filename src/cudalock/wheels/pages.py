@@ -1,0 +1,99 @@
+"""A project's page on an index, in PEP 503's HTML or PEP 691's JSON."""
+
+import json
+import re
+from dataclasses import dataclass
+from html.parser import HTMLParser
+from typing import Any
+from urllib.parse import urldefrag
+
+from cudalock.errors import UnavailableError
+from cudalock.net.client import Page, web_page_error
+from cudalock.requirements import project_name
+from cudalock.urls import file_name
+
+ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
+
+_DISTRIBUTION = re.compile(r".*\.(whl|tar\.gz|tar\.bz2|zip|tgz|egg)")
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    file_name: str
+    url: str  # as the page has it, until `Indexes` makes it the lock's
+    sha256: str = ""
+    size: int | None = None
+    requires_python: str = ""
+    yanked: bool = False
+    has_metadata: bool = False  # a PEP 658 file beside the wheel
+    metadata_sha256: str = ""
+
+
+def parse_page(page: Page, project: str, described: str) -> list[Link]:
+    text = page.body.decode("utf-8-sig", errors="replace")
+    try:
+        if text.lstrip().startswith("{"):
+            return [_json_link(entry) for entry in json.loads(text)["files"]]
+        parser = _Anchors()
+        parser.feed(text)
+        links = [link for link in map(_html_link, parser.anchors) if _DISTRIBUTION.fullmatch(link.file_name)]
+    except (ValueError, KeyError, TypeError, AttributeError, AssertionError, RecursionError):
+        raise UnavailableError(
+            f"{described} is not a project page of an index", code="bad-metadata"
+        ) from None
+    # An empty page is rare and says at most the project's name. A login page must not pass for one.
+    words = project_name(" ".join(parser.words))
+    if not links and (parser.has_form or (words and project not in words)):
+        raise web_page_error(described)
+    return links
+
+
+def _sha256(value: object) -> str:
+    return value.lower() if isinstance(value, str) and _SHA256.fullmatch(value.lower()) else ""
+
+
+def _json_link(entry: dict[str, Any]) -> Link:
+    metadata = entry.get("core-metadata") or entry.get("dist-info-metadata")
+    url, size = urldefrag(entry["url"]).url, entry.get("size")
+    return Link(
+        file_name=file_name("file:///" + url),
+        url=url,
+        sha256=_sha256((entry.get("hashes") or {}).get("sha256")),
+        size=size if type(size) is int and 0 < size < 1 << 62 else None,
+        requires_python=str(entry.get("requires-python") or ""),
+        yanked=entry.get("yanked") not in (None, False),
+        has_metadata=bool(metadata),
+        metadata_sha256=_sha256(metadata.get("sha256")) if isinstance(metadata, dict) else "",
+    )
+
+
+def _html_link(attributes: dict[str, str | None]) -> Link:
+    url, fragment = urldefrag((attributes.get("href") or "").strip())
+    metadata = attributes.get("data-core-metadata") or attributes.get("data-dist-info-metadata") or "false"
+    return Link(
+        file_name=file_name("file:///" + url),
+        url=url,
+        sha256=_sha256(fragment.partition("sha256=")[2]),
+        requires_python=attributes.get("data-requires-python") or "",
+        yanked="data-yanked" in attributes,
+        has_metadata=metadata != "false",
+        metadata_sha256=_sha256(metadata.partition("sha256=")[2]),
+    )
+
+
+class _Anchors(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.anchors: list[dict[str, str | None]] = []
+        self.words: list[str] = []
+        self.has_form = False
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.has_form |= tag in ("form", "script")
+        if tag == "a":
+            self.anchors.append(dict(attrs))
+
+    def handle_data(self, data: str) -> None:
+        if not self.anchors:
+            self.words += data.split()

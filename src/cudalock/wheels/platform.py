@@ -1,0 +1,78 @@
+"""The Python, glibc and architecture that wheels are chosen for. Never the host's."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from packaging import tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from cudalock.lock_format import WHEEL_FILE_NAME
+
+_LEGACY_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+
+
+@dataclass(frozen=True, slots=True)
+class WheelName:
+    project: str
+    version: Version
+    build: tuple[()] | tuple[int, str]
+    tags: frozenset[tags.Tag]
+
+
+def parse_wheel_name(file_name: str) -> WheelName | None:
+    try:
+        return WheelName(*parse_wheel_filename(file_name)) if WHEEL_FILE_NAME.fullmatch(file_name) else None
+    except (InvalidWheelFilename, InvalidVersion):
+        return None
+
+
+@dataclass(frozen=True)
+class Platform:
+    python: str
+    glibc: str
+    arch: str
+
+    def __str__(self) -> str:
+        return f"CPython {self.python}, glibc {self.glibc} and {self.arch}"
+
+    def rank(self, wheel: WheelName) -> int | None:
+        """How well a wheel fits, 0 being best; None if it doesn't."""
+        return min((self._ranks[tag] for tag in wheel.tags if tag in self._ranks), default=None)
+
+    @cached_property
+    def _ranks(self) -> dict[tags.Tag, int]:
+        manylinux = []
+        for minor in range(int(self.glibc.split(".")[1]), 4, -1):
+            manylinux.append(f"manylinux_2_{minor}_{self.arch}")
+            if minor in _LEGACY_TAGS:
+                manylinux.append(f"{_LEGACY_TAGS[minor]}_{self.arch}")
+        version = tuple(map(int, self.python.split(".")[:2]))
+        abi = f"cp{version[0]}{version[1]}"
+        ranks: dict[tags.Tag, int] = {}
+        # A bare linux tag promises nothing about glibc, so it comes after every other choice.
+        for platforms in (manylinux, [f"linux_{self.arch}"]):
+            for tag in (
+                *tags.cpython_tags(version, [abi], platforms),
+                *tags.compatible_tags(version, abi, platforms),
+            ):
+                ranks.setdefault(tag, len(ranks))
+        return ranks
+
+    @cached_property
+    def markers(self) -> dict[str, str]:
+        """What uv assumes too: `3.12` is 3.12.0."""
+        full = self.python if self.python.count(".") == 2 else f"{self.python}.0"
+        return {
+            "implementation_name": "cpython",
+            "implementation_version": full,
+            "os_name": "posix",
+            "platform_machine": self.arch,
+            "platform_python_implementation": "CPython",
+            "platform_release": "",
+            "platform_system": "Linux",
+            "platform_version": "",
+            "python_full_version": full,
+            "python_version": full.rpartition(".")[0],
+            "sys_platform": "linux",
+        }
