@@ -220,7 +220,8 @@ def test_no_file_outside_the_build_context_is_read(init, project):
         "ARG H=example.org\nRUN cat >/etc/yum.repos.d/o.repo <<EOF\n"
         "[own]\nbaseurl=https://$H/\\$basearch\ngpgcheck=0\nEOF",
         "RUN cat <<'EOF' | tee /etc/yum.repos.d/o.repo\n[own]\nbaseurl=https://example.org/$basearch\ngpgcheck=0\nEOF",
-        "RUN printf '%s\\n' '[own]' 'baseurl=https://example.org/$basearch' gpgcheck=0 >/etc/yum.repos.d/o.repo",
+        "RUN printf '%s\\n' '[own]' 'baseurl=https://example.org/$basearch' gpgcheck=0 "
+        ">/etc/yum.repos.d/o.repo",
         "RUN cd /etc/yum.repos.d && echo '[own]' >o.repo && "
         "echo -e 'baseurl=https://example.org/$basearch\\ngpgcheck=0' >>o.repo",
     ],
@@ -320,7 +321,9 @@ _PARTS = [
 
 def test_words_expand_as_bash_expands_them():
     variables = {"A": "1", "B": "x y", "V": "13.4.1", "E": ""}
-    script = "\n".join(f"show {a}{b}{c} x{b}{{1,2}}" for a in _PARTS[:-1] for b in _PARTS[6:] for c in _PARTS[::3])
+    script = "\n".join(
+        f"show {a}{b}{c} x{b}{{1,2}}" for a in _PARTS[:-1] for b in _PARTS[6:] for c in _PARTS[::3]
+    )
     script = script.replace("$Aa", "${A}a")
     shown = judges.run(
         judges.program("bash"), "-c", f"show() {{ printf '%s|' \"$@\"; echo; }}\n{script}", env=variables

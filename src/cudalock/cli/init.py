@@ -3,17 +3,8 @@
 import click
 
 from cudalock.cli import output
-from cudalock.cli.options import Run, examples, shared_options
-from cudalock.errors import InputError
+from cudalock.cli.options import Run, examples, named_values, shared_options
 from cudalock.files import shown
-
-
-def named_values(option: str, form: str, pairs: tuple[str, ...]) -> dict[str, str]:
-    """The values of an option such as `--build-arg NAME=VALUE`."""
-    split = [pair.partition("=") for pair in pairs]
-    if not all(name and sign for name, sign, _ in split):
-        raise InputError(f"{option} takes {form}", code="bad-usage")
-    return {name: value for name, _, value in split}
 
 
 @click.command(

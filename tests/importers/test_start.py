@@ -1,0 +1,75 @@
+import pytest
+
+from cudalock.manifest_format import read_manifest
+from cudalock.release import built_in_manifest
+
+
+def test_a_blank_manifest_parses_and_takes_the_options(project):
+    project.run(
+        "init", "r", "--distro", "rocky-8", "--cuda", "12.9", "--arch", "arm64", "--locks-dir", "new/locks"
+    )
+    target = read_manifest(project.folder / "new/locks/r.in.toml").target
+    assert (target.distro, target.cuda, target.arch, target.glibc) == (
+        "rocky-8",
+        "12.9",
+        ("aarch64",),
+        "2.28",
+    )
+
+
+def test_a_manifest_is_replaced_only_when_asked(project):
+    path = project.manifest("mine").locks / "r.in.toml"
+    assert project.run("init", "r", "--json", status=2).codes() == ["already-exists"]
+    assert "[target]" in project.run("init", "r", "--dry-run").out
+    assert path.read_text() == "mine"
+    project.run("init", "r", "--force")
+    assert "[target]" in path.read_text()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("--distro", "debian-12"),
+        ("--cuda", "new"),
+        ("--from", "absent"),
+        ("--build-arg", "A"),
+        ("--arch", "z"),
+    ],
+)
+def test_bad_usage_writes_nothing(project, arguments):
+    project.run("init", "r", *arguments, status=2)
+    assert not list(project.locks.iterdir())
+
+
+def test_an_earlier_releases_pins_and_comments_carry_over(project, repo):
+    project.manifest("# why", repo.add("a-1-1").toml(), '[stages.s]\nrpms = ["a"]', release="old")
+    project.resolve(release="old")
+    repo.add("a-2-1", "b-1-1")
+    project.run("init", "r", "--from", "old")
+    manifest = project.locks / "r.in.toml"
+    assert manifest.read_text() == (project.locks / "old.in.toml").read_text()
+    manifest.write_text(manifest.read_text().replace('["a"]', '["a", "b"]'))
+    project.resolve()
+    assert project.rpms() == ["a-1-1", "b-1-1"]
+    manifest.unlink()
+    assert "r.lock.toml exists" in project.run("init", "r", "--from", "old", status=2).err
+
+
+def test_a_shipped_release_is_a_start_and_options_change_only_their_line(init):
+    imported = init({}, "--from", "26.08", "--cuda", "13.5")
+    assert imported.text == built_in_manifest("26.08").replace('cuda = "13.4.1"', 'cuda = "13.5"')
+    assert imported.result.codes() == ["import-no-pins"]
+
+
+def test_files_add_to_an_earlier_release(init):
+    stages = init(
+        {"Dockerfile.extra": "FROM server\nRUN dnf install a"}, "--from", "26.08", "--parent", "server=base"
+    ).stages
+    assert list(stages) == ["base", "pytorch", "builder", "serving", "runtime", "extra"]
+    assert (stages["extra"]["parent"], stages["runtime"]["rpms"][0]) == ("base", "libnccl")
+
+
+def test_relative_paths_do_not_move_to_another_folder(project):
+    project.manifest('[repos.a]\nbaseurl = "rpms"\ngpgcheck = false\n[stages.s]', release="old")
+    result = project.run("init", "r", "--from", "locks/old.in.toml", "--locks-dir", "other", status=2)
+    assert "relative paths" in result.err

@@ -1,0 +1,73 @@
+def check(project, lines, *arguments):
+    (project.folder / "Dockerfile").write_text(f"FROM example.org/base\n{lines}\n")
+    result = project.run(
+        "verify", "r", "--offline", "--dockerfile", "Dockerfile", "--json", *arguments, status=None
+    )
+    found = [finding for finding in result.json["findings"] if finding["message"].startswith("Dockerfile:")]
+    assert result.status == any(finding["severity"] == "error" for finding in found)
+    return found
+
+
+def codes(project, lines, *arguments):
+    return [finding["code"] for finding in check(project, lines, *arguments)]
+
+
+def test_unpinned_nccl_and_cusparselt_are_found_with_the_locked_versions(locked):
+    nccl, cusparselt = check(locked, "RUN dnf install -y libnccl libcusparselt0-cuda-13")
+    assert (nccl["code"], nccl["severity"], nccl["package"]) == ("unlocked-install", "error", "libnccl")
+    assert nccl["message"] == "Dockerfile:2: dnf installs libnccl outside the lock"
+    assert nccl["details"][0] == "the lock has libnccl-2.30.7-1+cuda13.3.x86_64"
+    assert "unpinned, it becomes the newest build" in nccl["details"][1]
+    assert cusparselt["details"][0] == "the lock has libcusparselt0-cuda-13-0.8.1.1-1.x86_64"
+    assert "--stage runtime" in cusparselt["hint"]
+
+
+def test_each_way_around_the_lock_is_found_on_its_own_line(locked):
+    lines = (
+        "RUN yum install web-server \\\n libnccl-2.32.3 \\\n stranger\n"
+        "RUN if [ -f /x ]; then pip install torch; fi\n"
+        "RUN dnf -y update\n"
+        "RUN dnf install $(cat list) https://example.org/a.rpm\n"
+        "RUN ./more.sh"
+    )
+    assert [(f["message"].split(":")[1], f["code"], *f["details"][:1]) for f in check(locked, lines)] == [
+        ("2", "unlocked-install", "the lock has httpd-1-1.x86_64"),
+        ("3", "unlocked-install", "the lock has libnccl-2.30.7-1+cuda13.3.x86_64"),
+        ("4", "unlocked-install", "the lock doesn't have it"),
+        ("5", "unlocked-install", "the lock has torch==2.14.0"),
+        ("6", "unlocked-upgrade"),
+        ("7", "install-not-checked"),
+        ("7", "unlockable-install"),
+        ("8", "install-not-checked"),
+    ]
+    either = 'ARG EXTRA\nRUN if [ -n "$EXTRA" ]; then dnf install $EXTRA; fi'
+    assert codes(locked, either) == []
+    assert codes(locked, either, "--build-arg", "EXTRA=app") == ["unlocked-install"]
+
+
+def test_what_cudalock_emits_passes_and_a_bare_version_is_a_warning(locked):
+    locked.run("emit", "requirements", "r", "--stage", "runtime", "-o", "locked.txt")
+    assert codes(locked, "COPY locked.txt /\nRUN pip install --no-deps -r /locked.txt") == []
+    assert codes(locked, locked.run("emit", "dockerfile", "r", "--stage", "runtime").out) == []
+    command = locked.run("emit", "dnf", "r", "--stage", "runtime").out
+    assert codes(locked, f"RUN {command}") == ["unhashed-install"] * 2
+    assert codes(locked, "RUN pip install --no-deps --no-index dist/own.whl") == []
+
+
+def test_a_held_stage_covers_what_it_locks_and_nothing_else(locked):
+    lines = "RUN yum install -y app web-server libleaf libnccl && dnf update\n"
+    lines += "RUN pip3 install --upgrade torch 'filelock<4'"
+    assert len(check(locked, lines, "--stage", "runtime")) == 7
+    manifest = locked.locks / "r.in.toml"
+    held = '[stages.base]\nhold = true\nprovided = ["dnf-command(versionlock)"]'
+    manifest.write_text(manifest.read_text().replace("[stages.base]", held))
+    locked.resolve()
+    assert check(locked, lines, "--stage", "runtime") == []
+    assert [finding["package"] for finding in check(locked, lines, "--stage", "base")] == [
+        "libnccl",
+        "torch",
+        "filelock",
+    ]
+    escapes = "RUN dnf install libnccl-2.32.3 && pip install 'filelock>3' torch[extra]"
+    escapes += " && PIP_CONSTRAINT= pip install torch"
+    assert codes(locked, escapes, "--stage", "runtime") == ["unlocked-install"] * 4
