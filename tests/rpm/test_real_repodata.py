@@ -1,6 +1,8 @@
 """On CentOS Stream 9's real repodata, seeded random requests get the answer that plain dnf 4 gives."""
 
+import json
 import random
+from collections import namedtuple
 
 import pytest
 
@@ -14,6 +16,8 @@ STREAM_SETS = (
     ("maven:3.8", "nginx:1.22", "nodejs:18", "redis:7", "ruby:3.1"),
     ("mariadb:10.11", "nginx:1.24", "nodejs:22", "php:8.3", "postgresql:15"),
 )
+
+Solved = namedtuple("Solved", "system request install remove")
 
 
 @pytest.fixture
@@ -65,10 +69,24 @@ def agreed_answers(court, systems):
     ours = [answer for system in systems for answer in court.ours(system)]
     differences = disagreements(systems, ours, court.plain_dnf(systems))
     assert not differences, "\n".join(differences)
-    return [answer for answer in ours if answer]
+    cases = [(system, request) for system in systems for request in system.requests]
+    return [Solved(*case, *answer) for case, answer in zip(cases, ours, strict=True) if answer]
 
 
-def test_random_requests_agree_with_dnf(court):
+def locked_by_the_command(project, court, solved):
+    """The whole resolver, which starts without file lists, with each request as a stage."""
+    repos = [f'[repos.{repo.id}]\nbaseurl = "{repo.baseurl}"\ngpgcheck = false' for repo in court.repos]
+    stages = [
+        f"[stages.s{number}]\nrpms = {json.dumps(case.request.specs)}\n"
+        f"modules = {json.dumps(case.system.modules)}\nweak-deps = {json.dumps(case.request.weak_deps)}"
+        for number, case in enumerate(solved)
+    ]
+    project.manifest(*repos, *stages).resolve("--cache-dir", court.client.cache.root)
+    locked = {stage.name: sorted(str(rpm.nevra) for rpm in stage.rpms) for stage in project.lock().stages}
+    return [locked[f"s{number}"] for number in range(len(solved))]
+
+
+def test_random_requests_agree_with_dnf(court, project):
     chance, catalog = random.Random(9), court.catalog
     everything = binaries(catalog)
     hidden = court.modules.state(()).hidden
@@ -85,7 +103,9 @@ def test_random_requests_agree_with_dnf(court):
     solved = agreed_answers(court, systems)
 
     assert len(solved) >= 350
-    assert sum(any(".module_el9" in nevra for nevra in install) for install, _ in solved) >= 30
+    assert sum(any(".module_el9" in nevra for nevra in case.install) for case in solved) >= 30
+    sample = solved[::5]
+    assert locked_by_the_command(project, court, sample) == [case.install for case in sample]
 
 
 def test_groups_agree_with_dnf(court):
@@ -118,7 +138,7 @@ def test_requests_on_top_of_an_installed_set_agree_with_dnf(court):
     solved = agreed_answers(court, systems)
 
     assert len(solved) >= 100
-    assert sum(bool(remove) for _, remove in solved) >= 10
+    assert sum(bool(case.remove) for case in solved) >= 10
 
 
 def test_requests_on_top_of_a_real_rpm_database_agree_with_dnf(court):
@@ -130,4 +150,4 @@ def test_requests_on_top_of_a_real_rpm_database_agree_with_dnf(court):
     solved = agreed_answers(court, [System(requests, installed=installed, rpmdb=database)])
 
     assert len(solved) >= 40
-    assert any(remove for _, remove in solved)
+    assert any(case.remove for case in solved)

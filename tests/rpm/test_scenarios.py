@@ -7,6 +7,7 @@ import pytest
 from support.dnf_engines import resolve_with_each
 from support.dnf_scenarios import SCENARIOS
 from support.repos import Repo
+from support.standin import StandIn
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
@@ -34,3 +35,20 @@ def test_every_engine_gives_the_expected_lock(name, project, server, repo):
         removed = [str(nevra).removesuffix(".x86_64") for nevra in (*stage.replaces, *stage.erases)]
         assert sorted(project.rpms("top")) == scenario.locks.split()
         assert sorted(removed) == scenario.removes.split()
+
+
+def test_every_engine_gives_the_same_lock_on_the_stand_in_for_26_08(project, server):
+    stand_in = StandIn(server, "26.08")
+    project.manifest(stand_in.manifest(), release="26.08")
+
+    resolve_with_each(project, *stand_in.options, release="26.08")
+
+    before = project.lock("26.08")
+    assert len(before.stages) == 5
+    locked = {str(rpm.nevra) for stage in before.stages for rpm in stage.rpms}
+    assert "libnccl-2.30.7-1+cuda13.3.x86_64" in locked
+
+    stand_in.publish_newer()
+    resolve_with_each(project, *stand_in.options, "--upgrade", release="26.08")
+
+    assert project.lock("26.08") != before

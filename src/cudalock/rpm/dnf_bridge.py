@@ -189,11 +189,12 @@ def _engine() -> Optional[Type[Union[Dnf4, Dnf5]]]:
 def main() -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what the libraries print must not mix with the replies
-    Path(".rpmmacros").write_text(f"%_dbpath {_DBPATH}\n")
     engine = _engine()
     print(json.dumps({"engine": engine and engine.NAME}), file=replies, flush=True)
     if engine is None:
         return
+    with Path(".rpmmacros").open("x") as macros:
+        macros.write(f"%_dbpath {_DBPATH}\n")
     for line in sys.stdin:
         message = json.loads(line)
         if "load" in message:
