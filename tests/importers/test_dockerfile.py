@@ -15,6 +15,7 @@ TORCH = "https://download.pytorch.org/whl/cu132"
     ("lines", "rpms"),
     [
         ("RUN dnf -y --setopt tsflags=nodocs --enablerepo crb install a b && dnf clean all", ["a", "b"]),
+        ("RUN dnf install a `# why` b && curl -O https://example.org/uv/install.sh", ["a", "b"]),
         ("RUN yum install -y a; microdnf install b", ["a", "b"]),
         ('RUN ["/usr/bin/dnf", "install", "-y", "a >= 2"]', ["a >= 2"]),
         ("RUN dnf install a \\\n  # b\n\n  c", ["a", "c"]),
@@ -71,6 +72,30 @@ def test_what_only_a_build_can_tell_is_reported_with_its_line_and_left_out(init,
         m.startswith(f"Dockerfile:{line}: ") and named in m for m in imported.messages("import-unknown")
     )
     assert f"# To check: Dockerfile:{line}: " in imported.text
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(
+            "RUN dnf -y upgrade",
+            "RUN dnf remove a",
+            "RUN apt-get install a",
+            "RUN rpm -Uvh a.rpm",
+            "RUN sh a.sh",
+        ),
+        *(
+            "RUN pip install -e .",
+            "RUN dnf install http://[a.rpm",
+            "RUN pip install http://[a",
+            "RUN pip config set global.index-url a",
+            "COPY pip.conf /etc/",
+        ),
+    ],
+)
+def test_what_a_manifest_cannot_say_is_reported(init, line):
+    (message,) = init({"Dockerfile": FROM + line}).messages("import-left-out")
+    assert message.startswith("Dockerfile:2: ")
 
 
 def test_nothing_is_run(init, project):

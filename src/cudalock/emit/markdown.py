@@ -12,6 +12,7 @@ from cudalock.lock import LockedStage
 
 ABSENT = "-"
 
+_WHEEL = " (wheel)"
 _ROWS = (
     *("Base image", "Distribution", "glibc", "Python", "Compiler", TOOLKIT),
     *(library.title for library in LIBRARIES),
@@ -50,13 +51,14 @@ def _column(request: EmitRequest) -> dict[str, str]:
 
 def _cell(values: dict[str, list[LockedStage]]) -> str:
     """Where stages or architectures differ, each value says whose it is."""
+    # What the image has as an RPM speaks for the release; torch's own copy matters only without one.
+    values = {value: stages for value, stages in values.items() if not value.endswith(_WHEEL)} or values
     if len(values) == 1:
         return next(iter(values))
     for key in ("arch", "name"):
         owners = [sorted({getattr(stage, key) for stage in stages}) for stages in values.values()]
-        if all(first == owners[0] for first in owners):
-            continue
-        return "; ".join(f"{value} in {', '.join(own)}" for value, own in zip(values, owners, strict=True))
+        if any(own != owners[0] for own in owners):
+            return "; ".join(f"{v} in {', '.join(own)}" for v, own in zip(values, owners, strict=True))
     return "; ".join(values)
 
 
@@ -82,6 +84,6 @@ def _version(row: KeyVersion) -> str:
     if row.title == "torch":
         return row.version
     if row.source == "wheel":
-        return f"{row.version} (wheel)"
+        return row.version + _WHEEL
     has_own_minor = row.title != TOOLKIT and row.cuda and row.cuda.minor is not None
     return f"{row.version} (CUDA {row.cuda})" if has_own_minor else row.version

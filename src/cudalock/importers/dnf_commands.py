@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from cudalock.importers.actions import Actions, Gap, quoted
 from cudalock.importers.arguments import Arguments
-from cudalock.importers.words import Word
+from cudalock.importers.words import Word, last_part
 from cudalock.manifest_format import MODULE_STREAM
-from cudalock.urls import file_name
 
 DNF_PROGRAMS = ("dnf", "dnf5", "dnf-3", "dnf4", "yum", "microdnf", "yum-config-manager", "yum-builddep")
 
@@ -44,6 +43,9 @@ def read_dnf(tool: str, words: Sequence[Word], place: str) -> Actions:
         _modules(names, actions)
     elif verb == "versionlock":
         actions.hold = bool(names) and names[0].text not in ("list", "clear", "delete")
+    elif verb in ("remove", "erase"):
+        hint = "keep the line; if it makes room for another package, set allow-erasing"
+        actions.gaps.append(Gap("unread", place, "a manifest can't remove packages", hint))
     elif verb in ("builddep", "build-dep"):
         message = f"only a build can tell what `{tool} {verb}` installs"
         actions.gaps.append(Gap("unknown", place, message, "name the packages"))
@@ -87,7 +89,7 @@ def _install(verb: str, names: list[Word], arguments: Arguments, actions: Action
 
 
 def _rpm_file(name: Word, actions: Actions) -> None:
-    if file_name(name.text).startswith("epel-release-"):
+    if last_part(name.text).startswith("epel-release-"):
         actions.rpms.append(replace(name, text="epel-release"))  # EPEL serves its own release package
     else:
         message = f"{actions.tool} installs the file {quoted(name.text)}"

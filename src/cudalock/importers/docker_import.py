@@ -14,6 +14,7 @@ from cudalock.importers.dockerfile import DockerStage, Step, read_dockerfile
 from cudalock.importers.draft import FIRST_STAGE, Draft, DraftStage, Weight
 from cudalock.importers.image_files import ImageFiles
 from cudalock.importers.indexes import add_wheels
+from cudalock.importers.pip_commands import settings_gap
 from cudalock.importers.programs import actions_of
 from cudalock.importers.repo_file import import_repo_file, import_repo_url
 from cudalock.importers.words import Word
@@ -126,8 +127,11 @@ def _take_repos(draft: Draft, stage: DockerStage, steps: list[tuple[Step, Action
                 _take_repo_file(draft, step.files, posixpath.join(step.command.folder, url.text), url)
             else:
                 import_repo_url(draft, repo_id, url, keys)
-    for path, origin in stage.repo_files.items():
-        _take_repo_file(draft, stage.files, path, origin)
+    for path, origin in stage.settings_files.items():
+        if path.endswith(".repo"):
+            _take_repo_file(draft, stage.files, path, origin)
+        else:
+            draft.gap(settings_gap(origin.place, quoted(path)))
 
 
 def _take_repo_file(draft: Draft, files: ImageFiles, path: str, origin: Word) -> None:

@@ -20,9 +20,9 @@ from cudalock.errors import InputError
 from cudalock.files import read_text, shown
 from cudalock.importers.image_files import ImageFiles
 from cudalock.importers.shell import Command, commands_of, printed_by
-from cudalock.importers.words import Word, docker_value, heredoc_value
+from cudalock.importers.words import Word, docker_value, heredoc_value, last_part
 from cudalock.manifest import DOCKER_ARCHES
-from cudalock.urls import file_name, is_url
+from cudalock.urls import is_url
 
 MAX_DOCKERFILE_BYTES = 4 << 20
 MAX_SCRIPT_NESTING = 8
@@ -30,6 +30,7 @@ REPO_FOLDER = "/etc/yum.repos.d"
 SHELLS = ("sh", "bash", "dash")
 
 _WRAPPERS = ("sudo", "env", "time", "nice", "nohup", "exec", "timeout", "retry")
+_SETTINGS_FILE = re.compile(rf"{REPO_FOLDER}/[^/]+\.repo|.*/(pip\.conf|uv\.toml)")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
 
@@ -50,7 +51,7 @@ class DockerStage:
     environment: set[str] = field(default_factory=set)  # what ENV set, which ARG can't change
     folder: str = "/"
     steps: list[Step] = field(default_factory=list)
-    repo_files: dict[str, Word] = field(default_factory=dict)  # by path in the image: where each came from
+    settings_files: dict[str, Word] = field(default_factory=dict)  # by path: where each came from
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +68,8 @@ def read_dockerfile(path: Path, arch: str, build_args: Mapping[str, str]) -> Doc
         tree = parse_dockerfile_ast(text)
     except DockerfileSyntaxError as error:
         problem = str(error).partition(": ")[2][:100]
-        raise InputError(f"{shown(path)}:{error.line}: {problem}", hint="is it a Dockerfile?") from None
+        hint = "its last line is the delimiter alone, with no spaces" if "heredoc" in problem else ""
+        raise InputError(f"{shown(path)}:{error.line}: {problem}", hint=hint) from None
     reader = _Reader(path, text.split("\n"), tree.escape_token, arch, build_args)
     for instruction in tree.instructions:
         reader.take(instruction)
@@ -164,7 +166,7 @@ class _Reader:
         for source in (source for source in sources if not source.startswith("<<")):
             found = stage.files.in_context(source) if from_context and not is_url(source) else []
             if not found:
-                put(file_name(source), Word(source, place, known=False))
+                put(last_part(source), Word(source, place, known=False))
             for path in found:
                 if not path.is_dir():
                     put(path.name, path)
@@ -232,8 +234,8 @@ class _Reader:
 def _write(stage: DockerStage, path: str, content: Path | Word, origin: Word) -> None:
     path = posixpath.normpath(path)
     stage.files = stage.files.adding(path, content)
-    if posixpath.dirname(path) == REPO_FOLDER and path.endswith(".repo"):
-        stage.repo_files.setdefault(path, origin)
+    if _SETTINGS_FILE.fullmatch(path):
+        stage.settings_files.setdefault(path, origin)
 
 
 def _note_written_files(stage: DockerStage, command: Command) -> None:
@@ -247,7 +249,7 @@ def _note_written_files(stage: DockerStage, command: Command) -> None:
         content = Word(url, program.place, known=False)
         targets += (text for text in texts if text.startswith(REPO_FOLDER) and text.endswith(".repo"))
         if REPO_FOLDER in (text.rstrip("/") for text in texts):
-            targets.append(f"{REPO_FOLDER}/{file_name(url)}")
+            targets.append(f"{REPO_FOLDER}/{last_part(url)}")
     for target in targets:
         path = posixpath.join(command.folder, target)
         whole = replace(content, known=content.known and command.certain)

@@ -11,7 +11,7 @@ from cudalock.importers.actions import Actions, Gap, WheelRequest, quoted
 from cudalock.importers.arguments import Arguments
 from cudalock.importers.dockerfile import Step
 from cudalock.importers.image_files import TextFile
-from cudalock.importers.words import Word
+from cudalock.importers.words import Word, last_part
 from cudalock.requirements import (
     INDEX_OPTIONS,
     MAX_NESTING,
@@ -19,7 +19,7 @@ from cudalock.requirements import (
     normal_requirement,
     read_requirements,
 )
-from cudalock.urls import file_name, is_url
+from cudalock.urls import is_url
 
 PYTORCH_INDEXES = "https://download.pytorch.org/whl"
 
@@ -64,6 +64,8 @@ def read_pip(tool: str, program: str, words: Sequence[Word], step: Step) -> Acti
         case ["uv", "sync" | "add", *_] | ["uv", "tool", "install", *_]:
             message = f"`uv {verbs[0]}` installs from outside the lock"
             return Actions(tool, gaps=[Gap("foreign", place, message, "name the wheels in the manifest")])
+        case ["pip", "config", "set", key, *_] if key.endswith("index-url"):
+            return Actions(tool, gaps=[settings_gap(place, "`pip config`")])
         case _:
             return Actions(tool, python=actions.python if "venv" in verbs else "")
     if arguments.has("--dry-run"):
@@ -83,6 +85,10 @@ def read_pip(tool: str, program: str, words: Sequence[Word], step: Step) -> Acti
         message = f"the shell takes {quoted('>' + output.text)} for a redirection, so pip never sees it"
         actions.gaps.append(Gap("unknown", output.place, message, "put the requirement in quotes"))
     return actions
+
+
+def settings_gap(place: str, what: str) -> Gap:
+    return Gap("unread", place, f"{what} may choose an index, and was not read", "name it under [indexes]")
 
 
 def read_requirements_file(path: Path) -> Actions:
@@ -192,7 +198,7 @@ class _Requests:
     def requirement(self, word: Word, into: list[WheelRequest]) -> None:
         hashes = tuple(re.findall(r"(?:--hash[=\s]+sha256:|#sha256=)(\w+)", word.text))
         text = re.sub(r"\s+--hash[=\s]\s*\S+", "", word.text)
-        if is_url(text) and (name := file_name(text)).endswith(".whl"):
+        if is_url(text) and (name := last_part(text)).endswith(".whl"):
             text = f"{name.partition('-')[0]} @ {text}"
         elif re.match(r"[./~]|[^@;]*(/|\.whl$|\.tar\.gz$|\.zip$)|.*@\s*(git|hg|svn)\+", text):
             self._not_from_an_index(word)

@@ -14,7 +14,8 @@ _PIP = re.compile(r"pip[\d.]*")
 _PYTHON = re.compile(r"python[\d.]*")
 _OTHER_MANAGERS = ("apt", "apt-get", "apk", "zypper", "conda", "mamba", "micromamba", "pipx", "poetry", "pdm")
 _INSTALL_LINE = re.compile(
-    r"\b(dnf|yum|microdnf|pip[\d.]*|uv)\b.{0,200}\b(install|upgrade|update)\b", re.DOTALL
+    r"\b(dnf|yum|microdnf|pip[\d.]*|uv)(?=[\s'\"]).{0,200}?[\s'\"](install|upgrade|update)(?![\w./-])",
+    re.DOTALL,
 )
 _SILENT = ("echo", "printf", "grep", "sed", "cat", "ln", "rm", "git")
 

@@ -12,8 +12,8 @@ from cudalock.importers.actions import Gap, quoted
 from cudalock.importers.draft import Draft, DraftRepo
 from cudalock.importers.image_files import TextFile
 from cudalock.importers.repo_tables import add_repo, known_repo
-from cudalock.importers.words import Word
-from cudalock.urls import file_name, is_remote, to_path
+from cudalock.importers.words import Word, last_part
+from cudalock.urls import is_remote, to_path
 
 _FLAGS = ("enabled", "gpgcheck", "repo_gpgcheck", "module_hotfixes", "sslverify")
 _PATHS = ("sslcacert", "sslclientcert", "sslclientkey")
@@ -39,7 +39,7 @@ def import_repo_file(draft: Draft, file: TextFile, find_key: KeyFinder | None = 
         raise InputError(f"{file.name} has no repository in it", hint="a repository starts with an [id] line")
 
     def beside_the_file(path: str) -> Path | None:
-        candidate = file.path.parent / file_name(path) if file.path else None
+        candidate = file.path.parent / last_part(path) if file.path else None
         return (find_key and find_key(path)) or (candidate if candidate and candidate.is_file() else None)
 
     for section in parser.sections():

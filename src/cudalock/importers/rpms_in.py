@@ -132,7 +132,9 @@ class RpmsIn:
         warnings = sum(finding.severity == "warning" for finding in draft.findings)
         for item in self._items(origin.pop("repos", None)):
             keys = {key: " ".join(self._texts(value)) for key, value in self._mapping(item).items()}
-            import_repo(draft, Word(keys.get("repoid", "repo"), self._place(item)), keys, lambda _: None)
+            if "repoid" not in keys:
+                raise InputError(f"{self._place(item)}: the repository has no `repoid`")
+            import_repo(draft, Word(keys["repoid"], self._place(item)), keys, lambda _: None)
         for item in self._items(origin.pop("repofiles", None)):
             node = self._mapping(item).get("location") if isinstance(item, yaml.MappingNode) else item
             if node is None:

@@ -37,7 +37,11 @@ def commands_of(
     script: str, place_of: Callable[[int], str], variables: Variables, folder: str
 ) -> list[Command]:
     """`place_of` gives the file and line of an offset in the script's UTF-8."""
-    walk = _Walk(script.encode(errors="replace"), place_of, dict(variables), folder)
+    # `# like this` is how people comment inside a long command, and the grammar stumbles on it.
+    source = re.sub(
+        rb"(?<=\s)`\s*#[^`\n]*`", lambda match: b" " * len(match[0]), script.encode(errors="replace")
+    )
+    walk = _Walk(source, place_of, dict(variables), folder)
     try:
         walk.visit(_parser().parse(walk.source).root_node, required=True)
     except RecursionError:

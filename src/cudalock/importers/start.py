@@ -8,6 +8,7 @@ from cudalock.errors import InputError
 from cudalock.fields import Table, parse_toml
 from cudalock.files import read_text, shown, write_atomically
 from cudalock.findings import Finding
+from cudalock.importers.actions import Gap
 from cudalock.importers.clues import DEFAULTS
 from cudalock.importers.docker_import import import_dockerfile
 from cudalock.importers.document import NO_DISTRO, finish
@@ -52,7 +53,10 @@ def draft_release(release: Release, sources: Sources, options: ImportOptions) ->
         new = _from_files(release, sources, options, {}, None)
     else:
         new = NewRelease(_blank(release, options))
-    _parsed(new.manifest, "the new manifest", release)
+    try:
+        _parsed(new.manifest, "the new manifest", release)
+    except InputError as error:  # what was left out is often the cause
+        raise InputError.of([*new.findings, *error.findings]) from None
     return new
 
 
@@ -140,6 +144,8 @@ def _from_files(
         actions = read_requirements_file(path)
         for arch in draft.arches:
             add_wheels(draft, draft.last_stage(shown(path)), arch, actions)
+        if not actions.wheels:
+            draft.gap(Gap("unread", shown(path), "the file has no requirement that can be locked"))
         for gap in actions.gaps:
             draft.gap(gap)
     document = finish(draft, before["target"] if before.get("target") is not None else None)
@@ -147,7 +153,8 @@ def _from_files(
     findings = tuple(dict.fromkeys(draft.findings))
     to_check = [comment(f"To check: {f.message}") for f in findings if f.severity == "warning"]
     text = "\n".join([_header(release), *to_check, "", dump_manifest(tables, document.comments)])
-    return NewRelease(text, findings=findings)
+    # A file's name or an argument may hold bytes that are not UTF-8.
+    return NewRelease(text.encode(errors="replace").decode(), findings=findings)
 
 
 def _from_release(release: Release, earlier: Release, sources: Sources, options: ImportOptions) -> NewRelease:

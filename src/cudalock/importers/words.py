@@ -24,6 +24,11 @@ class Word:
     known: bool = True
 
 
+def last_part(location: str) -> str:
+    """The file's name in a path or a URL, which need not be a valid one."""
+    return re.split(r"[?#]", location)[0].rpartition("/")[2]
+
+
 class _Watched(Mapping[str, str]):
     """Notices when an expansion needs a variable that has no known value."""
 

@@ -29,6 +29,7 @@ class _Scope:
     """The stages that a line is compared with."""
 
     release: str
+    file: str
     lock: Lock
     stages: tuple[LockedStage, ...]
     held: bool
@@ -36,10 +37,9 @@ class _Scope:
     def hint(self, key: str, *, locked: bool) -> str:
         stage = self.stages[0].name if len(self.stages) == 1 else "STAGE"
         if not locked:
-            return f"add it to stages.{stage}.{key} and run `cudalock resolve {self.release}`"
-        return (
-            f"drop it here, and install with `cudalock emit dockerfile {self.release} --stage {stage} --into`"
-        )
+            return f"drop it here, or ask for it in stages.{stage}.{key} and resolve {self.release} again"
+        command = f"cudalock emit dockerfile {self.release} --stage {stage} --into {self.file}"
+        return f"drop it here, and install with `{command}`"
 
 
 def check_dockerfile(
@@ -59,7 +59,9 @@ def check_dockerfile(
         stages = tuple(locked for locked in selected if locked.arch == one_arch)
         for docker_stage in read_dockerfile(path, one_arch, build_args).stages:
             namesakes = tuple(locked for locked in stages if locked.name == docker_stage.name)
-            scope = _Scope(release.name, lock, namesakes or stages, bool(stage) and is_held(lock, stages[0]))
+            scope = _Scope(
+                release.name, shown(path), lock, namesakes or stages, bool(stage) and is_held(lock, stages[0])
+            )
             for step in (step for step in docker_stage.steps if step.line not in ours):
                 for finding in _check_step(scope, step):
                     seen.setdefault(replace(finding, release=release.name), []).append(one_arch)
