@@ -145,10 +145,13 @@ def test_a_network_fault_is_no_answer_and_a_missing_file_is_one(project, lock, r
     lock('rpms = ["a"]')
     verify(project, "--offline", status=3)
     server.on(r"\.rpm$", status(500))
-    assert not {"file-gone", "hash-mismatch"} & set(verify(project, status=3).codes())
+    assert not {"gone", "hash-mismatch"} & set(verify(project, status=3).codes())
     server.clear_rules()
     repo.file("a-1-1").unlink()
-    assert "file-gone" in verify(project, status=1).codes("error")
+    result = verify(project, status=1)
+    assert set(result.codes("error")) == {"gone"}
+    assert "a-1-1.x86_64 is gone" in result.out
+    assert "size and sha256 of 0 files" in result.out
 
 
 def test_two_wheels_that_own_one_path(project, lock, index):

@@ -17,7 +17,7 @@ from cudalock.verify.packages import Package
 from cudalock.verify.stage_image import StageImage, base_packages
 
 # No `allow` entry may excuse other bytes than the locked and signed ones.
-_NEVER_ALLOWED = ("hash-mismatch:", "file-gone:", "bad-signature:")
+_NEVER_ALLOWED = ("hash-mismatch:", "gone:", "bad-signature:")
 
 
 def check_contents(client: Client, lock: Lock, stages: Sequence[LockedStage]) -> list[Finding]:

@@ -135,7 +135,7 @@ def _unobtainable(supplier: Supplier, error: MismatchError | MissingError) -> Fi
     details = (str(error), *error.findings[0].details)
     if isinstance(error, MissingError):
         hint = "give a --snapshot that has it, or run `cudalock resolve --replace-missing`"
-        return Finding("file-gone", "error", f"{supplier.title} is gone", hint, details, supplier.name)
+        return Finding("gone", "error", f"{supplier.title} is gone", hint, details, supplier.name)
     hint = (
         f"if the publisher replaced it, accept that with `cudalock resolve --upgrade-package {supplier.name}`"
     )
