@@ -15,6 +15,7 @@ from cudalock.manifest import DOCKER_ARCHES, normal_arch
 
 SCRIPT_FOLDER = "cudalock"
 
+_COMMAND_BYTES = 127 << 10  # Linux allows an argument 128 KiB
 _SECRETS = ("netrc", "ca", "client-cert")
 _CONTEXT_MOUNT = "/run/cudalock-context"
 _SCRIPT_MOUNT = "/run/cudalock-install.sh"
@@ -49,7 +50,9 @@ def snippet(request: EmitRequest, marker: Marker, folder: Path) -> Snippet:
     if has_from(request, marker):
         lines += _from_lines(stages, starts)
     elif not starts and marker.only != "wheels":
-        lines.append("# The stage names no image, so a FROM of your own must come before this block.")
+        lines.append(
+            f"# The stage names no image. Put `FROM IMAGE AS {_docker_name(marker.stage)}` before this block."
+        )
     lines += [f"ARG CUDALOCK_{name}" for name in ("SNAPSHOT", "MIRRORS", "PYTHON")]
     mounts = [f"--mount=type=secret,id={name}" for name in _SECRETS]
     locks_dir = None
@@ -58,8 +61,9 @@ def snippet(request: EmitRequest, marker: Marker, folder: Path) -> Snippet:
         locks_dir = f"{_CONTEXT_MOUNT}/{_from_context(request.folder, context)}"
     text, scripts = script.render(request, locks_dir), {}
     if marker.script == "inline":
-        # With a shebang it becomes a file. As a command it could not pass 128 KiB.
-        command = f"<<'.CUDALOCK'\n{text}.CUDALOCK"
+        # Without `sh` it becomes a file of any size, which buildah can't do under chroot isolation.
+        shell = "sh " if len(text.encode()) < _COMMAND_BYTES else ""
+        command = f"{shell}<<'.CUDALOCK'\n{text}.CUDALOCK"
     else:
         name = ".".join(filter(None, (marker.release, marker.stage, marker.arch, marker.only, "sh")))
         scripts[path := folder / SCRIPT_FOLDER / name] = text

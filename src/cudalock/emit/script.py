@@ -1,7 +1,6 @@
 """The self-contained installer: the lock's tables, then the fixed code of data/script."""
 
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
@@ -56,7 +55,8 @@ def render(request: EmitRequest, locks_dir: str | None = None) -> str:
     lines = [
         _HEADER.format(title=title),
         *(f"{key}={_quoted(value)}" for key, value in constants.items()),
-        *(f"{key}=${{{source}:-{_quoted(value)}}}" for key, (source, value) in defaults.items()),
+        *(f"{key}={_quoted(value)}" for key, (_, value) in defaults.items()),
+        *(f"{key}=${{{source}:-${key}}}" for key, (source, _) in defaults.items()),
         "\nwrite_tables() {\n    case $1 in",
         *(f"        {stage.arch})\n{_tables(request, stage)}            ;;" for stage in stages),
         f'        *) fail 1 "this machine is $1, and the lock is for {arches}" ;;\n    esac\n}}\n',
@@ -158,4 +158,4 @@ def _flag(value: bool) -> str:
 
 
 def _quoted(text: str) -> str:
-    return quoted if (quoted := shlex.quote(text)).startswith("'") else f"'{text}'"
+    return '"' + re.sub(r'[\\"$`]', r"\\\g<0>", text) + '"'

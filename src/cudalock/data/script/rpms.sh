@@ -48,9 +48,11 @@ plan_rpms() {
 
 # Each file against its own repository's keys, in a scratch database: a failure must change nothing.
 check_signatures() {
+    touch verdicts
     while read -r nevra reason keyring file; do
         printf '%s\n' "$file" >>"signed-by.$keyring"
-    done <rpms.new
+        [ "$keyring" = - ] || printf '%s: digests signatures OK\n' "$file" # an unsigned file gets `digests OK`
+    done <rpms.new >verdicts.wanted
     keyrings=$(cut -d ' ' -f 3 rpms.new | sort -u)
     for keyring in $keyrings; do
         [ "$keyring" != - ] || continue
@@ -59,11 +61,10 @@ check_signatures() {
         # shellcheck disable=SC2046
         rpm --dbpath "$work/keyring.$keyring" --checksig $(cat "signed-by.$keyring") >>verdicts || true
     done
-    verdicts=$(cat verdicts 2>/dev/null || true)
+    unproven=$(lacking verdicts.wanted verdicts | cut -d : -f 1)
     set --
     while read -r nevra reason keyring file; do
-        [ "$keyring" = - ] || listed "$file: digests signatures OK" "$verdicts" ||
-            set -- "$@" "$nevra has no good signature by a key of repository $keyring"
+        ! listed "$file" "$unproven" || set -- "$@" "$nevra has no good signature by a key of repository $keyring"
     done <rpms.new
     [ $# -eq 0 ] || fail 1 "a signature check failed, so nothing was installed" "$@"
 }

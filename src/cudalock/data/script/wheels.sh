@@ -46,11 +46,10 @@ find_python() {
     if [ -n "${CUDALOCK_PYTHON:-}" ]; then wheel_root=''; else wheel_root=$root; fi
     python=$interpreter
     if [ -z "$python" ] || [ -n "$wheel_root" ]; then
-        # The first on the path is an active venv's, if there is one.
-        python=python3
-        if [ "$(python_version)" != "$wanted_python" ] && command -v "python$wanted_python" >/dev/null; then
-            python=python$wanted_python
-        fi
+        # python3 is an active venv's, if there is one, and the one to name if neither fits.
+        for python in python3 "python$wanted_python" python3; do
+            [ "$(python_version)" != "$wanted_python" ] || break
+        done
     fi
     found=$(python_version)
     why="$python is Python $found"

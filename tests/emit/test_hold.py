@@ -1,0 +1,78 @@
+"""In a held image, another tool's install lines move nothing."""
+
+import pytest
+
+from support.installing import TARGET, new_python, wheels_in
+from support.judges import run
+from support.repos import rpm, wheel
+
+LOCK_LIST = "etc/dnf/plugins/versionlock.list"
+
+
+@pytest.fixture
+def held(project, repo, index):
+    repo.add("a-1-1", "b-1:1-1", "b-1:2-1")
+    index.add(wheel("dep", "1.0"), wheel("dep", "2.0"))
+    stages = """
+        [stages.base]
+        hold = true
+        rpms = ["a", "b-1:1"]
+        wheels = ["dep==1.0"]
+        [stages.child]
+        parent = "base"
+        rpms = ["b-1:2"]
+        wheels = ["dep==2.0"]
+    """
+    project.manifest(TARGET, repo.toml(), index.toml(), stages).resolve()
+
+
+def pip_upgrade(python, *options):
+    command = ("-m", "pip", "install", "--no-cache-dir", "--disable-pip-version-check", "--upgrade", "dep")
+    return run(python, *command, *options)
+
+
+def plugin_reads(root):
+    """The host's dnf reads its plugins' settings from the host, so point it at the root's list."""
+    (root.scratch.parent / "versionlock.conf").write_text(
+        f"[main]\nenabled=1\nlocklist={root.path / LOCK_LIST}\n"
+    )
+    return f"--setopt=pluginconfpath={root.scratch.parent}"
+
+
+def test_a_child_makes_its_own_changes_and_then_nothing_moves(held, project, repo, index, root, tmp_path):
+    python = new_python(tmp_path / "venv")
+    (root.path / LOCK_LIST).parent.mkdir(parents=True)
+    (root.path / LOCK_LIST).write_text("mine-0:1-1.*")
+    root.install("--stage", "base", CUDALOCK_PYTHON=python)
+    root.install("--stage", "child", CUDALOCK_PYTHON=python)
+    held_lines = [line for line in (root.path / LOCK_LIST).read_text().splitlines() if line[0] != "#"]
+    assert held_lines == [
+        "mine-0:1-1.*",
+        *project.run("emit", "versionlock", "r", "--stage", "child").out.split(),
+    ]
+    repo.add("a-2-1", "b-1:3-1", rpm("successor-1-1", obsoletes=["a"]), "unlocked-1-1")
+    index.add(wheel("dep", "3.0"))
+    root.add_repo_file(project.run("emit", "repo", "r").out)
+    root.dnf(plugin_reads(root), "install", "a", "b", "unlocked")
+    root.dnf(plugin_reads(root), "upgrade")
+    pip_upgrade(python, "--index-url", index.url)
+    assert root.rpms() == ["a-1-1", "b-1:2-1", "unlocked-1-1"]
+    assert wheels_in(tmp_path / "venv") == ["dep-2.0"]
+
+
+def test_after_a_snapshot_later_lines_ask_no_origin(held, project, root, server, serve, tmp_path):
+    saved, python = serve(), new_python(tmp_path / "venv")
+    project.run("snapshot", "r", saved.root)
+    root.add_repo_file(project.run("emit", "repo", "r").out)
+    (tmp_path / "venv/pip.conf").write_text(f"[global]\nindex-url = {server.url}/simple\n")
+    server.requests.clear()
+    root.install(
+        "--stage", "base", CUDALOCK_PYTHON=python, CUDALOCK_SNAPSHOT=saved.url.replace("//", "//me:s3cret@")
+    )
+    root.dnf(plugin_reads(root), "install", "a", "b")
+    pip_upgrade(python)
+    assert (root.rpms(), wheels_in(tmp_path / "venv")) == (["a-1-1", "b-1:1-1"], ["dep-1.0"])
+    assert saved.paths("repomd.xml") and saved.paths("simple/dep")
+    assert not server.requests
+    written = [tmp_path / "venv/pip.conf", *(path for path in root.path.rglob("*") if path.is_file())]
+    assert not [path for path in written if b"s3cret" in path.read_bytes()]

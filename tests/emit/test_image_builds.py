@@ -1,0 +1,136 @@
+"""Real buildah builds images from the emitted blocks."""
+
+import base64
+import shutil
+import ssl
+
+import pytest
+
+from support.images import base_layer, publish_statically
+from support.installing import Buildah
+from support.judges import program, run
+from support.repos import rpm, wheel
+
+STAGES = """
+[target]
+python = "3.11"
+glibc = "2.28"
+[stages.base]
+image = "{image}"
+hold = true
+rpms = ["tool", "libnccl-2.29.7"]
+[stages.app]
+parent = "base"
+interpreter = "/opt/venv/bin/python"
+rpms = ["libnccl-2.30.7"]
+wheels = ["torch"]
+"""
+# What another tool would run on top of the image, and a check that the build can fail on.
+LATER = """
+FROM app AS later
+RUN dnf install -y --releasever=9 --setopt=best=True tool libnccl
+RUN /opt/venv/bin/python -m pip install --upgrade torch dep
+RUN test "$NCCL_VERSION $TORCH_VERSION" = "2.30.7 2.14.0"
+RUN ! ls -d /var/tmp/cudalock* /run/cudalock* /run/secrets/*
+"""
+
+
+@pytest.fixture(scope="module")
+def buildah(tmp_path_factory):
+    tool = Buildah(tmp_path_factory.mktemp("buildah"))
+    yield tool
+    tool("rm", "--all")
+    tool("rmi", "--all", "--force")
+
+
+def test_two_stages_build_verify_hold_and_outlive_their_origins(buildah, project, server, repo, index, serve):
+    repo.add("tool-1-1", "libnccl-2.29.7-1+cuda13.0", "libnccl-2.30.7-1+cuda13.0")
+    index.add(wheel("torch", "2.14.0", requires=["dep"]), wheel("dep", "1.0"))
+    project.manifest(STAGES.format(image=buildah.publish_base(server)), repo.toml(), index.toml()).resolve()
+    dockerfile = project.folder / "Dockerfile"
+    into = ("emit", "dockerfile", "r", "--into", dockerfile)
+
+    def append(text):
+        dockerfile.write_text(dockerfile.read_text() + text)
+
+    project.run(*into, "--stage", "base")
+    append(
+        f"RUN mkdir /etc/yum.repos.d; printf '[live]\\nbaseurl={repo.url}\\nskip_if_unavailable=0\\n' \\\n"
+    )
+    append(
+        f"    >/etc/yum.repos.d/live.repo && printf '[global]\\nindex-url={index.url}\\n' >/etc/pip.conf\n"
+    )
+    project.run(*into, "--stage", "app", "--only", "rpms")
+    append("RUN python3 -m venv --without-pip /opt/venv && cd /opt/venv && \\\n")
+    append("    ln -s /usr/lib/python3/dist-packages/pip lib/python3.11/site-packages\n")
+    project.run(*into, "--stage", "app", "--only", "wheels")
+    append(LATER)
+    saved = serve(project.folder / "saved")
+    project.run("snapshot", "r", saved.root, "--images")
+
+    def verify(tag, status=0):
+        image = buildah.export(tag)
+        return project.run("verify", "r", "--image", image, "--stage", "app", "--offline", status=status)
+
+    repo.add("tool-2-1", "libnccl-2.32.3-1+cuda13.0")
+    index.add(wheel("torch", "2.15.0"), wheel("dep", "2.0"))
+    buildah.build(project.folder, "live")
+    verify("live")
+
+    swap = project.folder.parent / "swap"
+    swap.mkdir()
+    shutil.copy(repo.file("tool-2-1"), swap / "tool.rpm")
+    (swap / "Dockerfile").write_text("FROM live\nCOPY tool.rpm /tmp\nRUN rpm -U /tmp/tool.rpm\n")
+    buildah.build(swap, "swapped")
+    assert "tool-2-1" in verify("swapped", status=1).err
+
+    server.stop()
+    (layout,) = (saved.root / "images").iterdir()
+    base = f"CUDALOCK_BASE_IMAGE=oci:saved/images/{layout.name}"
+    buildah.build(
+        project.folder, "saved", "--build-arg", f"CUDALOCK_SNAPSHOT={saved.url}", "--build-arg", base
+    )
+    verify("saved")
+    for large in (saved.root, project.folder.parent / "cache"):
+        shutil.rmtree(large)
+
+
+def test_the_plain_snippet_builds_alone_with_a_login_and_an_authority_from_secrets(
+    buildah, project, server, repo, serve, tmp_path
+):
+    key, authority = tmp_path / "key.pem", tmp_path / "ca.pem"
+    subject = ("-subj", "/CN=stand-in", "-addext", "subjectAltName=IP:127.0.0.1")
+    new_key = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key)
+    run(program("openssl"), "req", "-x509", *new_key, *subject, "-out", authority)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(authority, key)
+    mirror = serve(repo.add(rpm("tool-1-1", files={"/opt/tool": b""})).folder, tls=tls)
+    login = "Basic " + base64.b64encode(b"me:s3cret").decode()
+    mirror.on("", lambda h: h.serve_file() if h.headers.get("Authorization") == login else h.reply(401))
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password s3cret\n")
+    # Each architecture has its own base, and only this machine's is there to be pulled.
+    project.manifest(
+        '[target]\narch = ["x86_64", "aarch64"]',
+        repo.add("tool-1-1.aarch64").toml(),
+        f'[stages.s]\nimage = "{buildah.publish_base(server)}"\nrpms = ["tool"]',
+        f'[stages.s.arch.aarch64]\nimage = "{_arm_image(server)}"',
+    ).resolve()
+    snippet = project.run("emit", "dockerfile", "r").out
+    (project.folder / "Dockerfile").write_text(f"{snippet}RUN test -f /opt/tool\n")
+    secrets = ("--secret", f"id=netrc,src={tmp_path / 'netrc'}", "--secret", f"id=ca,src={authority}")
+    buildah.build(
+        project.folder, "alone", *secrets, "--build-arg", f"CUDALOCK_MIRRORS={repo.url}={mirror.url}"
+    )
+    assert mirror.paths() == ["/tool-1-1.x86_64.rpm"]
+
+
+def test_the_demo_builds_from_the_files_beside_its_lock(buildah, project, server):
+    project.resolve(release="demo")
+    (project.folder / "Dockerfile").write_text(f"FROM {buildah.publish_base(server)}\n")
+    project.run("emit", "dockerfile", "demo", "--stage", "base", "--into", "Dockerfile")
+    assert "stage base is installed" in buildah.build(project.folder, "demo").stderr
+
+
+def _arm_image(server):
+    publish_statically(server, "arm:1", {"aarch64": [base_layer()]})
+    return f"{server.url.removeprefix('http://')}/arm:1"

@@ -1,0 +1,158 @@
+"""`emit dockerfile --into` keeps marked blocks current, and `verify` tells when they are not."""
+
+import codecs
+
+import pytest
+from e2b_dockerfile_utils import parse_dockerfile_ast
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cudalock.emit.markers import END, Marker, find_blocks
+from cudalock.errors import InputError
+from cudalock.verify.blocks import marked_dockerfiles
+from support.images import base_layer, publish_statically
+from support.standin import StandIn
+
+OWN = "# café\nFROM scratch AS mine\nRUN true"
+EMPTY_BLOCK = f"# cudalock:begin release=r stage=base\n{END}\n"
+
+
+@pytest.fixture
+def dockerfile(project, repo, server):
+    repo.add("libnccl-2.30.7-1+cuda13.0", "b-1-1")
+    publish_statically(server, "base:1", [base_layer()])
+    image = f"{server.url.removeprefix('http://')}/base:1"
+    stages = (
+        f'[stages.base]\nimage = "{image}"\nrpms = ["libnccl"]\n[stages.top]\nparent = "base"\nrpms = ["b"]'
+    )
+    project.manifest(repo.toml(), stages, 'from = "tritonserver"').resolve()
+    return project.folder / "Dockerfile"
+
+
+def into(project, *arguments, file="Dockerfile", status=0):
+    return project.run("emit", "dockerfile", "r", "--into", file, "--json", *arguments, status=status)
+
+
+def stale(project):
+    return [
+        code for code in project.run("verify", "--offline", "--json", status=None).codes() if "stale" in code
+    ]
+
+
+def test_a_block_has_the_digest_and_the_versions_and_buildkits_parser_reads_it(project, dockerfile):
+    into(project, "--stage", "base")
+    into(project, "--stage", "top")
+    for text in (dockerfile.read_text(), project.run("emit", "dockerfile", "r", "--stage", "base").out):
+        assert not parse_dockerfile_ast(text).warnings
+        assert f"/base:1@{project.stage('base').digest}" in text
+        assert "ENV NCCL_VERSION=2.30.7\n" in text
+    text = dockerfile.read_text()
+    assert "FROM ${CUDALOCK_TOP_IMAGE:-tritonserver} AS top" in text
+    assert text.index("ARG CUDALOCK_TOP_IMAGE\n") < text.index("\nFROM ")
+
+
+@pytest.mark.parametrize(
+    ("mark", "codec", "ending"),
+    [(b"", "utf-8", "\n"), (codecs.BOM_UTF8, "utf-8", "\r\n"), (codecs.BOM_UTF16_BE, "utf-16-be", "\r\n")],
+)
+def test_only_the_block_changes_however_the_file_was_saved(project, dockerfile, mark, codec, ending):
+    before, after = mark + f"ARG X{ending}".encode(codec), f"RUN é  \n{ending}RUN b".encode(codec)
+    dockerfile.write_bytes(before + EMPTY_BLOCK.replace("\n", ending).encode(codec) + after)
+    assert into(project).json["written"] == ["cudalock/r.base.sh", "Dockerfile"]
+    data = dockerfile.read_bytes()
+    assert data.startswith(before)
+    assert data.endswith(after)
+    block = data[len(before) : -len(after)].decode(codec)
+    assert block.count("\n") == block.count(ending) > 5
+    assert into(project).json["written"] == []
+    assert stale(project) == []
+
+
+def test_verify_reports_what_a_relock_or_an_edit_left_behind(project, dockerfile, repo):
+    into(project, "--stage", "base")
+    repo.add("libnccl-2.32.3-1+cuda13.0")
+    project.resolve("--upgrade")
+    assert stale(project) == ["stale-block", "stale-script"]
+    into(project)
+    assert stale(project) == []
+    (project.folder / "cudalock/r.base.sh").unlink()
+    assert stale(project) == ["stale-script"]
+    dockerfile.write_text(EMPTY_BLOCK.replace("base", "renamed"))
+    assert stale(project) == ["stale-block"]
+
+
+def test_a_pasted_snippet_is_checked_too(project, dockerfile):
+    project.run("emit", "dockerfile", "r", "--stage", "base", "-o", dockerfile)
+    assert stale(project) == []
+    dockerfile.write_text(dockerfile.read_text().replace("sha256sum", "true"))
+    assert stale(project) == ["stale-block"]
+
+
+def test_a_block_can_follow_the_users_own_from_in_a_folder_of_the_context(project, dockerfile):
+    nested = project.folder / "docker/Dockerfile.el9"
+    nested.parent.mkdir()
+    nested.write_text(f"# escape=`\n{OWN}")
+    into(project, "--stage", "base", "--no-from", "--context", ".", file=nested)
+    text = nested.read_text()
+    assert text.startswith(f"# escape=`\n{OWN}\n\n# cudalock:begin")
+    assert text.count("FROM") == 1
+    assert "source=docker/cudalock/r.base.sh," in text
+    assert "\\" not in text
+    assert into(project, file=nested).json["written"] == []
+    assert marked_dockerfiles(project.folder) == [nested]
+    assert "not inside the context" in into(project, "--context", "locks", file=nested, status=2).out
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# cudalock:begin release=r stage=base\nRUN mine\n",
+        f"RUN mine\n{END}\n",
+        f"# cudalock:begin release=r stage=base\nRUN mine\n{EMPTY_BLOCK}",
+        EMPTY_BLOCK.replace("base", "../base"),
+        EMPTY_BLOCK.replace(" stage=base", ""),
+    ],
+)
+def test_damaged_markers_are_refused_and_nothing_is_written(project, dockerfile, text):
+    dockerfile.write_text(text)
+    assert into(project, "--stage", "base", status=2).codes() == ["damaged-block"]
+    assert dockerfile.read_text() == text
+    assert not (project.folder / "cudalock").exists()
+
+
+def test_the_tutorials_three_dockerfiles_come_from_the_shipped_manifest(project, server):
+    stand_in = StandIn(server, "26.08")
+    project.manifest(stand_in.manifest(), release="26.08").resolve(*stand_in.options, release="26.08")
+    files = {"base": ["base", "builder", "serving"], "pytorch": ["pytorch"], "pytorch-runtime": ["runtime"]}
+    for name, stages in files.items():
+        for stage in stages:
+            project.run("emit", "dockerfile", "26.08", "--stage", stage, "--into", f"Dockerfile.{name}.rhel")
+    base, pytorch, runtime = (project.folder / f"Dockerfile.{name}.rhel" for name in files)
+    assert all(f"{name}_VERSION=" in base.read_text() for name in ("CUDA", "CUDNN", "TENSORRT"))
+    assert all("TORCH_VERSION=2.14.0+cu132" in file.read_text() for file in (pytorch, runtime))
+    project.run("verify", "26.08", "--offline", "--dockerfile", base)
+
+
+_NAMES = st.text("aZ0_.-", max_size=8).map("r{}".format)
+_MARKERS = st.builds(
+    Marker, _NAMES, _NAMES, st.sampled_from([None, "aarch64"]), st.sampled_from([None, "rpms", "wheels"])
+)
+
+
+@given(st.lists(_MARKERS, max_size=3))
+def test_markers_read_back_as_written(markers):
+    text = "".join(f"RUN x\n{marker}\nRUN y\n{END}\n" for marker in markers)
+    assert [block.marker for block in find_blocks(text)] == markers
+
+
+@given(
+    st.lists(st.sampled_from(["# cudalock:begin ", END, "release=r", "stage=", "s", " ", "\n"]) | st.text())
+)
+def test_any_text_gives_whole_blocks_or_a_clear_error(pieces):
+    lines = "".join(pieces).split("\n")
+    try:
+        blocks = find_blocks("".join(pieces))
+    except InputError as error:
+        assert error.findings[0].code == "damaged-block"
+    else:
+        assert all("cudalock:end" in lines[block.lines[-1] - 1] for block in blocks)
