@@ -1,6 +1,6 @@
 """The default solver: libsolv, driven as dnf drives it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from solv import SOLVABLE_SUPPLEMENTS, Job, Solver
@@ -19,6 +19,7 @@ _FLAGS = (
 )
 _INSTALL_ONE_OF = Job.SOLVER_INSTALL | Job.SOLVER_SOLVABLE_ONE_OF | Job.SOLVER_SETARCH | Job.SOLVER_SETEVR
 _INSTALL_PROVIDER = Job.SOLVER_INSTALL | Job.SOLVER_SOLVABLE_PROVIDES
+_RULE_CLASS = 0xFF00
 _BOOKKEEPING_RULES = (Solver.SOLVER_RULE_JOB, Solver.SOLVER_RULE_UPDATE, Solver.SOLVER_RULE_FEATURE)
 
 
@@ -37,6 +38,7 @@ class LibsolvSolver:
         best = Job.SOLVER_FORCEBEST if request.best else 0
         jobs = [pool.Job(_INSTALL_ONE_OF | best, pool.towhatprovides(choice)) for choice in goal.choices]
         jobs += [pool.Job(_INSTALL_PROVIDER | best, self._catalog.dependency(c)) for c in goal.conditions]
+        asked = {job.what: job for job in jobs}
         solver = pool.Solver()
         for flag in _FLAGS:
             solver.set_flag(flag, 1)
@@ -45,7 +47,7 @@ class LibsolvSolver:
         pool.set_disabled_list(list(request.excludes))
         try:
             if problems := solver.solve(jobs):
-                return self._failure(problems, request)
+                return self._failure(problems, asked, request)
             transaction = solver.transaction()
             install = frozenset(solvable.id for solvable in transaction.newsolvables())
             remove = frozenset(step.id for step in transaction.steps()) - install
@@ -68,27 +70,28 @@ class LibsolvSolver:
             jobs.append(catalog.pool.Job(Job.SOLVER_EXCLUDEFROMWEAK | Job.SOLVER_SOLVABLE_ONE_OF, declined))
         return jobs
 
-    def _failure(self, problems: Sequence[Any], request: SolveRequest) -> Failure:
+    def _failure(self, problems: Sequence[Any], asked: Mapping[int, Any], request: SolveRequest) -> Failure:
         causes: list[Cause] = []
         involved: set[PackageId] = set()
         for problem in problems:
             for rule in problem.findallproblemrules(1):
                 info = rule.info()
-                if info.type == Solver.SOLVER_RULE_JOB:
-                    involved.update(self._job_packages(info))
-                else:
-                    involved.update(s.id for s in (info.solvable, info.othersolvable) if s)
+                involved.update(solvable.id for solvable in _solvables_of(info, asked) if solvable)
                 if info.type not in _BOOKKEEPING_RULES:
                     causes.append(_cause(info, request))
-        if self._catalog.guess in involved:
+        if self._catalog.guess in involved and not self._catalog.has_filelists:
             raise FilelistsNeeded
         known = self._catalog.installed.keys() | self._catalog.available_ids()
         return Failure(tuple(dict.fromkeys(causes)), frozenset(involved & known))
 
-    def _job_packages(self, info: Any) -> list[PackageId]:
-        # A job rule's "solvables" are really the job's index and flags, and its dependency is the job's set.
-        job = self._catalog.pool.Job(_INSTALL_ONE_OF, info.dep_id)
-        return [solvable.id for solvable in job.solvables()]
+
+def _solvables_of(info: Any, asked: Mapping[int, Any]) -> list[Any]:
+    """libsolv reuses a rule's two "solvables" for other numbers: a job's index and flags, or a rule's id."""
+    if info.type & _RULE_CLASS == Solver.SOLVER_RULE_JOB:
+        return list(asked[info.dep_id].solvables()) if info.dep_id in asked else []
+    if info.type == Solver.SOLVER_RULE_BEST:
+        return [info.solvable]
+    return [info.solvable, info.othersolvable]
 
 
 def _declined_weak_dependencies(catalog: Catalog) -> set[PackageId]:
