@@ -1,1 +1,48 @@
-"""One lock per release for the RPMs and wheels of a CUDA image."""
+"""One lock per release for the RPMs and wheels of a CUDA image.
+
+The names in `__all__` are the public API. Every module is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cudalock.emit.release import emit_release
+    from cudalock.errors import CudalockError, InputError, RefusedError, UnavailableError
+    from cudalock.findings import Finding
+    from cudalock.lock import Lock
+    from cudalock.net.settings import Settings
+    from cudalock.release import Release, find_release
+    from cudalock.resolve.options import ResolveOptions
+    from cudalock.resolve.release import resolve_release
+    from cudalock.verify.release import VerifyOptions, verify_release
+
+__all__ = [
+    "CudalockError",
+    "Finding",
+    "InputError",
+    "Lock",
+    "RefusedError",
+    "Release",
+    "ResolveOptions",
+    "Settings",
+    "UnavailableError",
+    "VerifyOptions",
+    "emit_release",
+    "find_release",
+    "resolve_release",
+    "verify_release",
+]
+
+_MODULES = (
+    *("errors", "findings", "lock", "net.settings", "release"),
+    *("emit.release", "resolve.release", "verify.release"),
+)
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use, so that the command line starts quickly."""
+    for module in _MODULES if name in __all__ else ():
+        if found := getattr(importlib.import_module(f"cudalock.{module}"), name, None):
+            return found
+    raise AttributeError(f"module 'cudalock' has no attribute {name!r}")

@@ -9,6 +9,7 @@ from pathlib import Path
 from cudalock.errors import InputError, UnavailableError
 
 MAX_TEXT_BYTES = 64 << 20
+DISK_HINT = "check permissions and free space; --cache-dir moves the cache"
 
 _CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
 _BYTE_ORDER_MARKS = (
@@ -87,7 +88,7 @@ def write_atomically(path: Path, content: str | bytes, *, mode: int | None = Non
     except OSError as error:
         raise UnavailableError(
             f"cannot write {shown(path)}: {error.strerror}",
-            hint="check the folder's permissions and free space",
+            hint=DISK_HINT,
             code="disk",
         ) from None
 

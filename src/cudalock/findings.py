@@ -9,7 +9,8 @@ from typing import Any, Literal
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
-_USERINFO = re.compile(r"(?<=://)[^\s/]*@(?!sha256:)")
+# The first form is a password with a slash in it: what follows the colon is not a port.
+_USERINFO = re.compile(r"(?<=://)(?:[^\s/:@\[]*:(?!\d*(?:/|\s|$))\S*|[^\s/]*)@(?!sha256:)")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 

@@ -5,13 +5,14 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 import click
 
 from cudalock.cli.output import report
 from cudalock.errors import CudalockError, InputError, UnavailableError
-from cudalock.files import shown
+from cudalock.files import DISK_HINT, shown
 
 COMMANDS = ("resolve", "emit", "verify", "snapshot", "audit", "init", "diff", "why", "outdated", "cache")
 
@@ -69,19 +70,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as caught:
         error = _disk_error(caught)
     except ModuleNotFoundError as caught:
-        hint = "solv and createrepo_c exist for Linux only; on Linux, reinstall cudalock"
+        is_linux_only = caught.name in ("solv", "createrepo_c") and sys.platform != "linux"
+        hint = "it exists for Linux only; run this command there" if is_linux_only else "reinstall cudalock"
         error = UnavailableError(f"this command needs {caught.name}", hint=hint, code="missing-program")
     with suppress(OSError):
-        report(error.findings, as_json="--json" in arguments)
+        report(
+            error.findings, as_json="--json" in arguments, quiet=not {"-q", "--quiet"}.isdisjoint(arguments)
+        )
     return error.exit_status
 
 
 def _disk_error(error: OSError) -> UnavailableError:
-    from pathlib import Path
-
     place = f"{shown(Path(error.filename))}: " if isinstance(error.filename, str | Path) else ""
-    hint = "check permissions and free space; --cache-dir moves the cache"
-    return UnavailableError(f"{place}{error.strerror or error}", hint=hint, code="disk")
+    return UnavailableError(f"{place}{error.strerror or error}", hint=DISK_HINT, code="disk")
 
 
 def run() -> NoReturn:

@@ -108,7 +108,7 @@ class _StageCheck:
                     "newer-minor",
                     "warning",
                     f"{rpm.label} is built for CUDA {cuda}, which is newer than the target {self.target}",
-                    f"it may need the driver of CUDA {cuda}: {driver_for(cuda).native or 'see its release notes'}",
+                    f"it may need that version's driver: {driver_for(cuda).native or 'see its notes'}",
                     package=rpm.nevra.name,
                 )
             titles[cuda].add(title)
@@ -243,7 +243,7 @@ class _StageCheck:
                     "omitted-unreplaced",
                     "error",
                     f"{wheel.name} {wheel.version} is omitted, but no RPM replaces it",
-                    f"add {self._supplier(wheel.name)} to the stage's rpms or `provided`, or narrow omit-wheels",
+                    f"add {self._supplier(wheel.name)} to `rpms` or `provided`, or narrow omit-wheels",
                     (f"needed through {self.inventory.chain_to(wheel.name)}",),
                     wheel.name,
                 )

@@ -160,7 +160,7 @@ def _short_lived(lock: Lock) -> Iterator[Finding]:
         yield Finding(
             "short-lived",
             "warning",
-            f"{repo} drops each build when the next appears, and the lock has {counted(count, 'pin')} from it",
+            f"{repo} drops each build when the next appears; the lock has {counted(count, 'pin')} from it",
             "`cudalock snapshot RELEASE DIR` saves the files",
             (", ".join(names[:20]) + (f" and {count - 20} more" if count > 20 else ""),),
         )

@@ -89,11 +89,12 @@ def _versions(packages: Iterable[Package], excluded: Mapping[PackageId, str]) ->
     for (name, place, reason), versions in sorted(groups.items()):
         ordered = sorted(versions, key=version_key, reverse=True)
         more = f" and {len(ordered) - _VERSIONS_SHOWN} older" if len(ordered) > _VERSIONS_SHOWN else ""
-        yield f"{name} {place}: {', '.join(ordered[:_VERSIONS_SHOWN])}{more}{f' ({reason})' if reason else ''}"
+        listed = ", ".join(ordered[:_VERSIONS_SHOWN]) + more
+        yield f"{name} {place}: {listed}{f' ({reason})' if reason else ''}"
 
 
 def _chain(catalog: Catalog, causes: Sequence[Cause], excluded: Mapping[PackageId, str]) -> Iterator[str]:
-    """Requirements from the request downwards, one line for all versions of a package, then what stops them."""
+    """Requirements from the request downwards, a line for each package name, then what stops them."""
     needs: dict[tuple[str, str], list[Package]] = defaultdict(list)
     for cause in causes:
         if cause.kind in ("requires", "unprovided") and cause.package is not None:
@@ -115,7 +116,7 @@ def _chain(catalog: Catalog, causes: Sequence[Cause], excluded: Mapping[PackageI
             yield f"{label} requires {need[1]}{'' if supplies[need] else ', which nothing provides'}"
     for cause in causes:
         if cause.kind == "excluded" and cause.package is not None:
-            yield f"{catalog.package(cause.package).nevra} is {excluded.get(cause.package, 'ruled out by a pin')}"
+            yield f"{catalog.package(cause.package).nevra} is {excluded.get(cause.package, 'excluded')}"
         elif cause.kind == "other" and "best candidate" not in cause.text:
             yield cause.text
     names = {need[1].partition(" ")[0] for need in needs if not supplies[need] or " " in need[1]}

@@ -185,7 +185,7 @@ class Families:
         for package in members:
             build = Build.of(package.nevra)
             if asked is None or build in asked:
-                # Only a release tells builds apart. A name such as cudnn9-cuda-13-4 is one of many in a build.
+                # Only a release tells builds apart. One build has both cudnn9-cuda-13-3 and -13-4.
                 builds[build] = self._what[package].cuda if "cuda" in build.release else None
         locked = (p for p in members if p.nevra in self._request.pins and self._still_fits(p))
         is_own_meta = what.kind == "meta" and what.cuda == self._target and self.update in self.updates

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from cudalock.rpm.catalog import Package, PackageId
+from cudalock.rpm.catalog import Catalog, Package, PackageId
 from cudalock.rpm.solver import Failure, Solution, Solver, SolveRequest
 
 
@@ -127,7 +127,7 @@ class Narrowing:
 
 
 def keep_old_providers(
-    solver: Solver, narrowed: Narrowed, pins: Sequence[Package], available: set[PackageId]
+    catalog: Catalog, solver: Solver, narrowed: Narrowed, pins: Sequence[Package]
 ) -> Solution:
     """Undo a swap of one provider for another that appeared since the old lock.
 
@@ -136,14 +136,15 @@ def keep_old_providers(
     """
     solution, request = narrowed.solution, narrowed.request
     pinned = {pin.id for pin in pins}
-    dropped = [pin for pin in pins if pin.id not in solution.install and pin.id not in request.excludes]
+    names = {catalog.package(package_id).name for package_id in solution.install}
+    dropped = [pin for pin in pins if pin.name not in names and pin.id not in request.excludes]
     while dropped and not solution.install <= pinned:
         forced = solver.solve(replace(request, specs=(*request.specs, *(str(pin.nevra) for pin in dropped))))
         if isinstance(forced, Failure):
             innocent = [pin for pin in dropped if pin.id not in forced.involved]
             dropped = innocent if len(innocent) < len(dropped) else []
             continue
-        pruned = solver.solve(replace(request, excludes=frozenset(available - forced.install)))
+        pruned = solver.solve(replace(request, excludes=frozenset(catalog.available_ids() - forced.install)))
         if isinstance(pruned, Solution) and len(pruned.install - pinned) < len(solution.install - pinned):
             return pruned
         break

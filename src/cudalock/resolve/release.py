@@ -29,7 +29,7 @@ class Resolution:
 def resolve_lock(
     release: Release, manifest: Manifest, old: Lock | None, options: ResolveOptions, settings: Settings
 ) -> Resolution:
-    """Writes nothing. A lock that matches its manifest is kept, with no network, unless a change is asked for."""
+    """Writes nothing. A lock that matches its manifest is kept, offline, unless a change is asked for."""
     if old and old.manifest == manifest and not options.asks_for_change and not inconsistencies(old):
         if has_errors(findings := check_coherence(old)):
             raise RefusedError.of(findings)

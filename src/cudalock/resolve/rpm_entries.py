@@ -124,7 +124,7 @@ def rpm_findings(
                 "module-metadata-missing",
                 "error",
                 f"{rpm.nevra} belongs to a module, but {rpm.repo} has no module metadata for it",
-                f"dnf refuses such a package; add modules.yaml, or set repos.{rpm.repo}.module_hotfixes = true",
+                f"dnf refuses it; add modules.yaml, or set repos.{rpm.repo}.module_hotfixes = true",
                 package=rpm.name,
             )
         if options.names_rpm(rpm.name) and not any(
@@ -183,7 +183,7 @@ def _moves_for_missing_pins(
 def _is_forced(
     solve: StageSolve, lost: LockedRpm, successor: LockedRpm, now: Mapping[str, LockedRpm]
 ) -> bool:
-    """Whether a new spec, a changed rule, or a package that the user asked to move rules the old build out."""
+    """Whether a new spec, a changed rule, or a package that was asked to move rules the old build out."""
     catalog, options = solve.universe.catalog, solve.universe.options
     if any(spec != lost.name for spec in set(successor.requested) - set(lost.requested)):
         return True

@@ -109,7 +109,7 @@ class StageSolve:
             members = sorted(map(catalog.package, result.solution.install & preference.members))
             details = ["what is asked for needs these together:", *(str(member.nevra) for member in members)]
             raise RefusedError.of([family_split(preference.name, members[0].name, details)])
-        return keep_old_providers(solver, result, pins, catalog.available_ids()) if pins else result.solution
+        return keep_old_providers(catalog, solver, result, pins) if pins else result.solution
 
     def _missing_pins_note(self) -> Iterator[Finding]:
         if self.pins.missing:
@@ -151,7 +151,7 @@ class StageSolve:
                 yield plugin, plugin
             else:
                 message = "hold = true needs dnf's versionlock plugin, and no repository has it"
-                hint = f'add its repository; if the image has it outside rpm, add provided = ["{VERSIONLOCK_SPECS[0]}"]'
+                hint = f'add its repository, or else provided = ["{VERSIONLOCK_SPECS[0]}"]'
                 self.findings.append(Finding("hold-without-plugin", "warning", message, hint))
 
     def _pins(self) -> Pins:
@@ -183,7 +183,7 @@ class StageSolve:
         catalog, options, families = self._catalog, self.universe.options, self.families
         governed = {package.name for package in self.universe.nvidia} if families else set()
         upgrading = {rpm.name for rpm in self.old_rpms if options.names_rpm(rpm.name)} - governed
-        # dnf would upgrade an installed package that a spec names. Not an ancestor's pin, and not on a relock.
+        # dnf would upgrade an installed package that a spec names. Not a parent's pin, nor on a relock.
         is_relock = self.previous is not None and not options.upgrade
         matches = filter(None, (match_spec(catalog, spec, request.excludes) for spec in request.specs))
         asked = {package.name for match in matches for package in match.packages if package.is_installed}
@@ -205,7 +205,7 @@ class StageSolve:
         ]
 
     def _was_asked(self, name: str) -> bool:
-        """Whether the old lock was content with the installed build. A new spec for it asks for an upgrade."""
+        """Whether the old lock was content with the installed build. A new spec for it means upgrade."""
         old, previous = self.universe.old, self.previous
         if old is None or previous is None or any(rpm.name == name for rpm in previous.rpms):
             return False

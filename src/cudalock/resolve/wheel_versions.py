@@ -18,7 +18,7 @@ def shared_versions(
     wanted_by: Callable[[Sequence[str]], Wanted],
     is_upgraded: Callable[[str], bool] | None,
 ) -> dict[str, Versions | NoSolution]:
-    """Each stage's solution, which may hold more projects than it needs. `wanted_by` gives stages' old pins."""
+    """Each stage's solution, which may hold more projects than it needs. `wanted_by` gives old pins."""
 
     def together(stages: Sequence[str], wanted: Wanted) -> Versions | NoSolution:
         demand = reduce(or_, (demands[stage] for stage in stages))
@@ -69,7 +69,8 @@ def unsolvable_finding(solver: WheelSolver, failure: NoSolution) -> Finding:
     sdists = [line.partition(" ")[0] for line in facts if line.endswith("only an sdist")]
     absent = [project for project in projects if not solver.offers(project)]
     if stubs := [project for project in sdists if is_nvidia_project(project)]:
-        hint = f'NVIDIA keeps the wheel: add [indexes.nvidia] with url = "https://pypi.nvidia.com" and packages = ["{stubs[0]}"]'
+        table = f'url = "https://pypi.nvidia.com" and packages = ["{stubs[0]}"]'
+        hint = f"NVIDIA keeps the wheel on its own index: add [indexes.nvidia] with {table}"
     elif set(sdists) & set(absent):
         hint = "cudalock builds nothing: build the wheel yourself, and serve it from an index of your own"
     elif absent:

@@ -29,7 +29,8 @@ class Bridge:
 
     def ask(self, **message: Mapping[str, Any]) -> dict[str, Any]:
         with suppress(BrokenPipeError):  # it has ended, and its log says why
-            print(json.dumps(message), file=self.requests, flush=True)
+            self.requests.write(json.dumps(message) + "\n")
+            self.requests.flush()
         return self.reply()
 
     def reply(self) -> dict[str, Any]:

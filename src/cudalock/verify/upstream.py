@@ -129,7 +129,7 @@ class _Upstream:
                 "key-changed",
                 "error",
                 f"the signing key of {locked.id} has changed",
-                f"if the publisher confirms it, list the new key in repos.{locked.id}.fingerprints and resolve",
+                f"if the publisher confirms it, list the new key in repos.{locked.id}.fingerprints",
                 (*details, f"{counted(len(resigned), 'locked file')} now with other bytes"),
             )
         yield from findings

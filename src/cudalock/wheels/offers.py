@@ -102,7 +102,8 @@ class Offers:
                 found = ", ".join(
                     sorted(tag for tag in others[version] if tag and not tag.startswith("macosx"))
                 )
-                yield f"{project} {version} has no wheel for the target{f', only for {found}' if found else ''}"
+                elsewhere = f", only for {found}" if found else ""
+                yield f"{project} {version} has no wheel for the target{elsewhere}"
 
 
 def _sdist_version(name: str) -> Version | None:

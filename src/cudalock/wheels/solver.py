@@ -67,7 +67,7 @@ class WheelSolver:
     def settle(
         self, demand: Demand, wanted: Mapping[str, Sequence[str]], required: Mapping[str, str]
     ) -> Versions | NoSolution:
-        """Narrow to each project's first wanted version; failing that, widen, then narrow again one by one."""
+        """Narrow to each project's first wanted version; failing that, widen, then narrow one by one."""
         first = {project: versions[0] for project, versions in wanted.items()}
         result = self.solve(demand, {**first, **required}, {})
         if not isinstance(result, NoSolution) or not first:

@@ -1,0 +1,81 @@
+"""Imports point one way, only the command line prints, and the quick commands stay light."""
+
+import ast
+import shutil
+import sys
+
+import pytest
+
+from support.judges import CHECKOUT, run
+
+SOURCE = CHECKOUT / "src/cudalock"
+LAYERS = [
+    "",
+    "net",
+    "rpm wheels",
+    "cuda elf images",
+    "emit",
+    "resolve verify snapshot",
+    "review importers demo",
+    "cli",
+]
+
+
+def layer(name):
+    return next((index for index, names in enumerate(LAYERS) if name in names.split()), 0)
+
+
+def modules():
+    for path in sorted(SOURCE.rglob("*.py")):
+        if path.parent != SOURCE or not path.name.startswith("__"):
+            yield path.relative_to(SOURCE), ast.parse(path.read_text())
+
+
+def imported(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            assert node.level == 0
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_every_package_has_a_layer():
+    assert {path.parent.name for path in SOURCE.glob("*/__init__.py")} == set(" ".join(LAYERS).split())
+
+
+def test_imports_point_one_way():
+    upwards = [
+        f"{path} imports {name}"
+        for path, tree in modules()
+        for name in imported(tree)
+        if name.startswith("cudalock.") and layer(name.split(".")[1]) > layer(path.parts[0])
+    ]
+    assert upwards == []
+
+
+def test_only_the_command_line_prints():
+    programs = ("dnf_bridge.py", "solv_worker.py")  # they answer their parent on stdout
+    printing = [
+        str(path)
+        for path, tree in modules()
+        if path.parts[0] != "cli" and path.name not in programs
+        if {"click", "rich"} & {name.partition(".")[0] for name in imported(tree)}
+        or any(isinstance(node, ast.Name) and node.id == "print" for node in ast.walk(tree))
+    ]
+    assert printing == []
+
+
+@pytest.mark.parametrize("command", ["resolve stored", "verify --offline", "emit script stored --stage base"])
+def test_the_quick_commands_load_no_heavy_library(project, command):
+    shutil.copytree(CHECKOUT / "tests/stored/version-1", project.locks, dirs_exist_ok=True)
+    script = "import sys, cudalock.cli as cli; status = cli.main(sys.argv[1:]); print(status, *sys.modules)"
+    status, *loaded = (
+        run(sys.executable, "-c", script, *command.split(), cwd=project.folder)
+        .stdout.splitlines()[-1]
+        .split()
+    )
+    assert (status, {"solv", "createrepo_c", "requests", "rich", "yaml", "pysequoia"} & set(loaded)) == (
+        "0",
+        set(),
+    )
