@@ -131,6 +131,17 @@ def test_the_demo_builds_from_the_files_beside_its_lock(buildah, project, server
     assert "stage base is installed" in buildah.build(project.folder, "demo").stderr
 
 
+def test_wheels_go_into_a_python_that_the_stage_itself_installs(buildah, project, server, repo, index):
+    repo.add(rpm("python3.11-1-1", symlinks={"/opt/python": "/usr/bin/python3"}))
+    index.add(wheel("dep", "1.0", files={"dep.py": b""}))
+    stage = '[stages.s]\ninterpreter = "/opt/python"\nrpms = ["python3.11"]\nwheels = ["dep"]'
+    project.manifest('[target]\npython = "3.11"\nglibc = "2.28"', repo.toml(), index.toml(), stage).resolve()
+    block = project.run("emit", "dockerfile", "r").out
+    text = f"FROM {buildah.publish_base(server)}\n{block}RUN /opt/python -c 'import dep'\n"
+    (project.folder / "Dockerfile").write_text(text)
+    assert "Python is checked after the RPMs" in buildah.build(project.folder, "python").stderr
+
+
 def _arm_image(server):
     publish_statically(server, "arm:1", {"aarch64": [base_layer()]})
     return f"{server.url.removeprefix('http://')}/arm:1"

@@ -90,7 +90,16 @@ class Buildah:
             lacking("the base image with dnf")
         self.folder = folder
         (folder / "policy.json").write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
-        self._command = (program("buildah"), "--root", folder / "store", "--runroot", folder / "run")
+        # Unless it is volatile, each unmount of an overlay waits for the whole disk.
+        storage = ("--storage-driver", "overlay", "--storage-opt", "overlay.mountopt=volatile")
+        self._command = (
+            program("buildah"),
+            "--root",
+            folder / "store",
+            "--runroot",
+            folder / "run",
+            *storage,
+        )
         self._policy = ("--signature-policy", folder / "policy.json")
         self._limits = ("--ulimit", "nofile=4096:4096", "--ulimit", "nproc=4096:4096")
         self._layer = f"sha256:{file_digest(BASE_FILES)}"
