@@ -39,6 +39,7 @@ def test_every_kind_of_change_is_told_with_cuda_first_and_then_the_effects(pair)
     assert found["stages"][0]["new"]["size"] == sum(entry.size for entry in pair.stage().rpms)
     lines = pair.run("diff", "locks/old.lock.toml", "r", "--exit-code", status=1).out.splitlines()
     assert lines[2].split() == ["libnccl", "rpm", "upgraded", "2.30.7-1+cuda12.9", "2.32.3-1+cuda13.4"]
+    assert lines[7].split()[:3] == ["same", "rpm", "rebuilt"]
     assert lines[8].startswith("download size: ")
     assert lines[9] == "glibc floor: 2.28 -> 2.34"
     assert lines[10].startswith("driver: 525.60.13 ") and "-> 580.65.06" in lines[10]
@@ -58,6 +59,7 @@ def test_markdown_renders_as_tables_and_names_stay_text(pair):
 
 
 def test_a_git_revision_is_one_side(pair):
+    assert "is in no git repository" in pair.run("diff", "r", status=2).err
     expected = pair.run("diff", "old", "r", "--json").json["changes"]
     new = pair.lock_path().read_bytes()
     assert "no revision 'HEAD'" in pair.run("diff", "r", status=2).err

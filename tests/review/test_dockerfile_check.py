@@ -71,3 +71,11 @@ def test_a_held_stage_covers_what_it_locks_and_nothing_else(locked):
     escapes = "RUN dnf install libnccl-2.32.3 && pip install 'filelock>3' torch[extra]"
     escapes += " && PIP_CONSTRAINT= pip install torch"
     assert codes(locked, escapes, "--stage", "runtime") == ["unlocked-install"] * 4
+
+
+def test_an_onbuild_line_and_a_joined_module_flag_do_not_slip_past(locked):
+    lines = "ONBUILD RUN dnf install libnccl\nRUN python3 -mpip install torch"
+    assert [(f["code"], f["package"]) for f in check(locked, lines)] == [
+        ("unlocked-install", "libnccl"),
+        ("unlocked-install", "torch"),
+    ]

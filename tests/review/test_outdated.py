@@ -47,6 +47,7 @@ def test_moves_and_what_pins_and_rules_hold_back_are_told_and_the_lock_stays(loc
     assert "| torch | wheel | 2.14.0 | 2.15.0 | runtime |" in shown.out
     assert "would move 2 packages; 4 held back (1 by dependencies" in shown.err
     assert "no advisories are published for main" in shown.err
+    assert "### Notes\n\n- no advisories are published for main" in shown.out
 
 
 def test_a_build_for_another_cuda_major_is_held_back_by_the_target(project, repo):

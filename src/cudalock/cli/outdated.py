@@ -60,11 +60,13 @@ def _as_text(found: "Outdated", *, show_all: bool) -> str:
 
 def _as_markdown(found: "Outdated", name: str, *, show_all: bool) -> str:
     from cudalock.emit.markdown import markdown_table
-    from cudalock.review.diff_text import as_markdown
+    from cudalock.review.diff_text import as_markdown, bullets
 
     parts = [as_markdown(found.moves, name, f"{name} upgraded")]
     for title, header, rows in _sections(found, show_all=show_all):
         parts.append(f"### {title}\n\n{markdown_table(header, rows)}")
+    if found.findings:  # or the reader would take what was not checked for fine
+        parts += ["### Notes\n", bullets([finding.message for finding in dict.fromkeys(found.findings)])]
     return "\n".join(parts)
 
 

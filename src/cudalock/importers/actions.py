@@ -44,6 +44,7 @@ class Actions:
     allow_erasing: bool = False
     hold: bool = False
     repos: list[tuple[str, Word]] = field(default_factory=list)  # an id, if one is given, and a URL
+    enabled_repos: list[Word] = field(default_factory=list)  # by id
     keys: list[Word] = field(default_factory=list)
     wheels: list[WheelRequest] = field(default_factory=list)
     constraints: list[WheelRequest] = field(default_factory=list)
@@ -67,3 +68,8 @@ def quoted(text: str) -> str:
 def unknown(word: Word) -> Gap:
     hint = "write the value out, or make it an ARG and give --build-arg"
     return Gap("unknown", word.place, f"only a build can tell what {quoted(word.text)} is", hint)
+
+
+def installs_elsewhere(folder: Word) -> Gap:
+    message = f"this installs under {quoted(folder.text)}, but a manifest's packages go into the image itself"
+    return Gap("unread", folder.place, message, "check that the stage should have them")

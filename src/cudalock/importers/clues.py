@@ -27,6 +27,8 @@ def note_image(draft: Draft, image: Word) -> None:
             break
     if cuda := re.search(r"cuda:?(\d\d\.\d{1,2}(\.\d)?)\b", image.text):
         draft.clue("cuda", cuda[1], Weight.IMAGE, image.place)
+    if python := re.search(r"\bpython-3\.?(\d\d?)\b", image.text):
+        draft.clue("python", f"3.{python[1]}", Weight.IMAGE, image.place)
 
 
 def note_rpm(draft: Draft, spec: Word) -> None:
@@ -37,7 +39,7 @@ def note_rpm(draft: Draft, spec: Word) -> None:
         draft.clue("cuda", update or str(found.cuda), Weight.STATED, spec.place)
     elif build := re.search(r"[+.]cuda(\d\d\.\d{1,2})\b", spec.text):
         draft.clue("cuda", build[1], Weight.INDIRECT, spec.place)
-    if python := re.fullmatch(r"python(3\.\d\d?)(-devel|-pip)?", spec.text):
+    if python := re.fullmatch(r"python(3\.\d\d?)(-.*)?", spec.text):
         draft.clue("python", python[1], Weight.INDIRECT, spec.place)
     if dist := re.search(r"\.el(\d+)", spec.text):
         draft.clue("releasever", dist[1], Weight.INDIRECT, spec.place)
@@ -48,6 +50,10 @@ def is_nvidia_rpm(spec: str) -> bool:
         re.match(r"cuda|cudnn|tensorrt|nvidia|nsight|datacenter-gpu|lib(cu(?!rl)|nccl|npp|nv(?!me))", spec)
         is not None
     )
+
+
+def how_to_set(key: str) -> str:
+    return f"give --{key}" if key in ("distro", "cuda", "python") else f"set target.{key} in the manifest"
 
 
 def best_clue(draft: Draft, key: str) -> Clue | None:
@@ -70,7 +76,7 @@ def best_clue(draft: Draft, key: str) -> Clue | None:
                 "import-conflict",
                 "warning",
                 f"{chosen.place}: target.{key} was set to {chosen.value}, but other lines say otherwise",
-                f"a release has one target: choose with --{key}, or make two releases",
+                f"a release has one target: {how_to_set(key)}, or make two releases",
                 tuple(f"{place}: {value}" for value, place in sorted(others.items())),
             )
         )

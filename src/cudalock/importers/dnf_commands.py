@@ -4,22 +4,38 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cudalock.importers.actions import Actions, Gap, quoted
+from cudalock.importers.actions import Actions, Gap, installs_elsewhere, quoted
 from cudalock.importers.arguments import Arguments
 from cudalock.importers.words import Word, last_part
 from cudalock.manifest_format import MODULE_STREAM
 
-DNF_PROGRAMS = ("dnf", "dnf5", "dnf-3", "dnf4", "yum", "microdnf", "yum-config-manager", "yum-builddep")
+# Programs that stand for one of dnf's commands.
+_SHORTCUTS = {
+    "yum-config-manager": "config-manager",
+    "yum-builddep": "builddep",
+    "debuginfo-install": "debuginfo-install",
+}
+DNF_PROGRAMS = ("dnf", "dnf5", "dnf-3", "dnf4", "yum", "microdnf", "tdnf", *_SHORTCUTS)
 
 _WITH_VALUE = (
     *("-c", "-d", "-e", "-x", "-R", "--config", "--setopt", "--installroot", "--releasever", "--forcearch"),
     *("--repo", "--repoid", "--enablerepo", "--disablerepo", "--enable-repo", "--disable-repo", "--color"),
     *("--exclude", "--excludepkgs", "--disableexcludes", "--disableplugin", "--enableplugin", "--advisory"),
     *("--repofrompath", "--add-repo", "--from-repofile", "--from-repo", "--id", "--downloaddir", "--destdir"),
+    *("--rpmverbosity", "--errorlevel", "--debuglevel", "--setvar", "--cve", "--sec-severity", "--comment"),
 )
-_INSTALL = ("install", "in", "localinstall", "reinstall", "downgrade", "install-n", "install-nevra")
-_UPGRADE = ("upgrade", "update", "up", "distro-sync", "upgrade-minimal", "update-minimal")
-_NO_WEAK_DEPS = re.compile(r"install_weak_deps=(0|false|no|off)", re.IGNORECASE)
+_INSTALL = (
+    *("install", "in", "localinstall", "install-n", "install-na", "install-nevra", "reinstall", "rei"),
+    *("downgrade", "dg", "swap", "groupinstall", "groupupdate", "groupupgrade"),
+    *("moduleinstall", "moduleupdate"),
+)
+_UPGRADE = (
+    *("upgrade", "update", "up", "upgrade-to", "update-to", "localupdate"),
+    *("upgrade-minimal", "update-minimal", "up-min"),
+    *("distro-sync", "distrosync", "dsync", "distribution-synchronization"),
+)
+_INDIRECT = ("builddep", "build-dep", "debuginfo-install", "shell", "do")
+NO_WEAK_DEPS = re.compile(r"install_weak_deps\s*=\s*(0|false|no|off)\b", re.IGNORECASE)
 _RPM_FILE_HINT = "put it in a repository, and name that in the manifest"
 
 
@@ -27,8 +43,8 @@ def read_dnf(tool: str, words: Sequence[Word], place: str) -> Actions:
     arguments = Arguments.parse(words, _WITH_VALUE)
     actions = Actions(tool)
     operands = list(arguments.operands)
-    if tool.startswith("yum-"):
-        operands.insert(0, Word(tool.removeprefix("yum-"), place))
+    if tool in _SHORTCUTS:
+        operands.insert(0, Word(_SHORTCUTS[tool], place))
     _added_repos(arguments, actions)
     if not operands or not actions.known(operands[:1]) or arguments.has("--downloadonly", "--assumeno"):
         return actions
@@ -37,17 +53,25 @@ def read_dnf(tool: str, words: Sequence[Word], place: str) -> Actions:
         verb, names = verb.removesuffix("s") + names[0].text, names[1:]
     if verb in _UPGRADE and not names:
         actions.gaps.append(Gap("upgrade", place, f"`{tool} {verb}` moves packages to whatever is newest"))
-    elif verb in (*_INSTALL, *_UPGRADE, "swap", "groupinstall", "moduleinstall"):
+    elif verb in (*_INSTALL, *_UPGRADE):
         _install(verb, names, arguments, actions, place)
     elif verb in ("moduleenable", "moduleswitch-to"):
         _modules(names, actions)
+    elif verb == "config-manager":
+        actions.enabled_repos += _enabled_for_good(names, arguments)
+    elif verb in ("copr", "moduledisable"):
+        what = "a Copr repository" if verb == "copr" else "`module disable`"
+        hint = "add it under [repos]" if verb == "copr" else "name the stream that you want in `modules`"
+        actions.gaps.append(Gap("unread", place, f"{what} was not imported", hint))
     elif verb == "versionlock":
         actions.hold = bool(names) and names[0].text not in ("list", "clear", "delete")
     elif verb in ("remove", "erase"):
         hint = "keep the line; if it makes room for another package, set allow-erasing"
         actions.gaps.append(Gap("unread", place, "a manifest can't remove packages", hint))
-    elif verb in ("builddep", "build-dep"):
-        message = f"only a build can tell what `{tool} {verb}` installs"
+    elif verb in _INDIRECT or any(name.text in ("install", "upgrade", "update") for name in names):
+        message = (
+            f"only a build can tell what {quoted(tool if tool in _SHORTCUTS else f'{tool} {verb}')} installs"
+        )
         actions.gaps.append(Gap("unknown", place, message, "name the packages"))
     return actions
 
@@ -57,26 +81,46 @@ def _added_repos(arguments: Arguments, actions: Actions) -> None:
     for pair in actions.known(arguments.values("--repofrompath")):
         repo_id, _, url = pair.text.partition(",")
         actions.repos.append((repo_id, replace(pair, text=url)))
+    for ids in arguments.values("--enablerepo", "--enable-repo"):
+        actions.enabled_repos += (replace(ids, text=text) for text in ids.text.split(","))
+
+
+def _enabled_for_good(names: list[Word], arguments: Arguments) -> list[Word]:
+    """dnf 4 has `--set-enabled ID`, and dnf5 has `setopt ID.enabled=1`."""
+    if arguments.has("--set-enabled", "--enable"):
+        return names
+    settings = (*names, *arguments.values("--setopt"))
+    return [replace(w, text=m[1]) for w in settings if (m := re.fullmatch(r"(.+)\.enabled=(1|true)", w.text))]
 
 
 def _modules(names: list[Word], actions: Actions) -> None:
-    streams = (replace(name, text=name.text.partition("/")[0]) for name in actions.known(names))
-    actions.modules += (stream for stream in streams if re.fullmatch(MODULE_STREAM, stream.text, re.ASCII))
+    for name in actions.known(names):
+        if not _take_stream(name, actions):
+            message = f"the module {quoted(name.text)} names no stream"
+            actions.gaps.append(Gap("unread", name.place, message, "add NAME:STREAM to `modules`"))
+
+
+def _take_stream(name: Word, actions: Actions) -> bool:
+    stream = re.fullmatch(MODULE_STREAM, name.text.removeprefix("@").partition("/")[0], re.ASCII)
+    if stream:
+        actions.modules.append(replace(name, text=stream[0]))
+    return bool(stream)
 
 
 def _install(verb: str, names: list[Word], arguments: Arguments, actions: Actions, place: str) -> None:
     settings = [word.text for word in arguments.values("--setopt")]
-    actions.weak_deps = not any(map(_NO_WEAK_DEPS.fullmatch, settings))
+    actions.weak_deps = not any(map(NO_WEAK_DEPS.fullmatch, settings))
     actions.allow_erasing = arguments.has("--allowerasing") or verb == "swap"
     if not names:
         hint = "if an ARG holds the packages, give --build-arg"
         actions.gaps.append(Gap("unknown", place, f"`{actions.tool} {verb}` names no package", hint))
+    actions.gaps += map(installs_elsewhere, arguments.values("--installroot"))
     for pattern in arguments.values("-x", "--exclude", "--excludepkgs"):
         message, hint = f"{quoted(pattern.text)} is excluded here", "set `excludepkgs` on its repository"
         actions.gaps.append(Gap("unread", pattern.place, message, hint))
     for name in actions.known(names[1:] if verb == "swap" else names):
-        if verb == "moduleinstall" or re.match(rf"@{MODULE_STREAM}", name.text):
-            _modules([replace(name, text=name.text.removeprefix("@"))], actions)
+        if verb.startswith("module") or re.match(rf"@{MODULE_STREAM}", name.text):
+            _take_stream(name, actions)
             message = f"only the repository can tell which packages the module {quoted(name.text)} installs"
             actions.gaps.append(Gap("unknown", name.place, message, "name the packages"))
         elif name.text.endswith(".rpm") or "://" in name.text:
@@ -85,7 +129,7 @@ def _install(verb: str, names: list[Word], arguments: Arguments, actions: Action
             message = f"{quoted(name.text)} lacks a part"
             actions.gaps.append(Gap("unknown", name.place, message, "if an ARG is empty, give --build-arg"))
         else:
-            actions.rpms.append(replace(name, text=f"@{name.text}") if verb == "groupinstall" else name)
+            actions.rpms.append(replace(name, text=f"@{name.text}") if verb.startswith("group") else name)
 
 
 def _rpm_file(name: Word, actions: Actions) -> None:
@@ -100,10 +144,10 @@ def read_rpm(tool: str, words: Sequence[Word]) -> Actions:
     arguments = Arguments.parse(words, ("--root", "--dbpath", "--prefix"))
     actions = Actions(tool)
     options = " ".join(name for name, _ in arguments.options)
-    installs = re.search(r"(^| )(--install|--upgrade|-[vh]*[iUF][vh]*)( |$)", options)
+    installs = re.search(r"(^| )(--install|--reinstall|--upgrade|--freshen|-[vh]*[iUF][vh]*)( |$)", options)
     if arguments.has("--import"):
         actions.keys = [key for key in arguments.operands if key.known]
-    elif installs and not re.search(r"(^| )--?q", options):  # in a query, -i means "info"
+    elif installs and not re.search(r"(^| )(-q|--query)", options):  # in a query, -i means "info"
         for name in actions.known(list(arguments.operands)):
             _rpm_file(name, actions)
     return actions

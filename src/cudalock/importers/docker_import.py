@@ -10,6 +10,7 @@ from cudalock.fields import suggest
 from cudalock.findings import Finding
 from cudalock.importers.actions import Actions, Gap, quoted, unknown
 from cudalock.importers.clues import note_image, note_rpm
+from cudalock.importers.dnf_commands import NO_WEAK_DEPS
 from cudalock.importers.dockerfile import DockerStage, Step, read_dockerfile
 from cudalock.importers.draft import FIRST_STAGE, Draft, DraftStage, Weight
 from cudalock.importers.image_files import ImageFiles
@@ -28,28 +29,62 @@ _OTHER_SYSTEMS = re.compile(r"ubuntu|debian|alpine|^python:")
 def import_dockerfile(draft: Draft, path: Path) -> set[str]:
     """Returns the build arguments that the file has no ARG for."""
     taken = set(draft.stages)
-    for arch in draft.arches:
-        dockerfile = read_dockerfile(path, arch, draft.options.build_args)
-        names = _stage_names(dockerfile.stages, path, taken)
-        actions = {id(s): [(step, actions_of(step)) for step in s.steps] for s in dockerfile.stages}
-        wanted = {id(dockerfile.stages[-1])}
-        for stage in reversed(dockerfile.stages):
-            if id(stage) in wanted or any(found.rpms or found.wheels for _, found in actions[id(stage)]):
-                wanted |= {id(stage), id(stage.parent)}
-        for stage in dockerfile.stages:
-            if id(stage) in wanted:
-                into = draft.new_stage(names[id(stage)], stage.base.place)
-                if stage.parent:
-                    into.tables[arch]["parent"] = names[id(stage.parent)]
-                else:
-                    set_base(draft, into, arch, stage.base)
-                for step, found in actions[id(stage)]:
-                    _take(draft, into, arch, step, found)
-            for _, found in actions[id(stage)]:
-                for gap in found.gaps:
-                    draft.gap(gap)
-            _take_repos(draft, stage, actions[id(stage)])
-    return set(dockerfile.unused_args)
+    files = {arch: read_dockerfile(path, arch, draft.options.build_args) for arch in draft.arches}
+    folded = _fold_parents_that_differ([file.stages for file in files.values()])
+    for arch, file in files.items():
+        _import_stages(draft, arch, file.stages, _stage_names(file.stages, path, taken), folded)
+    return set(files[draft.arches[0]].unused_args)
+
+
+def _fold_parents_that_differ(readings: list[tuple[DockerStage, ...]]) -> set[str]:
+    """A manifest's stage has one parent, so after `FROM base-$TARGETARCH` it takes in that stage's steps."""
+    folded = set()
+    for same in zip(*readings, strict=True):
+        while len({stage.parent and stage.parent.name for stage in same}) > 1:
+            for stage in same:
+                if parent := stage.parent:
+                    folded.add(parent.name)
+                    stage.steps = parent.steps + stage.steps
+                    stage.base, stage.parent = parent.base, parent.parent
+    return folded
+
+
+def _import_stages(
+    draft: Draft, arch: str, stages: tuple[DockerStage, ...], names: dict[int, str], folded: set[str]
+) -> None:
+    actions = {id(stage): [(step, actions_of(step)) for step in stage.steps] for stage in stages}
+    wanted = {id(stages[-1])}
+    for stage in reversed(stages):
+        installs = any(found.rpms or found.wheels for _, found in actions[id(stage)])
+        if id(stage) in wanted or (installs and stage.name not in folded):
+            wanted |= {id(stage), id(stage.parent)}
+    without_weak_deps: set[int] = set()
+    for stage in stages:
+        if id(stage.parent) in without_weak_deps:
+            without_weak_deps.add(id(stage))
+        if id(stage) in wanted:
+            into = draft.new_stage(names[id(stage)], stage.base.place)
+            if stage.parent:
+                into.tables[arch]["parent"] = names[id(stage.parent)]
+            else:
+                set_base(draft, into, arch, stage.base)
+            for step, found in actions[id(stage)]:
+                if _turns_weak_deps_off(step):
+                    without_weak_deps.add(id(stage))
+                found.weak_deps &= id(stage) not in without_weak_deps
+                _take(draft, into, arch, step, found)
+        for _, found in actions[id(stage)]:
+            for gap in found.gaps:
+                draft.gap(gap)
+        _take_repos(draft, stage, actions[id(stage)])
+
+
+def _turns_weak_deps_off(step: Step) -> bool:
+    """For every later line, by writing to dnf's settings."""
+    command = step.command
+    text = " ".join(word.text for word in (*command.words, command.stdin, command.output) if word)
+    is_saved = re.search(r"/(dnf|yum)\.conf\b|config-manager.*( --save| setopt)", text)
+    return bool(command.certain and is_saved and NO_WEAK_DEPS.search(text))
 
 
 def _stage_names(stages: tuple[DockerStage, ...], path: Path, taken: set[str]) -> dict[int, str]:
@@ -95,8 +130,13 @@ def _take(draft: Draft, stage: DraftStage, arch: str, step: Step, actions: Actio
     if not step.command.certain:
         names = [word.text for word in (*actions.rpms, *actions.modules)]
         if names := names + [request.requirement for request in actions.wheels]:
-            message = f"only a build can tell whether {actions.tool} installs {quoted(' '.join(names))}"
-            draft.gap(Gap("unknown", place, message, "add them to the manifest if it does"))
+            what = f"{actions.tool} installs {quoted(' '.join(names))}"
+            if step.on_build:
+                message = f"with ONBUILD, {what} only in images that are built from this one"
+                draft.gap(Gap("unread", place, message, "add them to the stage of such an image"))
+            else:
+                hint = "add them to the manifest if it does"
+                draft.gap(Gap("unknown", place, f"only a build can tell whether {what}", hint))
         return
     for spec in actions.rpms:
         stage.add(arch, "rpms", spec.text)
@@ -119,6 +159,7 @@ def _take(draft: Draft, stage: DraftStage, arch: str, step: Step, actions: Actio
 def _take_repos(draft: Draft, stage: DockerStage, steps: list[tuple[Step, Actions]]) -> None:
     keys = [key for _, actions in steps for key in actions.keys]
     for step, actions in steps:
+        draft.enabled_repos += actions.enabled_repos
         for repo_id, url in actions.repos:
             if not step.command.certain:
                 message = f"only a build can tell whether the repository {quoted(url.text)} is added"

@@ -3,9 +3,8 @@
 import posixpath
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from pathlib import Path
 
 from e2b_dockerfile_utils import (
@@ -21,17 +20,15 @@ from cudalock.files import read_text, shown
 from cudalock.importers.image_files import ImageFiles
 from cudalock.importers.shell import Command, commands_of, printed_by
 from cudalock.importers.words import Word, docker_value, heredoc_value, last_part
+from cudalock.importers.wrappers import unwrapped
 from cudalock.manifest import DOCKER_ARCHES
 from cudalock.urls import is_url
 
 MAX_DOCKERFILE_BYTES = 4 << 20
-MAX_SCRIPT_NESTING = 8
 REPO_FOLDER = "/etc/yum.repos.d"
-SHELLS = ("sh", "bash", "dash")
 
-_WRAPPERS = ("sudo", "env", "time", "nice", "nohup", "exec", "timeout", "retry")
+_ON_BUILD = re.compile(r"^\s*ONBUILD\s+(?=RUN\s)", re.IGNORECASE)
 _SETTINGS_FILE = re.compile(rf"{REPO_FOLDER}/[^/]+\.repo|.*/(pip\.conf|uv\.toml)")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +36,7 @@ class Step:
     command: Command
     files: ImageFiles
     line: int  # where its instruction starts
+    on_build: bool = False  # it runs only in an image that is built from this one
 
 
 @dataclass(slots=True)
@@ -64,15 +62,19 @@ def read_dockerfile(path: Path, arch: str, build_args: Mapping[str, str]) -> Doc
     text = read_text(path)
     if len(text) > MAX_DOCKERFILE_BYTES:
         raise InputError(f"{shown(path)} is larger than {MAX_DOCKERFILE_BYTES >> 20} MiB", code="too-large")
+    lines = text.split("\n")
+    # The parser reads neither the words nor the heredocs of an ONBUILD RUN, so it gets a plain RUN.
+    triggers = {number for number, line in enumerate(lines, 1) if _ON_BUILD.match(line)}
+    lines = [_ON_BUILD.sub("", line) for line in lines]
     try:
-        tree = parse_dockerfile_ast(text)
+        tree = parse_dockerfile_ast("\n".join(lines))
     except DockerfileSyntaxError as error:
         problem = str(error).partition(": ")[2][:100]
         hint = "its last line is the delimiter alone, with no spaces" if "heredoc" in problem else ""
         raise InputError(f"{shown(path)}:{error.line}: {problem}", hint=hint) from None
-    reader = _Reader(path, text.split("\n"), tree.escape_token, arch, build_args)
+    reader = _Reader(path, lines, tree.escape_token, arch, build_args)
     for instruction in tree.instructions:
-        reader.take(instruction)
+        reader.take(instruction, on_build=instruction.start_line in triggers)
     if not reader.stages:
         raise InputError(f"{shown(path)} has no FROM line", hint="is it a Dockerfile?")
     return Dockerfile(tuple(reader.stages), tuple(sorted(build_args.keys() - reader.declared)))
@@ -93,7 +95,7 @@ class _Reader:
             **dict.fromkeys(("BUILDARCH", "BUILDPLATFORM")),
         }
 
-    def take(self, instruction: DockerfileInstruction) -> None:
+    def take(self, instruction: DockerfileInstruction, *, on_build: bool) -> None:
         place = f"{self.name}:{instruction.start_line}"
         if not instruction.args:
             return
@@ -114,7 +116,7 @@ class _Reader:
         elif instruction.name in ("COPY", "ADD"):
             self._copy(instruction, place)
         elif instruction.name == "RUN":
-            self._run(instruction, place)
+            self._run(instruction, place, on_build)
 
     def _value(self, source: str) -> str | None:
         return docker_value(source, self.stages[-1].variables if self.stages else self.globals, self.escape)
@@ -213,7 +215,7 @@ class _Reader:
                 offset += len(line.encode()) + 1
         return script, lambda at: f"{self.name}:{numbers[max(bisect_right(offsets, at) - 1, 0)]}"
 
-    def _run(self, instruction: DockerfileInstruction, place: str) -> None:
+    def _run(self, instruction: DockerfileInstruction, place: str, on_build: bool) -> None:
         stage = self.stages[-1]
         if instruction.json:
             words = tuple(Word(text, place) for text in instruction.args)
@@ -225,10 +227,10 @@ class _Reader:
             else:
                 commands = commands_of(script, place_of, stage.variables, stage.folder)
         mounts = tuple((posixpath.normpath(target), path) for target, path in self._mounted(instruction))
-        for command in _unwrapped(commands):
+        for command in unwrapped(replace(one, certain=one.certain and not on_build) for one in commands):
             _note_written_files(stage, command)
             files = replace(stage.files, entries=stage.files.entries + mounts)
-            stage.steps.append(Step(command, files, instruction.start_line))
+            stage.steps.append(Step(command, files, instruction.start_line, on_build))
 
 
 def _write(stage: DockerStage, path: str, content: Path | Word, origin: Word) -> None:
@@ -260,49 +262,3 @@ def _note_written_files(stage: DockerStage, command: Command) -> None:
             elif before:
                 whole = replace(whole, known=False)
         _write(stage, path, whole, Word(posixpath.basename(path), program.place))
-
-
-def _unwrapped(commands: Iterable[Command], depth: int = 0) -> Iterator[Command]:
-    """The commands with `sudo` and its like taken off, and with the scripts given to a shell opened."""
-    for command in commands:
-        words, variables = list(command.words), dict(command.variables)
-        while len(words) > 1 and posixpath.basename(words[0].text) in _WRAPPERS:
-            del words[0]
-            while len(words) > 1 and re.match(r"-|\d|\w+=", words[0].text):
-                word = words.pop(0)
-                if assigned := _ASSIGNMENT.fullmatch(word.text):
-                    variables[assigned[1]] = assigned[2] if word.known else None
-                elif word.text in ("-u", "--user") and len(words) > 1:
-                    del words[0]
-        command = replace(command, words=tuple(words), variables=variables)
-        script = _script_given_to_shell(command)
-        if script is None:
-            yield command
-            continue
-        if depth == MAX_SCRIPT_NESTING:
-            raise InputError(f"{script.place}: shells are nested over {depth} deep", code="too-large")
-        for inner in _unwrapped(_commands_in(script, command), depth + 1):
-            yield replace(inner, certain=inner.certain and command.certain)
-
-
-def _script_given_to_shell(command: Command) -> Word | None:
-    program, *words = command.words
-    if program.text == "eval" and len(words) == 1:
-        return words[0] if words[0].known else None
-    if posixpath.basename(program.text) not in SHELLS:
-        return None
-    for flag, script in pairwise(words):
-        if re.fullmatch(r"-[a-z]*c[a-z]*", flag.text):
-            return script if script.known else replace(script, text=script.text.strip('"'))
-    return command.stdin
-
-
-def _commands_in(script: Word, shell: Command) -> list[Command]:
-    name, _, first = script.place.rpartition(":")
-    source = script.text.encode()
-
-    def place_of(offset: int) -> str:
-        line = int(first) + source.count(b"\n", 0, offset)
-        return f"{name}:{line}"
-
-    return commands_of(script.text, place_of, shell.variables, shell.folder)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cudalock.findings import Finding
-from cudalock.importers.clues import DEFAULTS, best_clue, is_nvidia_rpm
+from cudalock.importers.clues import DEFAULTS, best_clue, how_to_set, is_nvidia_rpm
 from cudalock.importers.draft import Draft
 from cudalock.importers.indexes import index_tables
 from cudalock.importers.manifest_text import stage_table
@@ -12,6 +12,7 @@ from cudalock.importers.repo_tables import repo_tables
 from cudalock.presets import normal_distro, presets
 
 NO_DISTRO = "none"
+PLACEHOLDER = "PLACEHOLDER"  # marks a value that a manifest must have, and that nothing gave
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +34,9 @@ def finish(draft: Draft, earlier_target: dict[str, Any] | None) -> Document:
         if clue := best_clue(draft, key):
             target[key], comments["target", key] = clue.value, f"from {clue.place}"
         elif default:
-            target[key], comments["target", key] = default, "a default: the imported files don't say"
-            message = f'nothing tells target.{key}, so it was set to "{default}"'
-            draft.findings.append(Finding("import-default", "warning", message, "check it in the manifest"))
+            target[key], comments["target", key] = default, f"{PLACEHOLDER}: the imported files don't say"
+            message = f'nothing tells target.{key}, so "{default}" is a placeholder'
+            draft.findings.append(Finding("import-default", "warning", message, how_to_set(key)))
 
     if earlier_target is None:
         choose("distro", "" if draft.has_every_repo else _likely_distro(draft))
@@ -59,7 +60,7 @@ def finish(draft: Draft, earlier_target: dict[str, Any] | None) -> Document:
             repos["cuda"] = {"enabled": True}
     if "cuda" not in target and (wants_nvidia or "cuda" in repos):
         message = "nothing tells target.cuda, so NVIDIA's packages may be locked for any CUDA version"
-        draft.findings.append(Finding("import-default", "warning", message, "set it, or give --cuda"))
+        draft.findings.append(Finding("import-default", "warning", message, how_to_set("cuda")))
     for name, stage in draft.stages.items():
         comments["stages", name] = f"from {stage.origin}"
         comments["stages", name, "weak-deps"] = "dnf's default; false gives a smaller image"

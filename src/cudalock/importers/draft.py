@@ -16,9 +16,7 @@ FIRST_STAGE = "base"
 
 @dataclass(frozen=True, slots=True)
 class ImportOptions:
-    target: Mapping[str, str] = field(
-        default_factory=dict
-    )  # distro, cuda and python, where the user gave them
+    target: Mapping[str, str] = field(default_factory=dict)  # what the user gave of [target]
     arches: tuple[str, ...] = ()
     build_args: Mapping[str, str] = field(default_factory=dict)
     parents: Mapping[str, str] = field(default_factory=dict)  # a local image, and the stage it is built from
@@ -63,6 +61,7 @@ class Draft:
     arches: tuple[str, ...]
     stages: dict[str, DraftStage] = field(default_factory=dict)
     repos: list[DraftRepo] = field(default_factory=list)
+    enabled_repos: list[Word] = field(default_factory=list)  # the ids that dnf is told to switch on
     has_every_repo: bool = False  # a file gave the whole list, so no distribution need be assumed
     index_of: dict[str, Word] = field(default_factory=dict)  # for each project that is bound to one
     main_indexes: list[tuple[Word | None, tuple[str, ...]]] = field(default_factory=list)  # one an install

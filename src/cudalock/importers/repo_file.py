@@ -17,6 +17,7 @@ from cudalock.urls import is_remote, to_path
 
 _FLAGS = ("enabled", "gpgcheck", "repo_gpgcheck", "module_hotfixes", "sslverify")
 _PATHS = ("sslcacert", "sslclientcert", "sslclientkey")
+_QUOTED = re.compile(r"""\A(["'])(.*)\1\Z""", re.DOTALL)  # dnf takes the quotes off
 _DOCKER_REPO_FILE = re.compile(r"(https://download\.docker\.com/linux/\w+)/docker-ce\.repo")
 
 # The file on this host that a path in the image was copied from.
@@ -44,7 +45,8 @@ def import_repo_file(draft: Draft, file: TextFile, find_key: KeyFinder | None = 
 
     for section in parser.sections():
         line = text.count("\n", 0, text.find(f"[{section}]")) + 1
-        import_repo(draft, Word(section, file.place(line)), parser[section], beside_the_file)
+        keys = {key: _QUOTED.sub(r"\2", value) for key, value in parser[section].items()}
+        import_repo(draft, Word(section, file.place(line)), keys, beside_the_file)
 
 
 def import_repo(draft: Draft, name: Word, keys: Mapping[str, str], find_key: KeyFinder) -> None:

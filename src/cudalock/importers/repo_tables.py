@@ -1,11 +1,12 @@
 """From imported repositories to the manifest's [repos], less what the distribution's preset has already."""
 
+import fnmatch
 import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 from cudalock.findings import Finding
-from cudalock.importers.actions import Gap
+from cudalock.importers.actions import Gap, quoted
 from cudalock.importers.draft import Draft, DraftRepo, Weight
 from cudalock.manifest import VARIABLE, VARIABLE_NAMES
 from cudalock.presets import Preset, presets
@@ -76,8 +77,24 @@ def repo_tables(draft: Draft, preset: Preset | None) -> dict[str, dict[str, Any]
         if table is not None and tables.setdefault(name, table).get("baseurl") != table.get("baseurl"):
             message = f"{repo.place}: there is already a repository {name}, so this one was left out"
             draft.findings.append(Finding("import-conflict", "warning", message, "add it under another id"))
+    _report_missing_repos(draft, preset)
     # NVIDIA's comes with the preset only once target.cuda is set, so it is always spelled out.
     return {name: table or {"enabled": True} for name, table in tables.items() if table or name == "cuda"}
+
+
+def _report_missing_repos(draft: Draft, preset: Preset | None) -> None:
+    ids = [
+        _plain_id(name) for name in (*(repo.id for repo in draft.repos), *(preset.repos if preset else ()))
+    ]
+    for word in draft.enabled_repos:
+        if not fnmatch.filter(ids, _plain_id(word.text)):
+            message = f"the repository {quoted(word.text)} is enabled here, but the manifest doesn't have it"
+            draft.gap(Gap("unread", word.place, message, "add it under [repos]"))
+
+
+def _plain_id(repo_id: str) -> str:
+    """One name for crb, powertools and ubi-9-codeready-builder-rpms."""
+    return re.sub("powertools|codeready-builder", "crb", re.sub(r"^ubi-\d+-|-rpms$", "", repo_id.lower()))
 
 
 def _with_preset(draft: Draft, repo: DraftRepo, preset: Preset | None) -> tuple[str, dict[str, Any]] | None:

@@ -84,6 +84,7 @@ class _Walk:
         self.source, self.place_of, self.variables, self.folder = source, place_of, variables, folder
         self.commands: list[Command] = []
         self.certain, self.steps = True, 0
+        self.may_have_left = False  # by an `exit` that lets the build go on
         self.piped: Word | None = None
 
     def visit(self, node: Node, redirects: Sequence[Node] = (), *, required: bool = False) -> bool | None:
@@ -110,6 +111,9 @@ class _Walk:
                 return negated(self.visit(node.named_children[-1], redirects))
             case "variable_assignment":
                 self._assign(node)
+            case "unset_command":
+                for name in self._words(node.named_children):
+                    self._set(name.text, "")
             case "if_statement":
                 self._if(node.children)
             case "case_statement":
@@ -297,7 +301,8 @@ class _Walk:
         return self._built_in(words)
 
     def _add(self, words: Sequence[Word]) -> None:
-        self.commands.append(Command(tuple(words), self.variables, self.folder, self.certain))
+        certain = self.certain and not self.may_have_left
+        self.commands.append(Command(tuple(words), self.variables, self.folder, certain))
 
     def _not_understood(self, node: Node) -> None:
         """Kept from the start of its line, where the program's name is."""
@@ -310,6 +315,10 @@ class _Walk:
                 return name != "false"
             case ["test", *_]:
                 return outcome_of_test(words[1:], patterns=False)
+            case ["exit"] | ["exit", "0"]:
+                self.may_have_left = True
+            case ["read" | "mapfile" | "readarray", *names]:
+                self.variables = self.variables | dict.fromkeys(names)
             case ["cd" | "pushd", folder]:
                 self.folder = posixpath.join(self.folder, folder)
             case ["." | "source", script] if script.endswith("/bin/activate") and words[1].known:

@@ -11,12 +11,12 @@ from cudalock.findings import Finding
 from cudalock.importers.actions import Gap
 from cudalock.importers.clues import DEFAULTS
 from cudalock.importers.docker_import import import_dockerfile
-from cudalock.importers.document import NO_DISTRO, finish
+from cudalock.importers.document import NO_DISTRO, PLACEHOLDER, finish
 from cudalock.importers.draft import FIRST_STAGE, Draft, ImportOptions
 from cudalock.importers.image_files import TextFile
 from cudalock.importers.indexes import add_wheels
 from cudalock.importers.manifest_text import comment, dump_manifest, merged, toml_value
-from cudalock.importers.pip_commands import read_requirements_file
+from cudalock.importers.pip_requests import read_requirements_file
 from cudalock.importers.repo_file import import_repo_file
 from cudalock.importers.rpms_in import RpmsIn
 from cudalock.importers.sources import Sources
@@ -101,6 +101,7 @@ def _blank(release: Release, options: ImportOptions) -> str:
         ("target", "distro"): "brings its repositories and EPEL, and sets glibc",
         ("target", "python"): "needed only for wheels",
     }
+    comments |= {at: f"{PLACEHOLDER}: {text}" for at, text in comments.items() if at[1] not in options.target}
     cuda = (
         "" if "cuda" in target else '# cuda = "13.4"  # brings NVIDIA\'s repository, and chooses its builds\n'
     )
@@ -148,7 +149,7 @@ def _from_files(
             draft.gap(Gap("unread", shown(path), "the file has no requirement that can be locked"))
         for gap in actions.gaps:
             draft.gap(gap)
-    document = finish(draft, before["target"] if before.get("target") is not None else None)
+    document = finish(draft, before.get("target"))
     tables = merged(before, document.tables) | {"target": document.tables["target"]}
     findings = tuple(dict.fromkeys(draft.findings))
     to_check = [comment(f"To check: {f.message}") for f in findings if f.severity == "warning"]

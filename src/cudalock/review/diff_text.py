@@ -17,8 +17,7 @@ Row = tuple[str, ...]
 
 def _row(change: Change, kind: str) -> Row:
     width = len("sha256:") + 12 if change.kind == "image" else None
-    action = "other bytes" if change.action == "rebuilt" else change.action
-    return change.name, kind, action, change.old[:width] or ABSENT, change.new[:width] or ABSENT
+    return change.name, kind, change.action, change.old[:width] or ABSENT, change.new[:width] or ABSENT
 
 
 def stage_rows(stage: StageDiff) -> tuple[list[Row], list[Row]]:
@@ -30,9 +29,7 @@ def stage_rows(stage: StageDiff) -> tuple[list[Row], list[Row]]:
 
 def stage_title(stage: StageDiff) -> str:
     counts = Counter(row[2] for rows in stage_rows(stage) for row in rows)
-    tally = ", ".join(
-        f"{n} {'with ' * (action == 'other bytes')}{action}" for action, n in sorted(counts.items())
-    )
+    tally = ", ".join(f"{count} {action}" for action, count in sorted(counts.items()))
     return f"stage {stage.stage}, {stage.arch}" + (f": {tally}" if tally else "")
 
 
@@ -53,7 +50,7 @@ def as_markdown(diff: LockDiff, old_label: str, new_label: str) -> str:
         cuda, others = stage_rows(stage)
         parts.append(f"### {markdown_text(stage_title(stage))}\n")
         parts += [markdown_table(HEADER, cuda)] if cuda else []
-        parts.append(_bullets(list(stage_effects(stage))))
+        parts.append(bullets(list(stage_effects(stage))))
         listed = others[: max(room := room - len(cuda), 0)]
         room -= len(listed)
         table = markdown_table(HEADER, listed) if listed else ""
@@ -63,7 +60,7 @@ def as_markdown(diff: LockDiff, old_label: str, new_label: str) -> str:
             table = f"<details><summary>{len(others)} other packages</summary>\n\n{table}\n</details>\n"
         parts.append(table)
     for title, lines in (("Repositories", diff.repos), ("Manifest", diff.manifest)):
-        parts += [f"### {title}\n", _bullets(lines)] if lines else []
+        parts += [f"### {title}\n", bullets(lines)] if lines else []
     return "\n".join(filter(None, parts if diff.differs else [*parts, "No differences.\n"]))
 
 
@@ -71,5 +68,5 @@ def _prose(text: str) -> str:
     return markdown_text(text.replace(" -> ", " → "))
 
 
-def _bullets(lines: Sequence[str]) -> str:
+def bullets(lines: Sequence[str]) -> str:
     return "".join(f"- {_prose(line)}\n" for line in lines)

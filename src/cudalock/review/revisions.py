@@ -65,6 +65,9 @@ def _read(argument: str, locks_dir: Path) -> Side:
     path = _path(name, locks_dir)
     commit = _commit(revision, path, needs_git=True)
     if not commit:
+        if _git(path, "rev-parse", "--git-dir") is None:
+            message = f"{shown(path)} is in no git repository, so it has no revision {revision!r}"
+            raise InputError(message, hint="compare two releases or two lock files")
         hint = "check its name; a shallow clone may need `git fetch`"
         raise InputError(f"git knows no revision {revision!r} where {shown(path)} is", hint=hint)
     blob = f"{commit}:./{path.absolute().relative_to(_existing_folder(path)).as_posix()}"

@@ -1,0 +1,139 @@
+"""The requirements and indexes that pip's options and requirements files give."""
+
+import posixpath
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from cudalock.errors import InputError
+from cudalock.importers.actions import Actions, Gap, WheelRequest, quoted
+from cudalock.importers.arguments import Arguments
+from cudalock.importers.image_files import TextFile
+from cudalock.importers.words import Word, last_part
+from cudalock.requirements import (
+    INDEX_OPTIONS,
+    MAX_NESTING,
+    logical_lines,
+    normal_requirement,
+    read_requirements,
+)
+from cudalock.urls import is_url
+
+PYTORCH_INDEXES = "https://download.pytorch.org/whl"
+
+WITH_VALUE = (
+    *("-r", "--requirement", "--requirements", "-c", "--constraint", "--constraints", "-e", "--editable"),
+    *("-i", "--index-url", "--default-index", "--extra-index-url", "--index", "-f", "--find-links"),
+    *("-p", "--python", "-t", "--target", "--prefix", "--root", "--src", "--cache-dir", "--log", "--report"),
+    *("--only-binary", "--no-binary", "--trusted-host", "--proxy", "--cert", "--client-cert", "--retries"),
+    *("--timeout", "--default-timeout", "--progress-bar", "--root-user-action", "--upgrade-strategy"),
+    *("--platform", "--python-version", "--python-platform", "--implementation", "--abi", "--use-feature"),
+    *("-C", "--config-settings", "--config-setting", "--global-option", "--use-deprecated", "--group"),
+    *("--index-strategy", "--torch-backend", "--link-mode", "--prerelease", "--resolution", "--extra"),
+    *("--override", "--overrides", "--exclude-newer", "-P", "--upgrade-package", "--reinstall-package"),
+    *("--no-build-isolation-package", "--refresh-package", "-b", "--build-constraint", "--keyring-provider"),
+    *("--allow-insecure-host", "--exists-action", "--resume-retries", "--python-preference"),
+    *("--directory", "--project", "--config-file", "--color", "--build-constraints"),
+    *("--exclude-newer-package", "--config-settings-package", "--no-binary-package", "--no-build-package"),
+    *("--fork-strategy", "--exclude", "--excludes", "--upgrade-group", "--no-sources-package"),
+    *("--preview-features", "--uploaded-prior-to", "--all-releases", "--only-final", "--install-option"),
+    *("--requirements-from-script", "--no-editable-package", "--output-format", "--prerelease-package"),
+)
+
+# Given a file's name and the file that names it (None for a command), its text and its own name.
+Opener = Callable[[str, str | None], tuple[TextFile, str] | None]
+
+
+def read_requirements_file(path: Path) -> Actions:
+    def opener(name: str, parent: str | None) -> tuple[TextFile, str] | None:
+        file = Path(parent).parent / name if parent else Path(name)
+        return (TextFile.read(file), str(file)) if file.is_file() else None
+
+    reader = Requests(Actions("pip"), opener, sealed=False)
+    reader.include(Word(str(path), ""), None, reader.wheels)
+    return reader.actions
+
+
+def _manifest_can_name(path: Path) -> bool:
+    try:
+        return all(line.option in INDEX_OPTIONS for line in read_requirements(path).options)
+    except InputError:
+        return False
+
+
+class Requests:
+    def __init__(self, actions: Actions, opener: Opener, *, sealed: bool) -> None:
+        self.actions, self.opener, self.wheels = actions, opener, actions.wheels
+        self.sealed = sealed  # a local project brings no dependencies from an index
+        self.seen: set[tuple[str, bool]] = set()
+        self.depth = 0
+
+    def options(self, arguments: Arguments, parent: str | None, into: list[WheelRequest]) -> None:
+        actions = self.actions
+        for url in actions.known(arguments.values("-i", "--index-url", "--default-index")):
+            actions.index = url
+        for url in actions.known(arguments.values("--extra-index-url", "--index")):
+            actions.extra_indexes.append(replace(url, text=re.sub(r"^[\w-]+=", "", url.text)))
+        for backend in actions.known(arguments.values("--torch-backend")):
+            if backend.text == "auto":
+                actions.known([replace(backend, text="--torch-backend=auto", known=False)])
+            else:
+                actions.extra_indexes.append(replace(backend, text=f"{PYTORCH_INDEXES}/{backend.text}"))
+        for name in actions.known(arguments.values("-r", "--requirement", "--requirements")):
+            self.include(name, parent, into)
+        for name in actions.known(arguments.values("-c", "--constraint", "--constraints")):
+            self.include(name, parent, actions.constraints)
+        for project in arguments.values("-e", "--editable"):
+            self._not_from_an_index(project)
+        for option in ("-f", "--find-links", "--pre", "--override", "--overrides", "--no-binary", "--group"):
+            for word in arguments.values(option):
+                actions.gaps.append(Gap("unread", word.place, f"a manifest has nothing like {option}"))
+
+    def include(self, name: Word, parent: str | None, into: list[WheelRequest]) -> None:
+        opened = None if is_url(name.text) else self.opener(name.text, parent)
+        if not opened or name.text.endswith(".toml"):
+            problem = "is not a requirements file" if opened else "was not found"
+            hint = "run this in the build context's folder, or add the file's wheels to the manifest"
+            self.actions.gaps.append(Gap("missing", name.place, f"{quoted(name.text)} {problem}", hint))
+            return
+        file, path = opened
+        if (key := (posixpath.normpath(path), into is self.wheels)) in self.seen:
+            return
+        self.seen.add(key)
+        if self.depth > MAX_NESTING:
+            raise InputError(f"{file.name} is included more than {MAX_NESTING} files deep", code="too-large")
+        starts = len(self.wheels), len(self.actions.constraints)
+        self.depth += 1
+        for number, line in logical_lines(file.text):
+            if line.startswith("-"):
+                words = [Word(text.strip("\"'"), file.place(number)) for text in line.split()]
+                self.options(Arguments.parse(words, WITH_VALUE), path, into)
+            else:
+                self.requirement(Word(line, file.place(number)), into)
+        self.depth -= 1
+        if not parent and into is self.wheels and file.path and _manifest_can_name(file.path):
+            for requests, start in zip((self.wheels, self.actions.constraints), starts, strict=True):
+                requests[start:] = [replace(request, file=file.path) for request in requests[start:]]
+
+    def requirement(self, word: Word, into: list[WheelRequest]) -> None:
+        hashes = tuple(re.findall(r"(?:--hash[=\s]+sha256:|#sha256=)(\w+)", word.text))
+        text = re.sub(r"\s+--hash[=\s]\s*\S+", "", word.text)
+        if is_url(text) and (name := last_part(text)).endswith(".whl"):
+            text = f"{name.partition('-')[0]} @ {text}"
+        elif re.match(r"[./~]|[^@;]*(/|\.whl$|\.tar\.gz$|\.zip$)|.*@\s*(git|hg|svn)\+", text):
+            self._not_from_an_index(word)
+            return
+        try:
+            into.append(WheelRequest(normal_requirement(text), word.place, hashes))
+        except ValueError:
+            message = f"{quoted(word.text)} is not a requirement that can be locked"
+            hint = "write it like torch==2.14.0; if an ARG is empty, give --build-arg"
+            self.actions.gaps.append(Gap("unknown", word.place, message, hint))
+
+    def _not_from_an_index(self, word: Word) -> None:
+        if self.sealed and "://" not in word.text:
+            return
+        message = f"{self.actions.tool} installs {quoted(word.text)}, which no index serves"
+        hint = "lock what it needs, and install it with --no-deps"
+        self.actions.gaps.append(Gap("foreign", word.place, message, hint))

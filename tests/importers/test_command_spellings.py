@@ -1,0 +1,153 @@
+"""The less usual ways to write an install: each is imported or reported, and none passes in silence."""
+
+import pytest
+
+FROM = "FROM almalinux:9\n"
+
+
+def run_lines(lines):
+    return {"Dockerfile": FROM + "".join(f"RUN {line}\n" for line in lines)}
+
+
+def reported_lines(imported):
+    messages = (finding["message"] for finding in imported.result.json["findings"])
+    return {int(message.split(":")[1]) for message in messages if message.startswith("Dockerfile:")}
+
+
+def test_pip_is_found_however_python_is_told_to_run_it(init):
+    starts = [
+        *("python3 -mpip", "python3 -Im pip", "python3 -u -W ignore -m pip", "python3 -m pip.__main__"),
+        *("platform-python -m pip", "uv --directory /x pip", "uv --color never --config-file uv.toml pip"),
+    ]
+    imported = init(run_lines(f"{start} install p{n}" for n, start in enumerate(starts)))
+    assert imported.last["wheels"] == [f"p{n}" for n in range(len(starts))]
+    assert reported_lines(imported) == set()
+
+
+def test_dnf_is_understood_under_its_other_names_and_options(init):
+    starts = ["tdnf install", "dnf --rpmverbosity debug install", "dnf rei", "dnf dg", "yum update-to"]
+    imported = init(run_lines(f"{start} p{n}" for n, start in enumerate(starts)))
+    assert imported.last["rpms"] == [f"p{n}" for n in range(len(starts))]
+
+
+def test_every_other_way_to_install_is_reported_on_its_line(init):
+    lines = [
+        *(
+            "python3 setup.py install",
+            "python3 get-pip.py",
+            "python3 -m pipx install a",
+            "micropipenv install",
+        ),
+        *(
+            "pip-sync",
+            "uvx a",
+            "uv run --with a b",
+            "uv run --no-sync pip install a",
+            "uv python install 3.12",
+        ),
+        *(
+            "uv --novel value pip install a",
+            "dnf --novel value install a",
+            "dnf dsync",
+            "debuginfo-install a",
+        ),
+        *("dnf copr enable a/b", "dnf module disable a", "dnf module enable a", "rpm -Uvh --quiet a.rpm"),
+        *("ls | xargs rpm -ivh", "cat a | python3 -", "source ./deps", "./install_deps", "$GET a"),
+        *("python3 install_deps.py", "dnf install --installroot /r a", "pip install --target /t a"),
+        *("dnf --enablerepo=crb,devel install a", "dnf config-manager --set-enabled devel"),
+        *(
+            "P=a; read P <f; dnf install $P",
+            "[ -f x ] && exit 0; dnf install a",
+            "PIP_CONSTRAINT=/c pip install a",
+        ),
+    ]
+    reported = reported_lines(init(run_lines(lines)))
+    assert [line for number, line in enumerate(lines, 2) if number not in reported] == []
+
+
+def test_ordinary_build_steps_are_not_reported(init):
+    lines = [
+        *("./configure && make install", "/usr/bin/install a b", "python3 setup.py bdist_wheel", "rpm -qi a"),
+        *(". /etc/os-release", "source /opt/rh/gcc-toolset-13/enable", "$CUDA_HOME/bin/nvcc -V"),
+        *("python3 -m build", "python3 -c 'import a'", "uv run --no-sync a", "dnf install a || exit 1"),
+        "dnf config-manager --set-enabled PowerTools epel ubi-9-appstream-rpms",
+    ]
+    assert init(run_lines(lines)).result.codes() == []
+
+
+def test_a_copied_program_is_a_script_whatever_its_name(init):
+    imported = init({"Dockerfile": f"{FROM}COPY prepare /opt/\nRUN /opt/prepare", "prepare": ""})
+    assert imported.messages("import-left-out") == ["Dockerfile:3: `/opt/prepare` runs, and was not read"]
+
+
+def test_an_unset_variable_is_empty(init):
+    assert init(run_lines(["P=a; unset P; dnf install $P b"])).last["rpms"] == ["b"]
+
+
+@pytest.mark.parametrize(
+    "trigger", ["ONBUILD RUN true && \\\n dnf install b", "onbuild RUN <<E\ndnf install b\nE"]
+)
+def test_an_onbuild_install_is_reported_and_left_out(init, trigger):
+    imported = init({"Dockerfile": f"{FROM}{trigger}\nRUN dnf install a"})
+    assert imported.last["rpms"] == ["a"]
+    (message,) = imported.messages("import-left-out")
+    assert message.startswith("Dockerfile:3: with ONBUILD, dnf installs `b`")
+
+
+def test_pips_and_uvs_variables_count_as_their_options(init):
+    lines = "COPY c.txt /\nENV UV_TORCH_BACKEND=cu129 UV_CONSTRAINT=/c.txt\nRUN uv pip install torch"
+    imported = init({"Dockerfile": FROM + lines, "c.txt": "numpy<2"})
+    assert imported.last["constraints"] == ["numpy<2"]
+    assert imported.toml["indexes"]["pytorch"]["url"].endswith("/cu129")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "echo install_weak_deps=False >>/etc/dnf/dnf.conf",
+        "dnf config-manager --save --setopt=install_weak_deps=0",
+    ],
+)
+def test_weak_dependencies_stay_off_once_dnfs_settings_say_so(init, line):
+    text = f"FROM almalinux:9 AS a\nRUN {line}\nFROM a AS b\nRUN dnf install b\n{FROM}RUN dnf install c"
+    assert [stage.get("weak-deps") for stage in init({"Dockerfile": text}).stages.values()] == [
+        None,
+        None,
+        True,
+    ]
+
+
+def test_a_parent_chosen_by_architecture_gives_each_its_own_packages(init):
+    dockerfile = """
+        FROM almalinux:9 AS root
+        FROM root AS root-amd64
+        RUN dnf install yasm
+        FROM root AS root-arm64
+        RUN dnf install libatomic
+        FROM root-$TARGETARCH AS app
+        RUN dnf install a
+    """
+    imported = init({"Dockerfile": dockerfile}, "--arch", "amd64", "--arch", "arm64")
+    assert list(imported.stages) == ["root", "app"]
+    assert (imported.last["parent"], imported.last["rpms"]) == ("root", ["a"])
+    assert imported.last["arch"] == {"x86_64": {"rpms": ["yasm"]}, "aarch64": {"rpms": ["libatomic"]}}
+
+
+def test_a_value_that_nothing_gave_is_marked_as_a_placeholder(init):
+    def marked(imported):
+        return [line.split()[0] for line in imported.text.splitlines() if "# PLACEHOLDER" in line]
+
+    silent = init({"Dockerfile": "FROM example.org/base\nRUN pip install a"})
+    assert marked(silent) == ["distro", "python"]
+    assert [finding["hint"] for finding in silent.result.json["findings"]] == [
+        "give --distro",
+        "give --python",
+    ]
+    told = init({"Dockerfile": "FROM example.org/ubi9/python-311\nRUN pip install a"})
+    assert (marked(told), told.target["python"]) == ([], "3.11")
+    assert marked(init({}, "--python", "3.11")) == ["distro"]
+
+
+def test_quotes_around_a_repository_files_values_are_not_part_of_them(init):
+    imported = init({"a.repo": "[a]\nbaseurl=\"https://example.org/a\"\ngpgcheck='0'"})
+    assert imported.toml["repos"]["a"] == {"baseurl": "https://example.org/a", "gpgcheck": False}
