@@ -1,9 +1,10 @@
 """Typed access to a TOML table. Each error names the file and the key's path."""
 
 import re
-import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
+
+import tomli
 
 from cudalock.errors import InputError
 from cudalock.urls import has_control_characters, problem_with
@@ -39,7 +40,7 @@ def is_name(text: str) -> bool:
 
 def parse_toml(text: str, source: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
+        return tomli.loads(text)
     except RecursionError:
         raise InputError(f"{source} is nested too deeply", code="too-large") from None
     except ValueError as error:

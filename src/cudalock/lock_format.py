@@ -1,7 +1,8 @@
 """The lock's TOML. Nothing that is read here is trusted: it ends up in scripts and paths."""
 
 import re
-from dataclasses import MISSING, fields, is_dataclass
+from dataclasses import fields
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from cudalock.lock import Lock, LockedKey, LockedRepo, LockedRpm, LockedStage, L
 from cudalock.manifest import Manifest
 from cudalock.manifest_format import MODULE_STREAM, manifest_as_table, parse_manifest
 from cudalock.nevra import Nevra
+from cudalock.toml_writer import dump_toml
 from cudalock.urls import stays_inside
 
 LOCK_VERSION = 1
@@ -33,8 +35,6 @@ def read_lock(path: Path) -> Lock:
 
 
 def dump_lock(lock: Lock) -> str:
-    import tomli_w
-
     document = {
         "lock-version": LOCK_VERSION,
         "input": manifest_as_table(lock.manifest),
@@ -42,21 +42,25 @@ def dump_lock(lock: Lock) -> str:
         "stage": [_as_toml(stage) for stage in sorted(lock.stages, key=lambda s: (s.name, s.arch))],
     }
     present = {key: value for key, value in document.items() if value}
-    return _HEADER + tomli_w.dumps(present, multiline_strings=True, indent=2)
+    return _HEADER + dump_toml(present)
 
 
 def _as_toml(value: Any) -> Any:
+    if isinstance(value, str | int):
+        return value
     if isinstance(value, Nevra):
         return str(value)
     if isinstance(value, tuple):
         return [_as_toml(item) for item in value]
-    if is_dataclass(value):
-        return {
-            _KEYS.get(field.name, field.name.replace("_", "-")): _as_toml(getattr(value, field.name))
-            for field in fields(value)
-            if field.default is MISSING or getattr(value, field.name) != field.default
-        }
-    return value
+    entry: type = type(value)
+    items = ((key, getattr(value, name), default) for name, key, default in _keys_of(entry))
+    return {key: _as_toml(item) for key, item, default in items if item != default}
+
+
+@cache
+def _keys_of(entry: type) -> list[tuple[str, str, object]]:
+    """Each field's name, its key in the file, and the default that is left out."""
+    return [(f.name, _KEYS.get(f.name, f.name.replace("_", "-")), f.default) for f in fields(entry)]
 
 
 def parse_lock(text: str, source: str) -> Lock:

@@ -1,10 +1,11 @@
 """The distributions that `target.distro` can name. The facts are in data/distros.toml."""
 
-import tomllib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+import tomli
 
 DATA = Path(__file__).parent / "data"
 
@@ -22,7 +23,7 @@ class Preset:
 
 @cache
 def presets() -> dict[str, Preset]:
-    data = tomllib.loads((DATA / "distros.toml").read_text(encoding="utf-8"))
+    data = tomli.loads((DATA / "distros.toml").read_text(encoding="utf-8"))
     found = {}
     for name, distro in data["distro"].items():
         releasever = name.rpartition("-")[2]

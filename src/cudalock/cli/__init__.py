@@ -1,5 +1,6 @@
 """The command line: one module a command, and the only code that prints."""
 
+import gc
 import importlib
 import os
 import sys
@@ -86,6 +87,7 @@ def _disk_error(error: OSError) -> UnavailableError:
 
 
 def run() -> NoReturn:
+    gc.set_threshold(200_000)  # a run is short, and makes many objects that all stay alive
     status = main()
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, AttributeError):

@@ -63,7 +63,10 @@ def command(
     options = ResolveOptions(upgrade, named, replace_missing, solver)
     resolution = resolve_release(release, options, run.settings, dry_run=dry_run)
     lock, path = resolution.lock, shown(release.lock_path)
-    changes = lock_changes(resolution.old, lock) if resolution.changed else []
+    # A first lock adds everything, which the stages' counts say better to a person.
+    changes = (
+        lock_changes(resolution.old, lock) if resolution.changed and (resolution.old or run.as_json) else []
+    )
     if run.as_json:
         summary = {"release": release.name, "lock": path, "changed": resolution.changed}
         summary |= {"written": resolution.changed and not dry_run, "changes": [c.as_json() for c in changes]}
@@ -93,8 +96,7 @@ def _provide_built_in(run: Run, release: Release) -> None:
 
 def _report(resolution: Resolution, changes: Sequence[Change]) -> Iterator[str]:
     lock = resolution.lock
-    # A first lock adds everything, which the stages' counts say better.
-    if resolution.old and changes:
+    if changes:
         rows = [
             (_where(lock, c.stage, c.arch), c.kind, c.name, c.action, _short(c.old), _short(c.new))
             for c in changes

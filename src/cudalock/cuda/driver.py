@@ -1,8 +1,9 @@
 """The lowest NVIDIA driver that a stage runs on."""
 
-import tomllib
 from dataclasses import dataclass
 from functools import cache
+
+import tomli
 
 from cudalock.cuda.inventory import Inventory
 from cudalock.cuda.naming import CudaBuild, parse_cuda
@@ -28,7 +29,7 @@ class Driver:
 
 @cache
 def _table() -> dict[str, dict[str, str]]:
-    return tomllib.loads((DATA / "drivers.toml").read_text(encoding="utf-8"))
+    return tomli.loads((DATA / "drivers.toml").read_text(encoding="utf-8"))
 
 
 def driver_for(cuda: CudaBuild) -> Driver:

@@ -2,18 +2,17 @@
 
 from typing import Any
 
-import tomli_w
-
 from cudalock.emit.request import EmitRequest
 from cudalock.lock import LockedWheel
 from cudalock.places import wheel_places
+from cudalock.toml_writer import dump_toml
 from cudalock.urls import is_remote, to_path
 
 
 def render(request: EmitRequest) -> str:
     stage = request.lock.select_one(request.stage, request.arch)
     python = ".".join(request.lock.manifest.target.python.split(".")[:2])
-    return tomli_w.dumps(
+    return dump_toml(
         {
             "lock-version": "1.0",
             "environments": [f"sys_platform == 'linux' and platform_machine == '{stage.arch}'"],

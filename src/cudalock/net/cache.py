@@ -1,6 +1,6 @@
 """A content-addressed cache that several runs can share.
 
-objects/SHA256    a file, checked against its name whenever it is used
+objects/SHA256    a file, checked against its name by each run that uses it
 names/KIND/KEY    the sha256 of an object that was derived from something else
 partial/          downloads under way, and scratch files
 """
@@ -35,6 +35,7 @@ class Cache:
             root = platformdirs.user_cache_path("cudalock", appauthor=False)
         self.root = root
         self.objects, self.names, self.partial = root / "objects", root / "names", root / "partial"
+        self._checked: set[tuple[str, int, int]] = set()
 
     def get(self, sha256: str) -> Path | None:
         """The object, unless it is absent or damaged."""
@@ -42,10 +43,13 @@ class Cache:
             return None
         path = self.objects / sha256
         try:
-            if file_digest(path) != sha256:
+            status = path.stat()
+            identity = (sha256, status.st_ino, status.st_size)
+            if identity not in self._checked and file_digest(path) != sha256:
                 return None
         except OSError:
             return None
+        self._checked.add(identity)
         with suppress(OSError):
             os.utime(path)  # pruning goes by last use
         return path
@@ -53,7 +57,9 @@ class Cache:
     def adopt(self, path: Path, sha256: str | None = None) -> Path:
         """Move a finished scratch file into the cache."""
         self.objects.mkdir(parents=True, exist_ok=True)
-        return path.replace(self.objects / (sha256 or file_digest(path)))
+        sha256, status = sha256 or file_digest(path), path.stat()
+        self._checked.add((sha256, status.st_ino, status.st_size))
+        return path.replace(self.objects / sha256)
 
     def put(self, data: bytes) -> Path:
         path = self.objects / hashlib.sha256(data).hexdigest()

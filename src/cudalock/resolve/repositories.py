@@ -10,7 +10,7 @@ from cudalock.net.client import Client
 from cudalock.net.parallel import in_background, parallel_map
 from cudalock.rpm.keys import fetch_keys, trusted_keys
 from cudalock.rpm.modulemd import load_modules
-from cudalock.rpm.repodata import RepoData, fetch_repodata
+from cudalock.rpm.repodata import RepoData, fetch_and_read
 from cudalock.rpm.solv_files import solv_file
 
 
@@ -59,6 +59,12 @@ def _fingerprints(keys: Sequence[LockedKey]) -> list[str]:
     return sorted(key.fingerprint for key in keys)
 
 
+def _parse(data: RepoData) -> None:
+    modules = in_background(lambda: load_modules(data))
+    solv_file(data)
+    modules.result()
+
+
 def fetch_repositories(
     client: Client, repos: Sequence[Repo], arch: str, old: Lock | None
 ) -> list[FetchedRepo]:
@@ -68,12 +74,8 @@ def fetch_repositories(
         keys = in_background(
             lambda: fetch_keys(client, repo.gpgkey if repo.gpgcheck or repo.repo_gpgcheck else ())
         )
-        data = fetch_repodata(
-            client, repo, keys=trusted_keys(repo, keys.result()) if repo.repo_gpgcheck else ()
-        )
-        modules = in_background(lambda: load_modules(data))
-        solv_file(data)
-        modules.result()
+        signers = trusted_keys(repo, keys.result()) if repo.repo_gpgcheck else ()
+        data = fetch_and_read(client, repo, _parse, signers)
         found = keys.result()
         trusted = trusted_keys(repo, found) if found else ()
         previous = old.find_repo(repo.id, arch) if old else None

@@ -61,7 +61,7 @@ def resolve_rpms(job: RpmJob) -> RpmResult:
 
 
 def _resolve(job: RpmJob, *, filelists: bool) -> RpmResult:
-    catalog = Catalog(job.arch, (fetched.data for fetched in job.repos), filelists=filelists)
+    catalog = Catalog(job.arch, [fetched.data for fetched in job.repos], filelists=filelists)
     old = [
         rpm for stage in (job.old.stages if job.old else ()) if stage.arch == job.arch for rpm in stage.rpms
     ]
@@ -76,7 +76,7 @@ def _resolve(job: RpmJob, *, filelists: bool) -> RpmResult:
             solver=solver,
             modules=Modules(catalog),
             groups=Groups(catalog),
-            nvidia=nvidia_packages(catalog),
+            nvidia=nvidia_packages(catalog) if job.manifest.target.cuda else {},
             archived=archived,
             filtered=_filtered(catalog),
             wheel_versions=job.wheel_versions,

@@ -10,6 +10,7 @@ import solv
 from cudalock.net.client import Checksum
 from cudalock.nevra import Nevra
 from cudalock.rpm.installed import InstalledPackage
+from cudalock.rpm.pool_index import index_pool
 from cudalock.rpm.repodata import RepoData
 from cudalock.rpm.repomd import bad_metadata
 from cudalock.rpm.solv_files import solv_file
@@ -71,30 +72,37 @@ class PackageFile:
 class Catalog:
     """Queries see every package; what is excluded is the caller's business. Not for use by two threads."""
 
-    def __init__(self, arch: str, repos: Iterable[RepoData], *, filelists: bool = False) -> None:
-        self.arch, self.has_filelists = arch, filelists
+    def __init__(self, arch: str, repos: Sequence[RepoData], *, filelists: bool = False) -> None:
+        self.arch, self.has_filelists, self.cache = arch, filelists, repos[0].client.cache
         self.pool = solv.Pool()
         self.pool.setdisttype(solv.Pool.DISTTYPE_RPM)
         self.pool.setarch(arch)
         self.pool.set_flag(solv.Pool.POOL_FLAG_IMPLICITOBSOLETEUSESCOLORS, 1)
         self.pool.set_flag(solv.Pool.POOL_FLAG_WHATPROVIDESWITHDISABLED, 1)
+        # Until this has run once, libsolv scans all file lists for each path. `index_pool` may skip it later.
+        self.pool.addfileprovides()
         self.sources: dict[str, Source] = {}
         self.installed: dict[PackageId, InstalledPackage] = {}
-        self.guess: PackageId | None = None  # see `_guess_unlisted_files`
+        self.guess: PackageId = 0  # see `_guess_unlisted_files`
         self._packages: dict[PackageId, Package] = {}
         self._dependencies: dict[str, int] = {}
         self._texts: dict[int, str] = {}
         self._needed_files: set[str] = set()
         self._unlisted_files: set[str] = set()
+        self._obsoleted_names: set[str] = set()
         self._system = self.pool.add_repo(INSTALLED)
         self.pool.installed = self._system
         for data in sorted(repos, key=lambda data: data.repo.priority):  # as dnf loads them; ids break ties
             self._load(data.repo.id, data)
         self._index()
+        self._install(())
 
     def add_source(self, name: str, data: RepoData) -> Source:
+        """The installed set is emptied."""
+        self._system.empty(True)
         self._load(name, data)
         self._index()
+        self._install(())
         return self.sources[name]
 
     def _load(self, name: str, data: RepoData) -> None:
@@ -107,22 +115,32 @@ class Catalog:
         first = next(iter(repo.solvables_iter())).id if repo.nsolvables else 0
         self.sources[name] = Source(name, data, range(first, first + repo.nsolvables))
 
-    def _index(self) -> None:
-        self._needed_files.update(map(self.pool.id2str, self.pool.addfileprovides_queue()))
-        self.pool.createwhatprovides()
+    def cache_key(self, *more: str) -> str:
+        """Names the available packages and their ids, for caching what is computed from them."""
+        files = (
+            f"{s.ids} {solv_file(s.data, filelists=self.has_filelists).name}" for s in self.sources.values()
+        )
+        return "\n".join([self.arch, *files, *more])
+
+    def _index(self, more_files: Iterable[str] = ()) -> None:
+        index = index_pool(self.pool, self.cache, self.cache_key(*sorted(more_files)))
+        self._needed_files |= index.needed_files
+        self._obsoleted_names |= index.obsoleted_names
 
     def set_installed(self, packages: Sequence[InstalledPackage]) -> None:
         """Replace the installed set. Ids of installed packages don't outlive this call."""
-        if not (packages or self.installed) and self.guess is not None:
-            return
+        if packages or self.installed:
+            self._install(packages)
+
+    def _install(self, packages: Sequence[InstalledPackage]) -> None:
         self._system.empty(True)
         self._packages = {key: package for key, package in self._packages.items() if not package.is_installed}
         self.installed = {self._add_installed(package): package for package in packages}
-        wanted = {path for package in packages for path in _paths_in(package.requires)}
+        self._obsoleted_names.update(text.partition(" ")[0] for p in packages for text in p.obsoletes)
+        wanted = _paths_in(text for p in packages for text in (*p.requires, *p.conflicts, *p.recommends))
         if not wanted <= self._needed_files:
-            self._needed_files |= wanted
             self._system.internalize()
-            self._index()
+            self._index(wanted)
         # Only the files that something depends on are worth a place in the pool.
         owned: set[str] = set()
         for package_id, package in self.installed.items():
@@ -138,9 +156,11 @@ class Catalog:
         nevra = package.nevra
         solvable.name, solvable.evr, solvable.arch = nevra.name, nevra.evr, nevra.arch
         solvable.add_deparray(solv.SOLVABLE_PROVIDES, self.dependency(f"{nevra.name} = {nevra.evr}"))
+        add, known = solvable.add_deparray, self._dependencies
         for relation in _INSTALLED_RELATIONS:
+            key = _KEYS[relation]
             for text in getattr(package, relation):
-                solvable.add_deparray(_KEYS[relation], self.dependency(text))
+                add(key, known.get(text) or self.dependency(text))
         return int(solvable.id)
 
     def _guess_unlisted_files(self, owned: set[str]) -> None:
@@ -230,6 +250,8 @@ class Catalog:
         return found
 
     def obsoleters(self, package: Package) -> list[Package]:
+        if package.name not in self._obsoleted_names:  # the query below reads the whole pool
+            return []
         target = self.pool.id2solvable(package.id)
         self_provide = self.pool.rel2id(target.nameid, target.evrid, solv.REL_EQ)
         return self.packages(self.pool.whatmatchesdep(solv.SOLVABLE_OBSOLETES, self_provide))
@@ -244,13 +266,15 @@ class Catalog:
 
     def relations(self, package: Package, relation: Relation) -> list[str]:
         ids = self.pool.id2solvable(package.id).lookup_idarray(_KEYS[relation])
-        texts = (self._texts.get(key) or self._text(key) for key in ids if key not in _MARKERS)
-        return [text for text in texts if not text.startswith("rpmlib(")]
+        known = self._texts
+        return [text for key in ids if (text := known[key] if key in known else self._text(key))]
 
     def _text(self, dependency: int) -> str:
-        text = self._texts[dependency] = str(self.pool.dep2str(dependency))
+        """Empty for what only rpm or libsolv cares about."""
+        text = str(self.pool.dep2str(dependency))
         self._dependencies[text] = dependency
-        return text
+        self._texts[dependency] = "" if dependency in _MARKERS or text.startswith("rpmlib(") else text
+        return self._texts[dependency]
 
     def file(self, package: Package) -> PackageFile:
         solvable = self.pool.id2solvable(package.id)

@@ -1,5 +1,6 @@
 """Modular filtering, as dnf does it: which streams are active, and which packages that hides."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -40,8 +41,9 @@ class Modules:
         self._catalog = catalog
         self._data = {name: load_modules(source.data) for name, source in catalog.sources.items()}
         self._builds = [build for data in self._data.values() for build in data.builds]
+        # Archives come last, and their defaults must not beat today's.
         self._defaults = {
-            name: entry[0] for data in self._data.values() for name, entry in data.defaults.items()
+            name: entry[0] for data in reversed(self._data.values()) for name, entry in data.defaults.items()
         }
         self._states: dict[tuple[tuple[str, ...], tuple[str, ...]], ModuleState] = {}
 
@@ -56,7 +58,7 @@ class Modules:
 
     def state(self, enabled: tuple[str, ...], disabled: tuple[str, ...] = ()) -> ModuleState:
         if (enabled, disabled) not in self._states:
-            self._states[enabled, disabled] = self._filter(self._active_builds(enabled, disabled))
+            self._states[enabled, disabled] = self._state(self._active_builds(enabled, disabled))
         return self._states[enabled, disabled]
 
     def documents(self, source: str, nevras: Iterable[Nevra], streams: Iterable[str]) -> list[str]:
@@ -106,11 +108,33 @@ class Modules:
         active = {solvable.name for solvable in solver.transaction().newsolvables()}
         return [build for build in usable if _variant(build) in active]
 
-    def _filter(self, builds: Sequence[ModuleBuild]) -> ModuleState:
+    def _state(self, builds: Sequence[ModuleBuild]) -> ModuleState:
+        """EL8 has tens of thousands of modular packages, so the filter's result is cached."""
         by_module = defaultdict(list)
         for build in builds:
             by_module[build.name].append(build)
         active = {name: _newest(group) for name, group in by_module.items()}
+        if not self._builds:
+            return ModuleState(active, {}, {})
+        catalog, sources = self._catalog, self._catalog.sources.values()
+        inputs = [s.data.cache_key("modules") for s in sources if "modules" in s.data.records]
+        key = catalog.cache_key(*inputs, *sorted(set(map(_variant, builds))))
+        path = catalog.cache.named("module-filter-1", key)
+        path = path or catalog.cache.name(
+            "module-filter-1", key, json.dumps(self._filter(builds, active)).encode()
+        )
+        streams, hidden = (
+            {int(key): text for key, text in found.items()} for found in json.loads(path.read_bytes())
+        )
+        exempt = [source.ids for source in sources if source.data.repo.module_hotfixes]
+        return ModuleState(
+            active, streams, {k: why for k, why in hidden.items() if not any(k in ids for ids in exempt)}
+        )
+
+    def _filter(
+        self, builds: Sequence[ModuleBuild], active: dict[str, ModuleBuild]
+    ) -> list[dict[PackageId, str]]:
+        """The streams of the visible modular packages, and the reasons for the hidden ones."""
         shown = {artifact: build for build in builds for artifact in build.artifacts if _is_binary(artifact)}
         owners = defaultdict(set)
         for build in self._builds:
@@ -130,14 +154,10 @@ class Modules:
                 for package in self._catalog.providers(name):
                     if package.id not in streams:
                         hidden.setdefault(package.id, f"hidden by the module stream {build.name_stream}")
-        filtered = [
-            source.ids for source in self._catalog.sources.values() if not source.data.repo.module_hotfixes
+        installed = self._catalog.installed
+        return [
+            {key: text for key, text in found.items() if key not in installed} for found in (streams, hidden)
         ]
-        return ModuleState(
-            active,
-            {key: stream for key, stream in streams.items() if key not in self._catalog.installed},
-            {key: why for key, why in hidden.items() if any(key in ids for ids in filtered)},
-        )
 
 
 def _artifact(nevra: Nevra) -> str:

@@ -1,6 +1,6 @@
 """Fetching one publication of a repository's metadata, each file checked against repomd.xml."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,6 @@ from cudalock.manifest import Repo
 from cudalock.net.client import Client, looks_like_html, most_telling, web_page_error
 from cudalock.net.compression import decompressed_chunks
 from cudalock.net.failures import MismatchError, MissingError, PassingFault
-from cudalock.net.parallel import parallel_map
 from cudalock.rpm.keys import signature_problem
 from cudalock.rpm.repomd import REPOMD, MirrorList, Record, bad_metadata, parse_mirror_list, parse_repomd
 from cudalock.urls import join
@@ -61,16 +60,23 @@ class RepoData:
 
 
 def fetch_repodata(
-    client: Client, repo: Repo, kinds: Sequence[str] = ("primary", "modules"), keys: Sequence[LockedKey] = ()
+    client: Client, repo: Repo, kinds: Sequence[str] = ("primary",), keys: Sequence[LockedKey] = ()
 ) -> RepoData:
-    """The current publication, with the files of `kinds` that it has already in the cache.
+    """The current publication, with those of its files of `kinds` in the cache."""
+    return fetch_and_read(client, repo, lambda data: [data.file(k) for k in kinds if k in data.records], keys)
+
+
+def fetch_and_read(
+    client: Client, repo: Repo, prepare: Callable[[RepoData], object], keys: Sequence[LockedKey]
+) -> RepoData:
+    """The current publication. `prepare` reads the files that are needed, so a torn one can be retried.
 
     The base URL comes first, and mirrors only if it fails. `keys` serve `repo_gpgcheck`.
     """
     failures: list[CudalockError] = []
     for baseurl, mirror_list in _places(client, repo, failures):
         try:
-            return _consistent_publication(client, repo, baseurl, mirror_list, kinds, keys)
+            return _consistent_publication(client, repo, baseurl, mirror_list, prepare, keys)
         except UnavailableError as error:
             failures.append(error)
     raise most_telling(failures)
@@ -93,7 +99,7 @@ def _consistent_publication(
     repo: Repo,
     baseurl: str,
     mirror_list: MirrorList,
-    kinds: Sequence[str],
+    prepare: Callable[[RepoData], object],
     keys: Sequence[LockedKey],
 ) -> RepoData:
     url = join(baseurl, REPOMD)
@@ -109,7 +115,7 @@ def _consistent_publication(
                 raise bad_metadata(client.describe(url), "is not the one that the metalink names")
             if repo.repo_gpgcheck:
                 _check_signature(client, repo, url, repomd, keys)
-            parallel_map(data.file, [kind for kind in kinds if kind in data.records])
+            prepare(data)
         except (TornPublicationError, RefusedError) as error:  # a signature may lag behind its repomd.xml
             if attempts >= min(PUBLICATION_ATTEMPTS, client.transport.retries + 1):
                 raise

@@ -1,11 +1,15 @@
 """Repodata in libsolv's own format, parsed once and then cached."""
 
+import fcntl
+import math
 import os
+import re
 import subprocess
 import sys
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from cudalock.errors import UnavailableError
@@ -15,7 +19,8 @@ from cudalock.rpm.repomd import bad_metadata
 
 _WORKER = Path(__file__).with_name("solv_worker.py")
 _WORTH_A_PROCESS_BYTES = 100_000
-_workers = threading.Semaphore(min(os.cpu_count() or 1, 4))
+_DESCRIPTION = re.compile(rb"<description>[^<]*</description>")
+_workers = threading.Semaphore(4)
 
 
 def solv_file(data: RepoData, *, filelists: bool = False) -> Path:
@@ -27,9 +32,12 @@ def solv_file(data: RepoData, *, filelists: bool = False) -> Path:
         return path
     primary = str(solv_file(data)) if with_files else None
     source, name = data.file(kinds[-1]), data.name(kinds[-1])
-    convert = _in_process if source.stat().st_size < _WORTH_A_PROCESS_BYTES else _in_worker
+    size = source.stat().st_size
+    convert = _in_process if size < _WORTH_A_PROCESS_BYTES else partial(_in_worker, niceness=_niceness(size))
+    # Descriptions are a third of the work. One that is split between two chunks simply stays.
+    xml = (_DESCRIPTION.sub(b"", chunk) for chunk in decompressed_chunks(source, name))
     with cache.scratch() as folder:
-        if problem := convert(decompressed_chunks(source, name), folder / "solv", primary):
+        if problem := convert(xml, folder / "solv", primary):
             raise bad_metadata(name, f"is not valid repodata: {problem}")
         return cache.name("solv-1", key, cache.adopt(folder / "solv"))
 
@@ -44,11 +52,19 @@ def _in_process(xml: Iterable[bytes], output: Path, primary: str | None) -> str 
         return convert(file.fileno(), str(output), primary)
 
 
-def _in_worker(xml: Iterable[bytes], output: Path, primary: str | None) -> str | None:
+def _niceness(size: int) -> int:
+    """The largest file decides when all are done, so where cores are few the smaller ones give way."""
+    return min(max(round(4 * math.log2(8e6 / size)), 0), 10)
+
+
+def _in_worker(xml: Iterable[bytes], output: Path, primary: str | None, niceness: int) -> str | None:
     command = [sys.executable, "-P", str(_WORKER), str(output), *([primary] if primary else [])]
     pipe = subprocess.PIPE
     with _workers, subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT) as worker:
         assert worker.stdin is not None
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, worker.pid, os.getpriority(os.PRIO_PROCESS, 0) + niceness)
+            fcntl.fcntl(worker.stdin, fcntl.F_SETPIPE_SZ, 1 << 20)  # so that it doesn't wait for our GIL
         with suppress(BrokenPipeError):  # the worker gave up, and its answer says why
             worker.stdin.writelines(xml)
         answer = worker.communicate()[0].decode(errors="replace").strip()
