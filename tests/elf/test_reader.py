@@ -104,7 +104,7 @@ def test_the_real_loader_takes_stand_in_libraries(tmp_path):
 def test_object_files_and_split_debug_information_are_not_libraries(tmp_path):
     assert collect(gcc(tmp_path / "a.o", HELLO, "-c", shared=False).read_bytes()) == Contents()
     run(program("objcopy"), "--only-keep-debug", gcc(tmp_path / "a.so", HELLO, "-g"), tmp_path / "a.dbg")
-    assert read((tmp_path / "a.dbg").read_bytes()).needed == ()
+    assert collect((tmp_path / "a.dbg").read_bytes()) == Contents()
 
 
 def test_tables_that_have_left_the_window_are_read_again(tmp_path, monkeypatch):

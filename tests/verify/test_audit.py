@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from cudalock.elf import members, scan
-from support.binaries import compiled_wheel, gcc, library, save, without_section_headers
+from support.binaries import TAG, compiled_wheel, gcc, library, save, without_section_headers
 from support.judges import run
 from support.repos import rpm
 
@@ -150,6 +150,87 @@ def test_a_foreign_architecture_is_named(project):
         assert finding["message"] == "libarm.so is for aarch64, not x86_64"
 
 
+def test_a_wheel_must_have_code_for_each_architecture_of_its_tags(project):
+    path = save(
+        project.folder, compiled_wheel("a", {"a/libold.so": OLD}, tag=f"{TAG}.manylinux_2_28_aarch64")
+    )
+    assert "no code for aarch64" in audit(project, path, status=1).finding("wrong-architecture")["message"]
+
+
+def test_a_noarch_rpm_may_hold_no_code(project):
+    (project.folder / "a.rpm").write_bytes(rpm("a-1-1.noarch", files={"/usr/lib/libold.so": OLD}).build(None))
+    assert audit(project, "a.rpm", status=1).finding("wrong-architecture")["details"] == [
+        "/usr/lib/libold.so"
+    ]
+
+
+def test_a_library_is_not_excused_by_a_debug_files_name(project):
+    path = save(project.folder, compiled_wheel("a", {"a/tool.debug": NEW}))
+    assert audit(project, path, status=1).codes("error") == ["exceeds-tag"]
+
+
+@pytest.mark.parametrize(
+    ("search_path", "version", "status"),
+    [("$ORIGIN/../cxx", "3.4.30", 0), ("$ORIGIN", "3.4.30", 1), ("$ORIGIN/../cxx", "3.4.29", 1)],
+    ids=["found", "off the path", "too old"],
+)
+def test_a_bundled_cxx_runtime_counts_only_if_it_is_found_and_new_enough(
+    project, search_path, version, status
+):
+    (script := project.folder / "map").write_text(f"GLIBCXX_{version} {{ f; }};")
+    flags = f"-Wl,-soname,libstdc++.so.6,--version-script={script}"
+    runtime = gcc(project.folder / "a/cxx/libstdc++.so.6", "void f(void) {}", flags)
+    arch = platform.machine()
+    (lib := project.folder / "a/lib").mkdir()
+    (lib / "libleaf.so").write_bytes(library("libleaf.so", imports=["f@GLIBCXX_3.4.30"], arch=arch))
+    (lib / "top.so").write_bytes(library("top.so", ["libleaf.so"], rpath=f"$ORIGIN:{search_path}", arch=arch))
+    files = {str(path.relative_to(project.folder)): path.read_bytes() for path in (runtime, *lib.iterdir())}
+    for path in ("a", save(project.folder, compiled_wheel("a", files, tag=f"py3-none-linux_{arch}"))):
+        assert (
+            audit(project, path, "--target", "el9", status=status).codes("error")
+            == ["exceeds-target"] * status
+        )
+
+
+def test_el_7_has_an_older_zlib_than_its_version_suggests(project):
+    (script := project.folder / "map").write_text("ZLIB_1.2.7.1 { gzvprintf; };")
+    zlib = gcc(
+        project.folder / "z", "void gzvprintf(void) {}", f"-Wl,-soname,libz.so.1,--version-script={script}"
+    )
+    gcc(project.folder / "a.so", "void gzvprintf(void); void f(void) { gzvprintf(); }", zlib)
+    assert audit(project, "a.so", "--target", "el7", status=1).json["runs_on"]["EL"] == "8"
+
+
+def test_a_link_that_leaves_the_folder_is_followed_and_what_is_passed_over_is_named(project):
+    (project.folder / "libnew.so").write_bytes(NEW)
+    (out := project.folder / "out").mkdir()
+    (out / "libold.so.1").write_bytes(OLD)
+    (out / "sdk.tar.gz").write_text("an archive")
+    links = {"libnew.so": "../libnew.so", "libold.so": "/libold.so.1", "a.whl": "absent", "more": "../locks"}
+    for name, target in links.items():
+        (out / name).symlink_to(target)
+    result = audit(project, "out", "--target", "el8", status=1)
+    assert [file["path"] for file in result.json["files"]] == ["out/libnew.so", "out/libold.so.1"]
+    assert [f["message"] for f in result.json["findings"] if f["code"] == "not-checked"] == [
+        "out/a.whl was not checked: it is a link to a file that doesn't exist",
+        "out/more was not checked: it is a link to a folder outside those given",
+        "out/sdk.tar.gz was not checked: it is no wheel, RPM or ELF file",
+    ]
+    assert result.finding("runs-on")["message"].startswith("what was read fits")
+
+
+def test_libraries_that_manylinux_doesnt_promise_are_listed(project):
+    files = {"a/m.so": library("m.so", ["libold.so", "libz.so.1", "libssl.so.3"]), "a/libold.so": OLD}
+    result = audit(project, save(project.folder, compiled_wheel("a", files)))
+    assert result.finding("outside-library")["details"] == ["libssl.so.3, for a/m.so"]
+
+
+def test_a_floor_that_is_compared_with_nothing_is_said_to_be(project):
+    save(project.folder, compiled_wheel("a", {"a/libnew.so": NEW})).rename(project.folder / "a.whl")
+    assert "a.whl has no manylinux tag" in audit(project, "a.whl").finding("not-checked")["message"]
+    assert audit(project, "a.whl", "--target", "el9").codes() == ["runs-on"]
+
+
 def test_a_private_version_gets_a_warning(project):
     (project.folder / "liba.so").write_bytes(library("liba.so", imports=["f@GLIBC_PRIVATE"]))
     assert audit(project, "liba.so").codes("warning") == ["unknown-version"]
@@ -183,7 +264,7 @@ def test_damage_is_a_finding_that_names_the_file_and_the_rest_is_still_read(proj
     (project.folder / name).write_bytes(DAMAGED[name])
     (project.folder / "libold.so").write_bytes(OLD)
     for _ in ("cold", "from the cache"):
-        result = audit(project, name, "libold.so", status=1)
+        result = audit(project, name, "libold.so", "--target", "el8", status=1)
         assert result.codes() == ["corrupt-file"]
         assert result.finding("corrupt-file")["message"].startswith(name)
         assert {file["path"]: file["policy"] for file in result.json["files"]} == {
@@ -250,6 +331,7 @@ def test_nothing_to_check_is_no_pass(project):
         (["absent.whl"], "absent.whl does not exist"),
         ([".", "--target", "rokcy-9"], "did you mean `rocky-9`?"),
         ([".", "--target", ""], "no known target"),
+        ([".", "--target", "manylinux_2_280"], "did you mean `manylinux_2_28`?"),
         ([".", "--target", "el9", "--release", "r"], "exclude each other"),
         ([".", "--stage", "s"], "add --release"),
         ([".", "--release", "r"], "cudalock resolve r"),

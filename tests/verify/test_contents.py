@@ -1,6 +1,12 @@
+import platform
+
 import pytest
 
-from support.binaries import compiled_wheel, library, module, save
+from cudalock.net.client import Client
+from cudalock.net.settings import Settings
+from cudalock.verify.contents import check_contents
+from cudalock.verify.upstream import check_upstream
+from support.binaries import compiled_wheel, gcc, ldd, library, module, save
 from support.repos import rpm, signing_key
 from support.server import status
 
@@ -108,7 +114,7 @@ def test_a_payload_changed_after_signing_fails_though_its_hash_is_locked(project
     path = repo.add(rpm("a-1-1", files={"/a": OLD})).file("a-1-1")
     path.write_bytes(path.read_bytes()[:-30])
     repo.publish()
-    lock('rpms = ["a"]')
+    lock('rpms = ["a"]\nallow = ["corrupt-file:a"]')
     assert (
         verify(project, status=1).finding("corrupt-file")["message"].startswith("a-1-1.x86_64 can't be read")
     )
@@ -124,6 +130,25 @@ def test_other_bytes_at_the_locked_address_are_named_and_the_link_check_stands_d
     result = verify(project, status=1)
     assert result.codes("error") == ["hash-mismatch"]
     assert "links were not checked: some of the stage's files can't be read" in result.out
+
+
+def test_a_warm_cache_says_that_it_cannot_see_a_changed_origin(project, lock, repo, tmp_path):
+    path = repo.add("a-1-1").file("a-1-1")
+    lock('rpms = ["a"]')
+    assert "from-cache" not in verify(project).codes()
+    path.write_bytes(path.read_bytes()[:-1] + b"!")
+    note = verify(project).finding("from-cache")
+    assert note["message"] == "checked 1 of 1 file from the cache, without downloading"
+    assert "--cache-dir" in note["hint"]
+    assert verify(project, "--cache-dir", tmp_path / "empty", status=1).codes("error") == ["hash-mismatch"]
+
+
+def test_what_one_stage_allows_still_fails_in_the_others_and_is_said_once(project, lock, index):
+    index.add(compiled_wheel("a", {"a/libnew.so": NEW}))
+    others = "".join(f'[stages.{name}]\nwheels = ["a"]\n' for name in "tu")
+    lock(f'wheels = ["a"]\nallow = ["exceeds-target:a"]\n{others}')
+    found = [f for f in verify(project, status=1).json["findings"] if f["code"] == "exceeds-target"]
+    assert [(f["stage"], f["severity"]) for f in found] == [("s", "note"), ("t", "error")]
 
 
 def test_an_entry_that_misdescribes_its_file_fails(project, lock, repo):
@@ -150,8 +175,18 @@ def test_a_network_fault_is_no_answer_and_a_missing_file_is_one(project, lock, r
     repo.file("a-1-1").unlink()
     result = verify(project, status=1)
     assert set(result.codes("error")) == {"gone"}
-    assert "a-1-1.x86_64 is gone" in result.out
     assert "size and sha256 of 0 files" in result.out
+
+
+def test_a_file_that_upstream_lacks_gets_one_error(project, lock, repo):
+    repo.add("a-1-1", "b-1-1")
+    lock('rpms = ["a", "b"]')
+    for name in ("a-1-1", "b-1-1"):
+        repo.file(name).unlink()
+    client, locked = Client(Settings.from_environment()), project.lock()
+    about_a = [f for f in check_upstream(client, locked, locked.stages)[0] if f.package == "a"]
+    found = check_contents(client, locked, locked.stages, about_a)
+    assert [(f.code, f.package) for f in found if f.severity == "error"] == [("gone", "b")]
 
 
 def test_two_wheels_that_own_one_path(project, lock, index):
@@ -192,6 +227,24 @@ def test_audit_takes_its_target_and_libraries_from_a_stage(project, lock, repo, 
     assert "load-order" in project.run("audit", extension, "--release", "r", "--json", "--strict").codes(
         "note"
     )
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the stand-in index is for x86_64")
+def test_a_program_must_find_its_own_libraries_wherever_it_is_installed(project, lock, repo):
+    repo.add("a-1-1")
+    lock('rpms = ["a"]', TARGET.replace("2.28", "2.41"))
+    own = gcc(project.folder / "out/lib/libown.so", "int f(void) { return 0; }", "-Wl,-soname,libown.so")
+    source = "int f(void); int main(void) { return f(); }"
+    for search_path, codes in {
+        "$ORIGIN/../lib": [],
+        f"{own.parent}:$ORIGIN/../lib": [],
+        own.parent: ["absolute-rpath"],
+        "$ORIGIN": ["missing-library"],
+    }.items():
+        program = gcc(project.folder / "out/bin/p", source, own, f"-Wl,-rpath,{search_path}", shared=False)
+        loads = ldd(program)[0]["libown.so"] is not None
+        result = project.run("audit", "out", "--release", "r", "--json", status=int(not loads))
+        assert result.codes("error", "warning") == codes
 
 
 def test_an_audited_wheel_takes_the_place_of_its_locked_namesake(project, lock, index):

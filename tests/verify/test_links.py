@@ -146,10 +146,13 @@ def test_a_base_image_supplies_only_the_libraries_and_versions_that_it_has(proje
 
 
 def test_a_symbol_that_nothing_exports_is_a_warning_and_the_runtimes_are_not(check):
-    result = check([compiled_wheel("a", {"a/m.so": module(imports=["host_hook", "sinf", "pthread_once"])})])
+    foreign = ["__cudaGetKernel", "host_hook", "stream"]
+    result = check(
+        [compiled_wheel("a", {"a/m.so": module(imports=[*foreign, "sinf", "strncpy", "pthread_once"])})]
+    )
     assert (result.codes("warning"), result.finding("missing-symbol")["details"]) == (
         ["missing-symbol"],
-        ["host_hook"],
+        foreign,
     )
 
 

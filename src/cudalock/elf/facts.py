@@ -65,6 +65,10 @@ class ElfFile:
         return self.path.rpartition("/")[2]
 
     @property
+    def search_path(self) -> str:
+        return self.rpath if self.runpath is None else self.runpath
+
+    @property
     def is_module(self) -> bool:
         return self.kind == "module" or _MODULE_NAME.fullmatch(self.name) is not None
 

@@ -1,9 +1,12 @@
 """The oldest system that a set of ELF files can run on, and what sets that."""
 
+import posixpath
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cudalock.elf.facts import ElfFile, VersionNeed
+from cudalock.elf.loader import search_folders
 from cudalock.elf.platforms import FAMILIES, Platform, Version, Versions, version_number
 
 # A copy that auditwheel grafted into a wheel has another name, and asks nothing of the system.
@@ -27,22 +30,56 @@ class Floor:
         return f"{self.path} needs {self.need.version} of {self.need.library}{reason}"
 
 
-def _system_needs(
-    files: Iterable[ElfFile], beside: Sequence[ElfFile]
-) -> Iterator[tuple[str, ElfFile, VersionNeed]]:
-    shipped = {file.soname for file in beside}
+def without_bundled_needs(files: Sequence[ElfFile], *, anywhere: bool = False) -> list[ElfFile]:
+    """Drop the needs that a C++ runtime or zlib among `files` meets, since they ask nothing of the system.
+
+    The copy must have the version and, unless it may be `anywhere`, be where the loader will find it.
+    """
+    met: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
+    for copy in (file for file in files if file.soname in _LIBRARIES.values()):
+        peers = [file for file in files if file.arch == copy.arch]
+        for file in peers if anywhere else _served_by(copy, peers):
+            met[file.path].update((copy.soname, version) for version in copy.versions)
+    return [
+        replace(file, version_needs=tuple(n for n in file.version_needs if n[:2] not in met[file.path]))
+        if file.path in met
+        else file
+        for file in files
+    ]
+
+
+def _served_by(copy: ElfFile, files: Sequence[ElfFile]) -> list[ElfFile]:
+    """The files whose search path has the copy, and the libraries that those load."""
+
+    def finds_it(file: ElfFile) -> bool:
+        folders = search_folders(file.search_path, _folder(file))
+        return _folder(copy) in map(posixpath.normpath, folders)
+
+    served = list(filter(finds_it, files))
+    waiting = {file.soname or file.name: file for file in files}
+    for file in served:
+        if file.runpath is None or copy.soname in file.needed:  # DT_RUNPATH is not inherited
+            served += [waiting.pop(name) for name in file.needed if name in waiting]
+    return served
+
+
+def _folder(file: ElfFile) -> str:
+    return posixpath.normpath(posixpath.join("/", posixpath.dirname(file.path)))
+
+
+def _system_needs(files: Iterable[ElfFile]) -> Iterator[tuple[str, ElfFile, VersionNeed]]:
     for file in files:
         for need in file.version_needs:
             family = need.version.partition("_")[0]
-            if family == "GLIBC" or (_LIBRARIES.get(family) == need.library and need.library not in shipped):
+            if family == "GLIBC" or _LIBRARIES.get(family) == need.library:
                 yield family, file, need
 
 
-def floors(files: Sequence[ElfFile], beside: Sequence[ElfFile] | None = None) -> list[Floor]:
-    """The highest need in each family. A C++ runtime that ships `beside` the files is not the system's."""
+def floors(files: Iterable[ElfFile]) -> list[Floor]:
+    """The highest need in each family."""
     return highest(
         Floor(family, number, file.path, need)
-        for family, file, need in _system_needs(files, files if beside is None else beside)
+        for family, file, need in _system_needs(files)
         if (number := version_number(need.version))
     )
 
@@ -55,7 +92,7 @@ def highest(found: Iterable[Floor]) -> list[Floor]:
 
 def unplaced_needs(files: Sequence[ElfFile]) -> list[tuple[ElfFile, VersionNeed]]:
     """Needs such as GLIBC_PRIVATE, which no floor can express."""
-    return [(file, need) for _, file, need in _system_needs(files, files) if not version_number(need.version)]
+    return [(file, need) for _, file, need in _system_needs(files) if not version_number(need.version)]
 
 
 def as_versions(found: Iterable[Floor]) -> Versions:

@@ -80,6 +80,8 @@ class Image:
         if self.is_loadable:
             self._require(header[5] + header[10] * header[11] <= source.size, "it is cut off")
             self._segments = self._read_segments(header[4], header[8], header[9])
+            self.is_loadable = not self._is_debug_information()
+        if self.is_loadable:
             self.entries = self._read_dynamic()
         self.tags = dict(self.entries)
 
@@ -147,13 +149,16 @@ class Image:
     def _read_segments(self, offset: int, entry_size: int, count: int) -> list[_Segment]:
         layout = "I4xQQ8xQ16x" if self.bits == 64 else "III4xI12x"
         self._require(count > 0 and entry_size == struct.calcsize("<" + layout), "its ELF header is corrupt")
-        segments = [
-            segment for segment in map(_Segment._make, self.rows(layout, offset, count)) if segment.size
-        ]
-        loaded = [segment for segment in segments if segment.kind == _LOAD]
+        segments = list(map(_Segment._make, self.rows(layout, offset, count)))
+        loaded = [segment for segment in segments if segment.kind == _LOAD and segment.size]
         self._require(bool(loaded), "it has nothing to load")
         self._require(all(s.offset + s.size <= self.source.size for s in loaded), "it is cut off")
         return segments
+
+    def _is_debug_information(self) -> bool:
+        """objcopy's split debug files keep the segments' headers, but not their bytes."""
+        hollow = {segment.kind for segment in self._segments if not segment.size}
+        return {_LOAD, _DYNAMIC} <= hollow
 
     def _read_dynamic(self) -> list[tuple[int, int]]:
         segment = next((segment for segment in self._segments if segment.kind == _DYNAMIC), None)

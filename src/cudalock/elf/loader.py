@@ -127,9 +127,9 @@ class Loader:
         for needer in scope:
             if not (elf := needer.elf):
                 continue
-            own = () if elf.runpath is not None else tuple(_folders(elf.rpath, origins[needer]))
+            own = () if elf.runpath is not None else tuple(search_folders(elf.rpath, origins[needer]))
             rpath = (*own, *inherited[needer])
-            searched = rpath if elf.runpath is None else tuple(_folders(elf.runpath, origins[needer]))
+            searched = rpath if elf.runpath is None else tuple(search_folders(elf.runpath, origins[needer]))
             links[needer] = {}
             for name in elf.needed:
                 if earlier := loaded.get(name):
@@ -147,7 +147,7 @@ class Loader:
 
     def _search(self, needer: Library, name: str, folders: tuple[str, ...], origin: str) -> tuple[Link, str]:
         if "/" in name:
-            path = next(_folders(name, origin), "")
+            path = next(search_folders(name, origin), "")
             found = self.tree.at(path)
             return Link(needer, name, found, "path" if found else "missing"), posixpath.dirname(path)
         for folder in folders:
@@ -163,7 +163,7 @@ class Loader:
         return Link(needer, name, None, "missing"), ""
 
 
-def _folders(search_path: str, origin: str) -> Iterator[str]:
+def search_folders(search_path: str, origin: str) -> Iterator[str]:
     """A relative entry depends on the working directory, so nothing can count on it."""
     for entry in search_path.split(":"):
         entry = re.sub(r"\$(LIB\b|\{LIB\})", "lib64", entry)

@@ -42,15 +42,14 @@ class Collector:
 
     def add(self, path: str, head: bytes, source: Source) -> None:
         """Look at one member, which starts with `head`. A damaged one is recorded, not raised."""
-        if path.endswith(".debug"):  # split debug information keeps headers that describe another file
-            return
         try:
             if head.startswith(MAGIC):
                 self.files.extend(filter(None, [read_elf(path, source)]))
             elif _LIBRARY_NAME.fullmatch(path) and _was_a_library(head):
                 raise DamagedError("it has a library's name and no ELF header" if head else "it is empty")
         except DamagedError as error:
-            self.problems[path] = str(error)
+            if not path.endswith(".debug"):  # eu-strip leaves headers there that describe another file
+                self.problems[path] = str(error)
 
     def add_stream(
         self, path: str, size: int, chunks: Iterator[bytes], reopen: Callable[[], Iterator[bytes]]
@@ -111,8 +110,9 @@ def read_wheel(path: Path, advance: Advance) -> Contents:
             _check_totals(len(members), sum(member.file_size for member in members))
             if not any(re.fullmatch(r"[^/]+\.dist-info/WHEEL", member.filename) for member in members):
                 raise DamagedError("it has no .dist-info/WHEEL")
+            source = _Seekable(file)
             for member in members:
-                name, chunks = member.filename, partial(_zip_chunks, archive, file, member)
+                name, chunks = member.filename, partial(_zip_chunks, archive, source, member)
                 checksums[name] = member.file_size << 32 | member.CRC
                 try:
                     if not stays_inside(name):
@@ -127,10 +127,10 @@ def read_wheel(path: Path, advance: Advance) -> Contents:
     return replace(found.contents(), checksums=checksums)
 
 
-def _zip_chunks(archive: zipfile.ZipFile, file: IO[bytes], member: zipfile.ZipInfo) -> Iterator[bytes]:
+def _zip_chunks(archive: zipfile.ZipFile, source: Source, member: zipfile.ZipInfo) -> Iterator[bytes]:
     with archive.open(member) as stream:  # this checks the member's own header
         if member.compress_type == zipfile.ZIP_DEFLATED:
-            yield from _inflated(_Seekable(file), member)
+            yield from _inflated(source, member)
         elif member.compress_type == zipfile.ZIP_STORED:
             yield from iter(partial(stream.read, CHUNK_BYTES), b"")
         else:

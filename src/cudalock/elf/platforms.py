@@ -93,9 +93,11 @@ def _distributions() -> dict[str, Platform]:
 
 
 def find_platform(text: str) -> Platform:
-    """What `--target` names: a manylinux tag, or a distribution's release."""
+    """What `--target` names: a manylinux tag, a glibc version, or a distribution's release."""
     known, name = _distributions(), normal_distro(text)
-    if tagged := from_tag(text.strip().lower().replace("-", "_")):
+    tag = re.sub(r"^(glibc_?)?2\.", "manylinux_2_", text.strip().lower().replace("-", "_"))
+    # A slip such as manylinux_2_280 would let everything pass.
+    if (tagged := from_tag(tag)) and tagged.ceilings["GLIBC"] < (2, 100):
         return tagged
     if found := known.get(name) or known.get(name.rpartition(".")[0]):
         return found

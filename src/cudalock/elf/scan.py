@@ -17,7 +17,7 @@ Format = Literal["wheel", "rpm"]
 # Each reader may hold two windows and a file's tables, so memory grows with this.
 READERS = min(os.cpu_count() or 1, 4)
 
-_FACTS = "contents-1"
+_FACTS = "contents-2"
 _DIGESTS = "file-digest"
 _SETTLED_NS = 2_000_000_000  # the coarsest clock of a file system
 

@@ -7,14 +7,23 @@ from pathlib import Path
 from typing import Any
 
 from cudalock.elf.facts import Contents, ElfFile
-from cudalock.elf.floors import Floor, as_versions, floors, highest, uses_musl
-from cudalock.elf.platforms import Platform, oldest_policy, oldest_releases, spelled, target_platform
+from cudalock.elf.floors import Floor, as_versions, floors, highest, uses_musl, without_bundled_needs
+from cudalock.elf.known import is_manylinux_library
+from cudalock.elf.platforms import (
+    Platform,
+    from_tag,
+    oldest_policy,
+    oldest_releases,
+    spelled,
+    target_platform,
+)
 from cudalock.findings import Finding
 from cudalock.lock import Lock, LockedStage
 from cudalock.net.settings import Settings
-from cudalock.verify import packages as checks
+from cudalock.progress import counted
+from cudalock.verify import package_checks as checks
 from cudalock.verify.built import Built, read_built
-from cudalock.verify.packages import Package
+from cudalock.verify.packages import Package, abridged
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,9 +55,11 @@ class Audited:
 
     def as_json(self) -> dict[str, Any]:
         kind = self.package.supplier.kind
+        arches = {file.arch for file in self.files}
+        rated = {file.path: file for arch in arches for file in self.package.rated_files(arch)}
         members = [
             {"path": file.path, "arch": file.arch, "soname": file.soname, "needed": list(file.needed)}
-            | {"floors": _floors_json(floors([file], self.files))}
+            | {"floors": _floors_json(floors([rated[file.path]]))}
             for file in self.files
         ]
         return {
@@ -81,7 +92,10 @@ class Audit:
 
 def audit(paths: Sequence[Path], settings: Settings, target: Platform | None = None, arch: str = "") -> Audit:
     """With no target, each wheel answers to its own tag. With no `arch`, each package to its own name."""
-    return _judge(read_built(paths, settings), target, arch or (target.arch if target else ""))
+    built = read_built(paths, settings)
+    result = _judge(built, target, arch or (target.arch if target else ""))
+    notes = [*(() if target else _without_a_limit(result.files)), *_outside_libraries(built)]
+    return replace(result, findings=(*result.findings, *notes))
 
 
 def audit_for_stage(
@@ -95,48 +109,64 @@ def audit_for_stage(
     target = target_platform(lock.manifest.target, stage.arch)
     result = _judge(built, target, stage.arch)
     found = list(result.findings) if target else [*result.findings, checks.NO_TARGET]
-    packages = [*(package for _, package in built.archives.values()), built.loose]
-    if any(package.files_for(stage.arch) for package in packages):
+    if any(package.files_for(stage.arch) for package in built.packages):
         found += check_against_stage(
-            Client(settings, folder, lock.manifest.tls_settings()), lock, stage, packages
+            Client(settings, folder, lock.manifest.tls_settings()), lock, stage, built.packages
         )
     return replace(result, findings=tuple(in_stage(lock, stage, found)))
 
 
 def _judge(built: Built, target: Platform | None, arch: str) -> Audit:
-    loose = built.loose.contents.files
+    loose_arch = _commonest_arch(built.loose.contents.files)
     audited, findings = [], []
-    for sha256, package in [
-        *built.archives.values(),
-        *(("", package) for package in _one_by_one(built.loose)),
-    ]:
-        files = package.contents.files
-        beside = loose if package.supplier.kind == "files" else files
-        own = package.claimed_arch if package.files_for(package.claimed_arch) else _commonest_arch(files)
-        expected = arch or package.claimed_arch or _commonest_arch(beside)
-        audited.append(
-            Audited(
-                package, own or package.claimed_arch, tuple(floors(package.files_for(own), beside)), sha256
-            )
-        )
-        findings += [*checks.damage(package), *checks.wrong_architecture(package, expected)]
+    for package, sha256 in [*built.archives, *((package, "") for package in _one_by_one(built.loose))]:
+        claimed = package.claimed_arch
+        own = claimed if package.files_for(claimed) else _commonest_arch(package.contents.files)
+        expected = arch or claimed or (loose_arch if package.supplier.kind == "files" else own)
+        audited.append(Audited(package, own or claimed, tuple(floors(package.rated_files(own))), sha256))
         findings += [
+            *checks.damage(package),
+            *checks.wrong_architecture(package, expected),
             *checks.exceeds_tag(package, own, "warning" if target else "error"),
             *checks.unknown_versions(package, own),
         ]
         if target:
-            findings += checks.exceeds_target(package, own, target.for_arch(own), beside)
+            findings += checks.exceeds_target(package, own, target.for_arch(own))
     findings += _summary(built, audited)
     return Audit(tuple(audited), tuple(findings), target.name if target else "")
 
 
 def _one_by_one(loose: Package) -> Iterator[Package]:
-    contents = [(file.path, Contents(files=(file,))) for file in loose.contents.files]
-    contents += [
-        (path, Contents(problems={"": problem})) for path, problem in loose.contents.problems.items()
-    ]
-    for path, content in sorted(contents, key=lambda item: item[0]):
-        yield Package(replace(loose.supplier, name=Path(path).name, title=path), content)
+    contents = {file.path: Contents(files=(file,)) for file in without_bundled_needs(loose.contents.files)}
+    contents |= {path: Contents(problems={"": problem}) for path, problem in loose.contents.problems.items()}
+    for path in sorted(contents):
+        yield Package(replace(loose.supplier, name=Path(path).name, title=path), contents[path])
+
+
+def _without_a_limit(audited: Sequence[Audited]) -> Iterator[Finding]:
+    def promises_a_floor(item: Audited) -> bool:
+        return any(tag == "any" or from_tag(tag) for tag in item.package.tags)
+
+    if paths := [item.path for item in audited if item.has_floor and not promises_a_floor(item)]:
+        subject = f"{paths[0]} has" if len(paths) == 1 else f"{len(paths)} files have"
+        message = f"{subject} no manylinux tag and no target, so no floor is too high"
+        yield Finding("not-checked", "note", message, "add --target or --release to set a limit")
+
+
+def _outside_libraries(built: Built) -> Iterator[Finding]:
+    """A floor is not all that it takes to run."""
+    files = [file for package in built.packages for file in package.contents.files]
+    links = [Path(path).name for package in built.packages for path in package.contents.symlinks]
+    present = {*links, *(name for file in files for name in (file.soname, file.name))}
+    needers = {name: file for file in files[::-1] if not uses_musl(file) for name in file.needed}
+    if names := sorted(name for name in needers.keys() - present if not is_manylinux_library(name)):
+        yield Finding(
+            "outside-library",
+            "note",
+            f"it also needs {counted(len(names), 'library', 'libraries')} that manylinux doesn't promise",
+            "--release checks that a stage has all that it needs",
+            abridged(f"{name}, for {needers[name].path}" for name in names),
+        )
 
 
 def _commonest_arch(files: Sequence[ElfFile]) -> str:
@@ -152,11 +182,11 @@ def _common_floors(audited: Sequence[Audited]) -> list[Floor] | None:
 
 
 def _summary(built: Built, audited: Sequence[Audited]) -> Iterator[Finding]:
-    for path in built.passed_over:
-        yield Finding("not-checked", "note", f"{path} was not checked: it is no wheel, RPM or ELF file")
+    for path, reason in built.passed_over.items():
+        yield Finding("not-checked", "note", f"{path} was not checked: {reason}")
     if (found := _common_floors(audited)) is not None:
         arch = _commonest_arch([file for item in audited for file in item.files])
-        note = checks.runs_on("all of it", found, arch)
+        note = checks.runs_on("what was read" if built.passed_over else "all of it", found, arch)
         yield replace(note, details=note.details[-1:]) if len(audited) == 1 else note
     elif not audited:
         hint = "name wheels, RPMs, shared libraries or programs, or a folder that has some"

@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from cudalock.elf.facts import Contents
 from cudalock.elf.image import MAGIC
@@ -20,66 +21,92 @@ from cudalock.verify.packages import Package, platform_tags
 LOOSE = Supplier("files", "files", "the audited files", is_audited=True)
 
 _FORMATS: dict[str, Format] = {".whl": "wheel", ".rpm": "rpm"}
+_OTHER_ARCHIVE = re.compile(r".*\.(tar(\.\w+)?|t[gx]z|zip|deb|conda|egg|jar)", re.IGNORECASE)
+_OURS = re.compile(r".*\.(whl|rpm|so(\.\d+)*)", re.IGNORECASE)
+
+
+class Archive(NamedTuple):
+    package: Package
+    sha256: str
 
 
 @dataclass(frozen=True, slots=True)
 class Built:
-    archives: dict[str, tuple[str, Package]]  # by path: the sha256 and the package
+    archives: tuple[Archive, ...]
     loose: Package  # all other files together, since they find each other by relative paths
-    passed_over: tuple[str, ...]  # files that were named and are of no kind that we read
+    passed_over: Mapping[str, str]  # by path: why it wasn't read
+
+    @property
+    def packages(self) -> list[Package]:
+        return [*(archive.package for archive in self.archives), self.loose]
 
 
 @dataclass(slots=True)
 class _Listing:
+    roots: Sequence[Path]  # what the user named, with no links in them
     files: dict[Path, None] = field(default_factory=dict)
     symlinks: dict[str, str] = field(default_factory=dict)
+    passed_over: dict[str, str] = field(default_factory=dict)
 
     def add(self, path: Path) -> None:
         if path.is_dir():
-            self.files.update(dict.fromkeys(self._walk(path)))
+            self._walk(path)
         elif path.is_file():
             self.files[path] = None
         else:
             problem = "is not a file or a folder" if path.exists() else "does not exist"
             raise InputError(f"{shown(path)} {problem}", hint="name wheels, RPMs, ELF files or folders")
 
-    def _walk(self, folder: Path) -> Iterator[Path]:
-        """Links are recorded and not followed, except to wheels and RPMs."""
+    def _walk(self, folder: Path) -> None:
         waiting = [folder]
         while waiting:
             for path in sorted(waiting.pop().iterdir()):
-                if path.is_symlink() and path.suffix.lower() not in _FORMATS:
-                    self.symlinks[str(path.absolute())] = str(path.readlink())
+                if path.is_symlink():
+                    self._add_link(path, folder)
                 elif path.is_file():
-                    yield path
-                elif path.is_dir() and not path.is_symlink():
+                    self.files[path] = None
+                elif path.is_dir():
                     waiting.append(path)
+
+    def _add_link(self, path: Path, folder: Path) -> None:
+        """A link to a file that isn't read anyway stands for that file, as in Bazel's output."""
+        target, real = path.readlink(), Path(os.path.realpath(path))
+        is_staged = target.is_absolute() and os.path.lexists(folder / target.relative_to(target.anchor))
+        is_inside = is_staged or (real.exists() and any(map(real.is_relative_to, self.roots)))
+        if path.is_file() and (not is_inside or path.suffix.lower() in _FORMATS):
+            self.files[path] = None
+            return
+        self.symlinks[str(path.absolute())] = str(target)
+        if not is_inside and (path.is_dir() or _OURS.fullmatch(path.name)):
+            what = "a folder outside those given" if path.is_dir() else "a file that doesn't exist"
+            self.passed_over[_printable(path)] = f"it is a link to {what}"
 
 
 def read_built(paths: Sequence[Path], settings: Settings) -> Built:
-    listing = _Listing()
+    listing = _Listing([Path(os.path.realpath(path)) for path in paths])
     for path in paths:
         listing.add(path)
     cache = Cache(settings.cache_dir)
     archives = [path for path in listing.files if path.suffix.lower() in _FORMATS]
 
-    def read(path: Path) -> tuple[str, Package]:
+    def read(path: Path) -> Archive:
         form = _FORMATS[path.suffix.lower()]
         sha256, contents = local_contents(cache, settings.progress, form, path)
         name = contents.nevra.rsplit("-", 2)[0] or re.sub(r"[_.]+", "-", path.name.partition("-")[0]).lower()
         tags = platform_tags(path.name) if form == "wheel" else ()
-        return sha256, Package(Supplier(form, name, _printable(path), is_audited=True), contents, tags)
+        return Archive(
+            Package(Supplier(form, name, _printable(path), is_audited=True), contents, tags), sha256
+        )
 
     largest_first = sorted(archives, key=lambda path: -path.stat().st_size)
     results = dict(zip(largest_first, parallel_map(read, largest_first, READERS), strict=True))
     others = [path for path in listing.files if path not in results]
     loose = replace(_read_loose(others), symlinks=listing.symlinks)
-    named = (path for path in paths if path in listing.files and path not in results)
-    return Built(
-        {_printable(path): results[path] for path in archives},
-        Package(LOOSE, loose),
-        tuple(_printable(p) for p in named if _printable(p) not in loose.problems and not _is_elf(p)),
-    )
+    named = set(paths)
+    for path in (path for path in others if path in named or _OTHER_ARCHIVE.fullmatch(path.name)):
+        if _printable(path) not in loose.problems and not _is_elf(path):
+            listing.passed_over[_printable(path)] = "it is no wheel, RPM or ELF file"
+    return Built(tuple(results[path] for path in archives), Package(LOOSE, loose), listing.passed_over)
 
 
 def _read_loose(paths: Sequence[Path]) -> Contents:

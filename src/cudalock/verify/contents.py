@@ -10,31 +10,43 @@ from cudalock.findings import Finding, apply_allow
 from cudalock.lock import Lock, LockedRpm, LockedStage
 from cudalock.net.client import Client
 from cudalock.progress import counted, human_size
-from cudalock.verify import packages as checks
+from cudalock.verify import package_checks as checks
+from cudalock.verify.clashes import path_clashes
 from cudalock.verify.links import check_links
 from cudalock.verify.locked_files import LockedFile, Opened, files_of, open_files, signature_findings
 from cudalock.verify.packages import Package
 from cudalock.verify.stage_image import StageImage, base_packages
 
-# No `allow` entry may excuse other bytes than the locked and signed ones.
-_NEVER_ALLOWED = ("hash-mismatch:", "gone:", "bad-signature:")
+# What the check of upstream says of a file that it can't vouch for.
+_UPSTREAM_CODES = ("gone", "republished", "metadata-mismatch")
 
 
-def check_contents(client: Client, lock: Lock, stages: Sequence[LockedStage]) -> list[Finding]:
-    """Raises UnavailableError where the network or the disk leaves the answer open."""
+def check_contents(
+    client: Client, lock: Lock, stages: Sequence[LockedStage], reported: Sequence[Finding] = ()
+) -> list[Finding]:
+    """Raises UnavailableError where the network or the disk leaves the answer open.
+
+    A file that can't be had gets no second error if `reported` has one for it.
+    """
     opened = open_files(client, [file for stage in stages for file in files_of(lock, stage)])
+    upstream = [f.message for f in reported if f.code in _UPSTREAM_CODES and f.severity == "error"]
+    for file, item in opened.items():
+        if not item.package and any(message.startswith(f"{file.file_name} ") for message in upstream):
+            opened[file] = Opened(None)
     findings: list[Finding] = []
     seen: set[tuple[LockedFile, str]] = set()
+    said: set[Finding] = set()
     for stage in stages:
         files = files_of(lock, stage)
         new = [file for file in files if (file, stage.arch) not in seen]
         seen.update((file, stage.arch) for file in new)
-        found = [*signature_findings(new, opened)]
-        for file in new:
-            found += _file_findings(lock, stage, file, opened[file])
-        found += _stage_findings(client, lock, stage, files, opened)
-        findings += in_stage(lock, stage, found)
-    return findings
+        # Each stage has its own `allow`, so one that excuses a file doesn't speak for the next.
+        own = [finding for file in files for finding in _file_findings(lock, stage, file, opened[file])]
+        findings += (f for f in in_stage(lock, stage, own) if replace(f, stage="") not in said)
+        said.update(replace(finding, stage="") for finding in findings)
+        rest = [*signature_findings(new, opened), *_stage_findings(client, lock, stage, files, opened)]
+        findings += in_stage(lock, stage, rest)
+    return [*findings, *_sources(client, opened)]
 
 
 def check_against_stage(
@@ -50,19 +62,39 @@ def check_against_stage(
         return [*found, *(f for package in locked for f in checks.damage(package)), _no_link_check()]
     image = StageImage(lock, stage, [*locked, *built], base_packages(client, lock, stage))
     wheels = [package for package in (*locked, *built) if package.supplier.kind == "wheel"]
-    clashes = checks.path_clashes(wheels, lock.manifest.target.python)
+    clashes = path_clashes(wheels, lock.manifest.target.python)
     found += (clash for clash in clashes if ("wheel", clash.package) in names)
     return found + check_links(image, [package.supplier for package in built])
 
 
 def in_stage(lock: Lock, stage: LockedStage, findings: Sequence[Finding]) -> list[Finding]:
     """With the stage's `allow` list applied."""
-    allowed = [
-        entry
-        for entry in lock.manifest.allowed(stage.name, stage.arch)
-        if not entry.startswith(_NEVER_ALLOWED)
-    ]
-    return [replace(finding, stage=stage.name, arch=stage.arch) for finding in apply_allow(findings, allowed)]
+    allowed = lock.manifest.allowed(stage.name, stage.arch)
+    judged = (f if _is_about_bytes(f) else apply_allow([f], allowed)[0] for f in findings)
+    return [replace(finding, stage=stage.name, arch=stage.arch) for finding in judged]
+
+
+def _is_about_bytes(finding: Finding) -> bool:
+    """No `allow` entry may excuse other bytes than the locked and signed ones."""
+    is_unreadable = finding.code == "corrupt-file" and not finding.details  # those list damaged members
+    return is_unreadable or finding.code in ("hash-mismatch", "gone", "bad-signature")
+
+
+def _sources(client: Client, opened: Mapping[LockedFile, Opened]) -> Iterator[Finding]:
+    """A copy with the locked hash says nothing of the bytes that its origin serves today."""
+    if client.settings.offline:
+        return
+    if cached := sum(item.was_cached for item in opened.values()):
+        yield Finding(
+            "from-cache",
+            "note",
+            f"checked {cached} of {counted(len(opened), 'file')} from the cache, without downloading",
+            'to download every file again, add --cache-dir "$(mktemp -d)"',
+            ("an origin that now serves other bytes of the same size would go unnoticed",),
+        )
+    if client.settings.snapshot:
+        message = "files that the snapshot has were not downloaded from their origins"
+        yield Finding("not-checked", "note", message)
 
 
 def _has_floor(file: LockedFile) -> bool:
@@ -98,22 +130,22 @@ def _stage_findings(
     ]
     target = target_platform(lock.manifest.target, stage.arch)
     size = human_size(sum(package.contents.size for package in packages.values()))
-    signed = sum(bool(file.repo and file.repo.gpgcheck) for file in packages)
-    done = [f"size and sha256 of {counted(len(packages), 'file')} ({size})", counted(signed, "RPM signature")]
+    done = [f"size and sha256 of {counted(len(packages), 'file')} ({size})"]
+    if signed := sum(
+        bool(file.repo and file.repo.gpgcheck) and "" not in package.contents.problems
+        for file, package in packages.items()
+    ):
+        done.append(counted(signed, "RPM signature"))
     if rated:
-        found = highest(floor for package in rated for floor in floors(package.files_for(stage.arch)))
+        found = highest(floor for package in rated for floor in floors(package.rated_files(stage.arch)))
         extent = "" if _all_readable(files, opened) else " that could be read"
-        yield checks.runs_on(
-            f"the code in the wheels and NVIDIA RPMs{extent}",
-            found,
-            stage.arch,
-        )
+        yield checks.runs_on(f"the code in the wheels and NVIDIA RPMs{extent}", found, stage.arch)
         if target:
             count = sum(len(package.files_for(stage.arch)) for package in rated)
             done.append(f"the floors of {counted(count, 'ELF file')}, against {target.name}")
         else:
             yield checks.NO_TARGET
-    yield from checks.path_clashes(wheels, lock.manifest.target.python)
+    yield from path_clashes(wheels, lock.manifest.target.python)
     if not _all_readable(files, opened):
         yield _no_link_check()
     elif compiled := [wheel.supplier for wheel in wheels if wheel.files_for(stage.arch)]:

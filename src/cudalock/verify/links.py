@@ -1,104 +1,44 @@
 """The link check: will each wheel's libraries load in this stage, and find every symbol?"""
 
+import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from cudalock.cuda.sonames import rpm_with_library
-from cudalock.elf import known
 from cudalock.elf.binding import Binder, Unbound
-from cudalock.elf.loader import Library, Link, Process, Supplier
+from cudalock.elf.loader import Library, Link, Supplier, search_folders
 from cudalock.findings import Finding, Severity
 from cudalock.progress import counted
 from cudalock.verify.packages import abridged
+from cudalock.verify.runs import Run, runs_for
 from cudalock.verify.stage_image import ASSUMED, StageImage
 
 _WAYS = {"system": "the system's search path", "unsearched": "load order"}
 
 
-@dataclass(frozen=True, slots=True)
-class _Run:
-    """One file loaded in a process of its own, and the libraries that are judged there."""
-
-    process: Process
-    judged: tuple[Library, ...]
-    is_required: bool
-
-    @property
-    def links(self) -> list[Link]:
-        return [link for library in self.judged for link in self.process.links.get(library, {}).values()]
-
-    @property
-    def in_python(self) -> bool:
-        root = self.process.scope[0]
-        return (
-            root.elf is not None
-            and root.elf.kind != "program"
-            and (root.supplier.kind == "wheel" or root.elf.is_module)
-        )
-
-
 def check_links(image: StageImage, suppliers: Sequence[Supplier]) -> list[Finding]:
     """Judge what is reachable from the files of `suppliers`."""
-    return _Check(image, list(_runs(image, suppliers))).findings()
-
-
-def _runs(image: StageImage, suppliers: Sequence[Supplier]) -> Iterator[_Run]:
-    """Extension modules and programs must load. What they don't reach is opened by name, or never."""
-    libraries = [library for supplier in suppliers for library in image.libraries[supplier]]
-    needed = {name for library in libraries if library.elf for name in library.elf.needed}
-    libraries.sort(key=lambda library: library.soname in needed)  # these may count on their loader's RPATH
-    reached: set[Library] = set()
-
-    def start(root: Library, *, is_required: bool) -> _Run:
-        process = image.loader.load(root)
-        judged = tuple(library for library in process.scope if is_required or library not in reached)
-        reached.update(process.scope)
-        return _Run(process, judged, is_required)
-
-    essential = [library for library in libraries if not known.is_optional(library.member)]
-    for library in essential:
-        if library.elf and (library.elf.is_module or library.elf.kind == "program"):
-            yield start(library, is_required=True)
-    for library in essential:
-        if library not in reached and (library.supplier.is_audited or known.is_required(library.member)):
-            yield start(library, is_required=True)
-    # A wheel that only ctypes opens has no entry point to go by. It needs at least one library that loads.
-    used = {library.supplier for library in reached if library.elf and library.elf.kind != "program"}
-    rest = [start(library, is_required=False) for library in libraries if library not in reached]
-    binder = Binder()
-    used |= {
-        run.process.scope[0].supplier
-        for run in rest
-        if run.process.scope[0].supplier not in used and _loads(run, binder)
-    }
-    for run in rest:
-        root = run.process.scope[0]
-        yield replace(run, is_required=root.supplier not in used and not known.is_optional(root.member))
-
-
-def _loads(run: _Run, binder: Binder) -> bool:
-    unbound = (
-        item for lib in run.judged for item in binder.unbound(lib, run.process, in_python=run.in_python)
-    )
-    return all(link.found for link in run.links) and not any(item.owner for item in unbound)
+    return _Check(image, suppliers).findings()
 
 
 class _Check:
-    def __init__(self, image: StageImage, runs: Sequence[_Run]) -> None:
-        self.image, self.runs, self.binder = image, runs, Binder()
+    def __init__(self, image: StageImage, suppliers: Sequence[Supplier]) -> None:
+        self.image, self.binder = image, Binder()
+        self.runs = list(runs_for(image, suppliers, self.binder))
 
     def findings(self) -> list[Finding]:
-        found = [*self._missing_libraries(), *self._unsearched(), *self._two_suppliers(), *self._coverage()]
-        found += [self._missing_symbols(unbound, run) for run in self.runs for unbound in self._unbound(run)]
-        return list(dict.fromkeys(found))
-
-    def _unbound(self, run: _Run) -> list[Unbound]:
-        return [
-            item
-            for lib in run.judged
-            for item in self.binder.unbound(lib, run.process, in_python=run.in_python)
+        found = [
+            *self._missing_libraries(),
+            *self._unsearched(),
+            *self._fixed_paths(),
+            *self._two_suppliers(),
+            *self._coverage(),
         ]
+        found += [
+            self._missing_symbols(unbound, run) for run in self.runs for unbound in run.unbound(self.binder)
+        ]
+        return list(dict.fromkeys(found))
 
     def _missing_libraries(self) -> Iterator[Finding]:
         required: defaultdict[tuple[Supplier, str], dict[str, None]] = defaultdict(dict)
@@ -147,9 +87,9 @@ class _Check:
                 line = f"{link.needer.member} needs {link.name}, which is {link.found.member}"
                 groups[link.needer.supplier, link.found.supplier][line] = None
         for (needer, owner), lines in groups.items():
-            whose = "its own" if owner == needer else owner.title
+            whose = "" if owner == needer else f" of {owner.title}"
             message = (
-                f"{needer.title}: libraries of {whose} are off the search path, and must be loaded first"
+                f"in {needer.title}, some files need libraries{whose} that something else must load first"
             )
             is_fault = needer.is_audited and owner.is_audited and (owner == needer or owner.kind != "wheel")
             hint = (
@@ -161,7 +101,32 @@ class _Check:
                 "load-order", "warning" if is_fault else "note", message, hint, abridged(lines), needer.name
             )
 
-    def _missing_symbols(self, unbound: Unbound, run: _Run) -> Finding:
+    def _fixed_paths(self) -> Iterator[Finding]:
+        """Loose files are modelled where they lie, so a search path left over from the build still works."""
+        lines = {
+            f"{link.needer.member} finds {link.name} through {folder}": None
+            for run in self.runs
+            for link in run.links
+            if (folder := self._fixed_path(link))
+        }
+        if lines:
+            message = "the audited files find each other by absolute paths, and won't load if they are moved"
+            hint = "start the RPATH from $ORIGIN, unless the image has them at the same place"
+            yield Finding("absolute-rpath", "warning", message, hint, abridged(lines), "files")
+
+    def _fixed_path(self, link: Link) -> str | None:
+        elf, real_path = link.needer.elf, self.image.tree.real_path
+        if not (elf and link.found and link.found.supplier.kind == "files" and link.way.startswith("DT_")):
+            return None
+        leading = [
+            entry
+            for entry in elf.search_path.split(":")
+            for folder in search_folders(entry, posixpath.dirname(link.needer.path))
+            if real_path(f"{folder}/{link.name}") == real_path(link.found.path)
+        ]
+        return leading[0] if leading and all(entry.startswith("/") for entry in leading) else None
+
+    def _missing_symbols(self, unbound: Unbound, run: Run) -> Finding:
         needer, owner, names = unbound.needer, unbound.owner, unbound.names
         count, details = counted(len(names), "symbol"), abridged(names)
         if owner and not self._exported_elsewhere(unbound, run):
@@ -176,7 +141,7 @@ class _Check:
         severity = "note" if not run.is_required else "error" if is_program else "warning"
         return Finding("missing-symbol", severity, message, hint, details, needer.supplier.name)
 
-    def _exported_elsewhere(self, unbound: Unbound, run: _Run) -> bool:
+    def _exported_elsewhere(self, unbound: Unbound, run: Run) -> bool:
         """Whether a library that isn't linked, and isn't another copy of one that is, has them all."""
         linked = {library.soname for library in run.process.scope}
         others = (lib for libs in self.image.libraries.values() for lib in libs if lib.soname not in linked)
@@ -194,7 +159,7 @@ class _Check:
 
     def _two_suppliers(self) -> Iterator[Finding]:
         """Whichever copy a process loads first serves all who come later, so the other must do as well."""
-        contests: dict[tuple[Library, Library], tuple[Link, list[_Run]]] = {}
+        contests: dict[tuple[Library, Library], tuple[Link, list[Run]]] = {}
         for run in (run for run in self.runs if run.is_required):
             for link in run.links:
                 if link.found and link.way != "loaded" and (rival := self._rival(link.found, link.name)):
@@ -229,9 +194,9 @@ class _Check:
             return rival if rival is not winner else None
         return next((library for library in self.image.named(name) if library.supplier.kind == "wheel"), None)
 
-    def _lost_with(self, rival: Library, name: str, run: _Run) -> set[str]:
+    def _lost_with(self, rival: Library, name: str, run: Run) -> set[str]:
         process = self.image.loader.load(run.process.scope[0], {name: rival})
-        swapped = self._unbound(replace(run, process=process, judged=process.scope))
+        swapped = replace(run, process=process, judged=process.scope).unbound(self.binder)
         return {name for item in swapped if item.owner is rival for name in item.names}
 
     def _coverage(self) -> Iterator[Finding]:
@@ -240,15 +205,11 @@ class _Check:
             if link.found and not link.found.elf:
                 unseen[link.found.supplier.title].add(link.name)
         if unseen:
-            lines = [f"from {source}: {_listed(names)}" for source, names in sorted(unseen.items())]
+            lines = [f"from {source}: {', '.join(sorted(names))}" for source, names in sorted(unseen.items())]
             if ASSUMED in unseen:
                 lines.append("the stage has no C library of its own, so what manylinux promises is assumed")
             message = "symbols were not compared with libraries whose bytes the lock doesn't hold"
             yield Finding("not-checked", "note", message, details=tuple(lines))
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(sorted(names))
 
 
 def _described(library: Library) -> str:

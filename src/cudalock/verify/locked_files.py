@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from cudalock.elf.facts import Contents
 from cudalock.elf.loader import Supplier
 from cudalock.elf.scan import READERS, Format, cached_contents, read_contents, remember
 from cudalock.findings import Finding
@@ -50,6 +49,7 @@ class Opened:
     package: Package | None  # None if the file couldn't be had
     findings: tuple[Finding, ...] = ()
     signature_problem: str = ""
+    was_cached: bool = False  # so no server was asked for its bytes
 
 
 def files_of(lock: Lock, stage: LockedStage) -> list[LockedFile]:
@@ -110,8 +110,10 @@ def _open(client: Client, file: LockedFile, readers: threading.Semaphore) -> Ope
         assert file.repo
         return fetch_rpm(client, file.repo, entry)
 
+    contents = cached_contents(client.cache, file.form, entry.sha256)
+    was_cached = contents is not None or (client.cache.objects / entry.sha256).exists()
     try:
-        if (contents := cached_contents(client.cache, file.form, entry.sha256)) is None:
+        if contents is None:
             path()
             with readers:
                 contents = read_contents(
@@ -128,7 +130,7 @@ def _open(client: Client, file: LockedFile, readers: threading.Semaphore) -> Ope
     except (MismatchError, MissingError) as error:
         return Opened(None, (_unobtainable(supplier, error),))
     package = Package(supplier, contents, () if file.repo else platform_tags(file.file_name))
-    return Opened(package, tuple(_disagreements(package, entry, contents)), problem)
+    return Opened(package, tuple(_disagreements(package, entry)), problem, was_cached)
 
 
 def _unobtainable(supplier: Supplier, error: MismatchError | MissingError) -> Finding:
@@ -149,9 +151,9 @@ def _unobtainable(supplier: Supplier, error: MismatchError | MissingError) -> Fi
     )
 
 
-def _disagreements(package: Package, entry: LockedRpm | LockedWheel, contents: Contents) -> list[Finding]:
+def _disagreements(package: Package, entry: LockedRpm | LockedWheel) -> list[Finding]:
     """The bytes have the locked hash, so any difference is a fault of the lock or the metadata behind it."""
-    details = []
+    details, contents = [], package.contents
     if contents.size != entry.size:
         details.append(f"the file has {contents.size} bytes, and the lock says {entry.size}")
     if isinstance(entry, LockedRpm) and contents.nevra not in ("", str(entry.nevra)):

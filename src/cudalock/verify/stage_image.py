@@ -16,7 +16,8 @@ from cudalock.lock import Lock, LockedStage
 from cudalock.net.client import Client
 from cudalock.nevra import Nevra
 from cudalock.rpm.installed import InstalledPackage
-from cudalock.verify.packages import Package, install_path
+from cudalock.verify.clashes import install_path
+from cudalock.verify.packages import Package
 
 BASE = "the base image"
 DRIVER = "the driver"
@@ -134,6 +135,8 @@ class StageImage:
 
     def _loaded_before(self, needer: Library, name: str) -> Library | None:
         """Python code often loads a library before what needs it: torchvision counts on `import torch`."""
+        if needer.supplier.is_audited and needer.elf and needer.elf.kind == "program":
+            return None  # nothing comes before a program
         in_python = needer.supplier.kind == "wheel" or (needer.elf is not None and needer.elf.is_module)
         candidates = [
             library

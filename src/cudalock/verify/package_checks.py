@@ -1,0 +1,161 @@
+"""The checks that concern one package: damage, architecture, and its floor against its tag and the target."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from cudalock.elf.facts import ElfFile
+from cudalock.elf.floors import Floor, above, as_versions, floors, unplaced_needs, uses_musl
+from cudalock.elf.platforms import Platform, from_tag, oldest_policy, spelled, where_it_runs
+from cudalock.findings import Finding, Severity
+from cudalock.progress import counted
+from cudalock.verify.packages import Package
+
+NO_TARGET = Finding(
+    "not-checked", "note", "floors were not compared with a target: the manifest has no distro and no glibc"
+)
+
+
+def damage(package: Package, severity: Severity = "error") -> Iterator[Finding]:
+    """`severity` is that of a damaged member in a sound archive."""
+    problems = package.contents.problems
+    hint = (
+        "build or fetch it again"
+        if package.supplier.is_audited
+        else "the publisher's own file is so: pin another version"
+    )
+    if "" in problems:
+        yield package.finding(
+            code="corrupt-file", severity="error", text=f"can't be read: {problems['']}", hint=hint
+        )
+    elif problems:
+        text = f"has {counted(len(problems), 'file')} that can't be read"
+        details = (f"{path}: {problem}" for path, problem in sorted(problems.items()))
+        yield package.finding(code="corrupt-file", severity=severity, text=text, hint=hint, details=details)
+
+
+def wrong_architecture(package: Package, arch: str) -> Iterator[Finding]:
+    """Debuggers and profilers ship helpers for other machines, so in a locked package a few are no fault."""
+    claimed = package.claimed_arch
+    if package.supplier.is_audited and package.contents.nevra.endswith(".noarch") and package.contents.files:
+        paths = (file.path for file in package.contents.files)
+        text = "has compiled code, but is noarch"
+        yield package.finding(code="wrong-architecture", severity="error", text=text, details=paths)
+    elif claimed and claimed != arch:
+        yield package.finding(
+            code="wrong-architecture", severity="error", text=f"is for {claimed}, not {arch}"
+        )
+    elif not claimed and package.supplier.is_audited and (unmet := _arches_without_code(package)):
+        text = f"has no code for {' or '.join(unmet)}, which its tags promise"
+        yield package.finding(code="wrong-architecture", severity="error", text=text)
+    elif foreign := [file for file in package.contents.files if file.arch != arch]:
+        is_fatal = package.supplier.is_audited or (
+            package.supplier.kind == "wheel"
+            and bool(claimed)
+            and (not package.files_for(arch) or any(file.is_module for file in foreign))
+        )
+        is_alone = package.supplier.kind == "files"
+        yield package.finding(
+            code="wrong-architecture",
+            severity="error" if is_fatal else "note",
+            text=f"is for {foreign[0].arch}, not {arch}"
+            if is_alone
+            else f"has {counted(len(foreign), 'file')} for another architecture than {arch}",
+            details=(f"{file.path} is for {file.arch}" for file in foreign if not is_alone),
+        )
+
+
+def exceeds_target(package: Package, arch: str, target: Platform) -> Iterator[Finding]:
+    files = package.rated_files(arch)
+    if musl := [file.path for file in files if uses_musl(file)]:
+        text = f"is built for musl, and {target.name} has glibc"
+        yield package.finding(code="exceeds-target", severity="error", text=text, details=musl)
+    if excess := above(floors(files), target):
+        hint = f"build it on {target.name}, or raise the target{_to_fit(files, arch)}"
+        if not package.supplier.is_audited:
+            hint = (
+                f"pin an older version, or raise the target{_to_fit(files, arch)}; if you never load"
+                f" those files, add `exceeds-target:{package.supplier.name}` to the stage's `allow`"
+            )
+        yield package.finding(
+            code="exceeds-target",
+            severity="error",
+            text=f"needs {_names(excess)}, but {target.name} has {_ceilings(excess, target)}",
+            hint=hint,
+            details=_reasons(files, target),
+        )
+
+
+def exceeds_tag(package: Package, arch: str, severity: Severity) -> Iterator[Finding]:
+    """Of several tags, the oldest is the promise."""
+    files = package.rated_files(arch)
+    policies = filter(None, (from_tag(tag, arch, generous=True) for tag in package.tags))
+    policy = min(policies, key=lambda policy: policy.ceilings["GLIBC"], default=None)
+    found = floors(files)
+    if policy and (excess := above(found, policy)):
+        text = f"needs {_names(excess)}, but its tag {policy.name} allows {_ceilings(excess, policy)}"
+        details = _reasons(files, policy)
+    elif policy and (details := [file.path for file in files if uses_musl(file)]):
+        text = f"is built for musl, but its tag is {policy.name}"
+    elif package.tags == ("any",) and files:
+        text, details = "has compiled code, but its tag is `any`", [file.path for file in files]
+    elif (
+        any(tag.startswith("musllinux") for tag in package.tags)
+        and not policy
+        and "GLIBC" in as_versions(found)
+    ):
+        text, details = "needs glibc, but its tag is musllinux", [str(found[0])]
+    else:
+        return
+    hint = f"build it on an older system, or change its tag{_to_fit(files, arch)}"
+    yield package.finding(
+        code="exceeds-tag",
+        severity=severity,
+        text=text,
+        hint=hint if package.supplier.is_audited else "",
+        details=details,
+    )
+
+
+def unknown_versions(package: Package, arch: str) -> Iterator[Finding]:
+    if needs := unplaced_needs(package.rated_files(arch)):
+        yield package.finding(
+            code="unknown-version",
+            severity="warning",
+            text="needs symbol versions that tell no floor, so it may run only where it was built",
+            details=(f"{file.path} needs {need.version} of {need.library}" for file, need in needs),
+        )
+
+
+def runs_on(subject: str, found: Sequence[Floor], arch: str) -> Finding:
+    needs = as_versions(found)
+    policy = oldest_policy(needs, arch)
+    fits = f"fits {policy.name}" if policy else "fits no known manylinux policy"
+    details = [*map(str, found), "glibc is a minimum, not a match: any later release will do"]
+    return Finding(
+        "runs-on", "note", f"{subject} {fits}, and runs on {where_it_runs(needs)}", details=tuple(details)
+    )
+
+
+def _arches_without_code(package: Package) -> list[str]:
+    present = {file.arch for file in package.contents.files}
+    return sorted(package.claimed_arches - present) if present else []
+
+
+def _names(found: Iterable[Floor]) -> str:
+    return " and ".join(floor.need.version for floor in found)
+
+
+def _ceilings(found: Iterable[Floor], platform: Platform) -> str:
+    return " and ".join(f"{floor.family}_{spelled(platform.ceilings[floor.family])}" for floor in found)
+
+
+def _reasons(files: Sequence[ElfFile], platform: Platform) -> list[str]:
+    found = [floor for file in files for floor in above(floors([file]), platform)]
+    return [
+        str(floor)
+        for floor in sorted(found, key=lambda floor: (floor.family == "GLIBC", floor.number), reverse=True)
+    ]
+
+
+def _to_fit(files: Sequence[ElfFile], arch: str) -> str:
+    policy = oldest_policy(as_versions(floors(files)), arch)
+    return f" to {policy.name}" if policy else ""

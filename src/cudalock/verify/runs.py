@@ -1,0 +1,74 @@
+"""Which files the link check loads, each in a process of its own, and which of them must load."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from cudalock.elf import known
+from cudalock.elf.binding import Binder, Unbound
+from cudalock.elf.loader import Library, Link, Process, Supplier
+from cudalock.verify.stage_image import StageImage
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """One file loaded in a process of its own, and the libraries that are judged there."""
+
+    process: Process
+    judged: tuple[Library, ...]
+    is_required: bool
+
+    @property
+    def links(self) -> list[Link]:
+        return [link for library in self.judged for link in self.process.links.get(library, {}).values()]
+
+    @property
+    def in_python(self) -> bool:
+        root = self.process.scope[0]
+        return (
+            root.elf is not None
+            and root.elf.kind != "program"
+            and (root.supplier.kind == "wheel" or root.elf.is_module)
+        )
+
+    def unbound(self, binder: Binder) -> list[Unbound]:
+        return [
+            item
+            for lib in self.judged
+            for item in binder.unbound(lib, self.process, in_python=self.in_python)
+        ]
+
+    def loads(self, binder: Binder) -> bool:
+        return all(link.found for link in self.links) and not any(item.owner for item in self.unbound(binder))
+
+
+def runs_for(image: StageImage, suppliers: Sequence[Supplier], binder: Binder) -> Iterator[Run]:
+    """Extension modules and programs must load. What they don't reach is opened by name, or never."""
+    libraries = [library for supplier in suppliers for library in image.libraries[supplier]]
+    needed = {name for library in libraries if library.elf for name in library.elf.needed}
+    libraries.sort(key=lambda library: library.soname in needed)  # these may count on their loader's RPATH
+    reached: set[Library] = set()
+
+    def start(root: Library, *, is_required: bool) -> Run:
+        process = image.loader.load(root)
+        judged = tuple(library for library in process.scope if is_required or library not in reached)
+        reached.update(process.scope)
+        return Run(process, judged, is_required)
+
+    essential = [library for library in libraries if not known.is_optional(library.member)]
+    for library in essential:
+        if library.elf and (library.elf.is_module or library.elf.kind == "program"):
+            yield start(library, is_required=True)
+    for library in essential:
+        if library not in reached and (library.supplier.is_audited or known.is_required(library.member)):
+            yield start(library, is_required=True)
+    # A wheel that only ctypes opens has no entry point to go by. It needs at least one library that loads.
+    used = {library.supplier for library in reached if library.elf and library.elf.kind != "program"}
+    rest = [start(library, is_required=False) for library in libraries if library not in reached]
+    used |= {
+        run.process.scope[0].supplier
+        for run in rest
+        if run.process.scope[0].supplier not in used and run.loads(binder)
+    }
+    for run in rest:
+        root = run.process.scope[0]
+        yield replace(run, is_required=root.supplier not in used and not known.is_optional(root.member))
