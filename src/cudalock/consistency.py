@@ -42,6 +42,7 @@ def _rpm_problems(lock: Lock, stage: LockedStage) -> Iterator[str]:
 
 def _wheel_problems(lock: Lock, stage: LockedStage) -> Iterator[str]:
     wheels = {wheel.name: wheel for wheel in stage.wheels}
+    installed = {wheel.name for wheel in lock.installed_wheels(stage)}
     for wheel in stage.wheels:
         name, version, *_ = (*wheel.file_name.split("-"), "")
         if project_name(name) != wheel.name or not _satisfies(version, f"{wheel.name}=={wheel.version}"):
@@ -49,7 +50,7 @@ def _wheel_problems(lock: Lock, stage: LockedStage) -> Iterator[str]:
         yield from (
             f"{wheel.name} is needed by {name}, which is not there"
             for name in wheel.needed_by
-            if name not in wheels
+            if name not in installed
         )
     for requirement in lock.settings(stage).wheels:
         found = wheels.get(project_of(requirement))

@@ -8,6 +8,27 @@ from typing import Any, Literal
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+# What a stage's `allow` can excuse. The rest leave no usable lock, or mean that bytes can't be trusted.
+ALLOWABLE_CODES = (
+    *(
+        "cuda-major",
+        "family-split",
+        "toolkit-mismatch",
+        "older-than-wheels",
+        "newer-minor",
+        "unknown-cuda-major",
+    ),
+    *("torch-companion", "cpu-torch", "placeholder", "omitted-unreplaced", "omit-unused", "unknown-extra"),
+    *(
+        "unbounded-component",
+        "module-metadata-missing",
+        "exceeds-target",
+        "exceeds-tag",
+        "wrong-architecture",
+    ),
+    *("unknown-version", "corrupt-file", "path-clash", "missing-library", "missing-symbol", "two-suppliers"),
+    "load-order",
+)
 
 # The first form is a password with a slash in it: what follows the colon is not a port.
 _USERINFO = re.compile(r"(?<=://)(?:[^\s/:@\[]*:(?!\d*(?:/|\s|$))\S*|[^\s/]*)@(?!sha256:)")
@@ -55,7 +76,9 @@ def has_errors(findings: Iterable[Finding], *, strict: bool = False) -> bool:
 def is_allowed(code: str, package: str, allowed: Iterable[str]) -> bool:
     """Whether a stage's `allow` list has `code:package`. The package may be a glob."""
     entries = (entry.partition(":") for entry in allowed)
-    return any(code == name and fnmatchcase(package, pattern) for name, _, pattern in entries)
+    return code in ALLOWABLE_CODES and any(
+        code == name and fnmatchcase(package, pattern) for name, _, pattern in entries
+    )
 
 
 def apply_allow(findings: Iterable[Finding], allowed: Sequence[str]) -> list[Finding]:

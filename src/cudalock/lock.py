@@ -102,6 +102,10 @@ class Lock:
     repos: tuple[LockedRepo, ...] = ()
     stages: tuple[LockedStage, ...] = ()
 
+    @property
+    def has_copied_databases(self) -> bool:
+        return any(self.settings(stage).rpmdb for stage in self.stages)
+
     def find_repo(self, repo_id: str, arch: str) -> LockedRepo | None:
         return next((repo for repo in self.repos if (repo.id, repo.arch) == (repo_id, arch)), None)
 
@@ -142,6 +146,12 @@ class Lock:
         """A stage's ancestors, the root first, and then the stage."""
         parent = self.find_stage(stage.parent, stage.arch)
         return (*self.lineage(parent), stage) if parent else (stage,)
+
+    def provided(self, stage: LockedStage) -> tuple[str, ...]:
+        """The capabilities that the stage's image has outside rpm."""
+        return tuple(
+            capability for link in self.lineage(stage) for capability in self.settings(link).provided
+        )
 
     def installed_nevras(self, stage: LockedStage) -> frozenset[Nevra]:
         """Every RPM that is installed once the stage is, the base image's too."""

@@ -9,6 +9,7 @@ from typing import Any
 from cudalock.errors import InputError
 from cudalock.fields import Table, parse_toml, suggest
 from cudalock.files import read_text, shown
+from cudalock.findings import ALLOWABLE_CODES
 from cudalock.manifest import (
     ARCHES,
     DEFAULT_INDEX,
@@ -56,7 +57,7 @@ def parse_manifest(document: Table, folder: Path | None) -> Manifest:
     manifest = Manifest(
         target, _repos(document, target), _indexes(document), _parents_first(stages, document)
     )
-    _check_target_covers_stages(manifest, document)
+    _check_stages(manifest, document)
     return manifest
 
 
@@ -230,11 +231,20 @@ def _matching(pattern: str, form: str, text: str) -> str:
     return text
 
 
+def _allowance(text: str) -> str:
+    code = _matching(r"[a-z-]+:\S+", "code:package", text).partition(":")[0]
+    if code not in ALLOWABLE_CODES:
+        raise ValueError(f"{code} is not a finding that can be allowed; {suggest(code, ALLOWABLE_CODES)}")
+    return text
+
+
 def _rpm_spec(text: str) -> str:
     if text.startswith("-"):
         raise ValueError(f"{text!r} is an option of dnf, not a package")
     if text.endswith(".rpm") or "://" in text:
         raise ValueError("an RPM file can't be locked on its own; put it in a repository")
+    if text.count("(") != text.count(")") and not text.startswith("/"):
+        raise ValueError(f"{text!r} has unbalanced parentheses")
     if not text.startswith(("/", "@", "(")):
         text = re.sub(r"\s*(<=|>=|==|<|>|=)\s*(?=[^)]*$)", r" \1 ", text).replace(" == ", " = ")
     return " ".join(text.split())
@@ -300,7 +310,7 @@ def _packages(name: str, table: Table, folder: Path | None) -> Stage:
         modules=_as_set(table.each("modules", lambda text: _matching(MODULE_STREAM, "name:stream", text))),
         provided=_as_set(table.each("provided", _rpm_spec)),
         omit_wheels=_as_set(map(project_name, table.texts("omit-wheels"))),
-        allow=_as_set(table.each("allow", lambda text: _matching(r"[a-z-]+:\S+", "code:package", text))),
+        allow=_as_set(table.each("allow", _allowance)),
     )
 
 
@@ -321,9 +331,11 @@ def _parents_first(stages: dict[str, Stage], document: Table) -> dict[str, Stage
     return ordered
 
 
-def _check_target_covers_stages(manifest: Manifest, document: Table) -> None:
+def _check_stages(manifest: Manifest, document: Table) -> None:
     target = manifest.target
     for stage in (stage.for_arch(arch) for stage in manifest.stages.values() for arch in target.arch):
+        if len({stream.partition(":")[0] for stream in stage.modules}) < len(stage.modules):
+            raise document.error(f"stages.{stage.name}.modules", "has two streams of one module", "keep one")
         if stage.wheels and not target.python:
             raise document.error("target.python", "is needed for wheels", 'add python = "3.12"')
         if stage.wheels and not target.glibc:

@@ -290,3 +290,61 @@ def test_real_torch_refuses_nccl_2_28_9(project, repo):
     assert "libnccl-2.28.9-1+cuda13.0 is older" in text
     assert "torch 2.14.0 pins NCCL 2.30.7" in text
     assert "the lowest that would do is libnccl-2.30.7-1+cuda13.3" in text
+
+
+def test_a_child_follows_its_parents_new_pin_both_ways(project, lock):
+    child = stage("child", parent="main", rpms="libnccl-devel")
+    for version in ("2.28.9", "2.32.3", "2.31.2"):
+        lock("13.4", f"libnccl-{version}", more=child)
+        assert [(rpm.name, rpm.nevra.version) for rpm in project.stage("child").rpms] == [
+            ("libnccl-devel", version)
+        ]
+
+
+def test_naming_the_base_images_library_upgrades_it_but_never_backwards(project, lock):
+    write_layout(project.locks / "old", [base_layer("glibc-2.34-1", next(nvidia.nccl("2.29.7-1+cuda13.2")))])
+    write_layout(project.locks / "new", [base_layer("glibc-2.34-1", next(nvidia.nccl("2.32.3-1+cuda13.4")))])
+    lock("13.4", "libnccl", image="oci:old")
+    assert project.rpms() == ["libnccl-2.32.3-1+cuda13.4"]
+    lock("13.4", "libnccl libnccl-devel", "--upgrade", image="oci:new", wheels=["torch==2.14.0"])
+    assert project.rpms() == ["libnccl-devel-2.32.3-1+cuda13.4"]
+
+
+def test_a_toolkit_that_is_not_the_targets_is_reported(lock):
+    assert lock("13.5.0", "cuda-libraries-13-4", status=1).codes("error") == ["toolkit-mismatch"]
+    assert lock("13.4.1", "cuda-libraries-13-4-13.4.2").codes("warning") == ["toolkit-mismatch"]
+    assert lock("13.4.0", "cuda-libraries-13-4", status=1).codes("error") == ["unknown-update"]
+
+
+def test_what_is_provided_is_checked_like_an_rpm(lock):
+    keys = {"wheels": ["torch==2.14.0"], "omit_wheels": ["nvidia-nccl-*"], "status": 1}
+    assert lock("13.4", "", provided=["libnccl = 2.20.5"], **keys).codes("error") == ["older-than-wheels"]
+    assert lock("12.9", "", provided=["cuda-toolkit-13-0 = 13.0.1"], status=1).codes("error") == [
+        "cuda-major"
+    ]
+
+
+def test_another_major_of_a_library_neither_replaces_nor_lags_a_wheel(project, repo, index):
+    repo.add("libcudnn8-8.9.7.29-1.cuda12.2", "libcudnn9-cuda-12-9.10.2.21-1")
+    index.add(*(wheel("nvidia-cudnn-cu12", v) for v in ("8.9.2.26", "9.10.2.21")))
+    index.add(wheel("old", "1", ["nvidia-cudnn-cu12<9"]), wheel("new", "1", ["nvidia-cudnn-cu12"]))
+    tables = target(PYTHON, cuda="12.9"), repo.toml(), index.toml()
+    project.manifest(*tables, stage(rpms="libcudnn9-cuda-12", wheels="old", omit_wheels="nvidia-*"))
+    assert "`libcudnn8`" in project.resolve("--json", status=1).finding("omitted-unreplaced")["hint"]
+    project.manifest(*tables, stage(rpms="libcudnn8", wheels="new")).resolve()
+
+
+def test_any_name_that_tells_another_major_is_refused_unless_it_comes_with_its_twin(project, repo, index):
+    repo.add("libnvjpeg2k0-cuda-12-0.9-1")
+    index.add(
+        *(wheel(name, "12.9.4") for name in ("jax-cuda12-plugin", "cuda-python", "dsl-cu12", "dsl-cu13"))
+    )
+    index.add(wheel("dsl", "1", ["dsl-cu12", "dsl-cu13"]))
+    tables = target(PYTHON, cuda="13.4"), repo.toml(), index.toml()
+    for keys in (
+        {"rpms": "libnvjpeg2k0-cuda-12"},
+        {"wheels": "jax-cuda12-plugin"},
+        {"wheels": "cuda-python"},
+    ):
+        assert project.manifest(*tables, stage(**keys)).resolve("--json", status=1).codes() == ["cuda-major"]
+    assert project.manifest(*tables, stage(wheels="dsl")).resolve("--json").codes("note") == ["cuda-major"]

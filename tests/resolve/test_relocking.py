@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support.images import base_layer, write_layout
+from support.images import base_layer, rpm_database, write_layout
 from support.manifests import stage, text_of
 from support.repos import Repo, default_yaml, module_yaml, rpm, signing_key
 
@@ -239,3 +239,92 @@ def test_a_lock_that_lost_an_entry_is_mended(project, repo, lock):
     assert project.run("verify", "--offline", "--json", status=1).codes("error") == ["lock-inconsistent"]
     project.resolve()
     assert project.lock_path().read_text() == whole
+
+
+def test_a_newer_base_image_moves_a_pin_rather_than_be_downgraded(project, repo, lock):
+    builds = [rpm(f"glibc-devel-{n}-1", requires=[f"glibc = {n}-1"]) for n in (1, 2)]
+    repo.add("glibc-1-1", builds[0], rpm("gcc-1-1", requires=["glibc-devel"]))
+    write_layout(project.locks / "image", [base_layer("glibc-1-1")])
+    lock("gcc", image="oci:image")
+    repo.add("glibc-2-1", builds[1], rpm("gcc-2-1", requires=["glibc-devel"]))
+    write_layout(project.locks / "image", [base_layer("glibc-2-1")])
+    lock("gcc", "--upgrade-package", "oci:image", image="oci:image")
+    assert (project.rpms(), project.stage().replaces) == (["gcc-1-1", "glibc-devel-2-1"], ())
+
+
+def test_a_child_fits_itself_to_its_parents_pin_unless_it_asks_otherwise(project, repo):
+    repo.add("lib-1-1", "lib-2-1", *(rpm(f"lib-devel-{n}-1", requires=[f"lib = {n}-1"]) for n in (1, 2)))
+    for parent, child, expected in (
+        ("lib-1", "lib-devel", ["lib-devel-1-1"]),
+        ("lib-2", "lib-devel", ["lib-devel-2-1"]),
+        ("lib-2", "lib-devel-1", ["lib-1-1", "lib-devel-1-1"]),
+    ):
+        project.manifest(
+            repo.toml(), stage("base", rpms=parent), stage("child", parent="base", rpms=child)
+        ).resolve()
+        assert project.rpms("child") == expected
+
+
+def test_a_new_stream_upgrades_what_is_installed(project, repo):
+    streams = "".join(module_yaml("node", n, [f"node-0:{n}-1.x86_64"]) for n in ("18", "20"))
+    repo.add("node-18-1", "node-20-1").publish(modules=streams + default_yaml("node", "18"))
+    for modules, expected in (([], []), (["node:20"], ["node-20-1"])):
+        child = stage("child", parent="base", rpms="node", modules=modules)
+        project.manifest(repo.toml(), stage("base", rpms="node"), child).resolve()
+        assert project.rpms("child") == expected
+    assert not project.resolve("--upgrade", "--json").json["changed"]
+
+
+def test_an_upgrade_takes_no_other_pin_backwards(project, repo, lock):
+    repo.add(rpm("a-1-1", requires=["n"]), rpm("a-2-1", requires=["n < 2"]), "n-1-1", "n-2-1")
+    lock("a")
+    assert lock("a", "-P", "n", "-P", "n*").codes() == ["upgrade-blocked"]
+    assert project.rpms() == ["a-2-1", "n-1-1"]
+
+
+def test_a_dropped_pin_moves_neither_to_an_obsoleter_nor_for_a_spec_that_it_meets(repo, lock):
+    repo.add(rpm("app-1-1", requires=["lib"]), "lib-1-1", "a-1-1", "b-1-1")
+    lock("app a")
+    repo.add(rpm("lib2-1-1", provides=["lib"], obsoletes=["lib"]), "a-2-1").remove("lib-1-1", "a-1-1")
+    details = lock("app a>=1 b", status=1).finding("pin-missing")["details"]
+    assert details == ["a-1-1.x86_64 -> 2-1", "lib-1-1.x86_64 -> lib2-1-1.x86_64"]
+
+
+def test_a_renamed_stage_and_repository_keep_their_protections(project, repo, lock):
+    repo.add("a-1-1", "ssl-1-1")
+    write_layout(project.locks / "image", [base_layer("ssl-1-1")])
+    lock("a ssl", image="oci:image")
+    repo.add(rpm("new-1-1", obsoletes=["a"]), "ssl-2-1")
+    renamed = stage("renamed", rpms=["a", "ssl"], image="oci:image")
+    project.manifest(repo.toml(), renamed).resolve()
+    assert project.rpms() == ["a-1-1"]
+    repo.add(rpm("a-1-1", files={"/new": b""}))
+    assert project.manifest(repo.toml("other"), renamed).resolve("--json", status=1).codes() == [
+        "republished"
+    ]
+
+
+def test_a_changed_rpm_database_makes_the_lock_stale(project, repo, lock):
+    repo.add(rpm("a-1-1", requires=["lib"]), "lib-1-1")
+    (project.locks / "rpmdb.sqlite").write_bytes(rpm_database("lib-1-1"))
+    lock("a", rpmdb="rpmdb.sqlite")
+    project.run("verify", "--offline")
+    (project.locks / "rpmdb.sqlite").write_bytes(rpm_database("other-1-1"))
+    assert project.run("verify", "--offline", "--json", status=1).codes("error") == ["stale-lock"]
+    project.resolve()
+    assert project.rpms() == ["a-1-1", "lib-1-1"]
+
+
+def test_a_held_stage_gets_the_plugin_with_no_rpms_of_its_own(project, repo, lock):
+    assert lock("", hold=True).codes() == ["hold-without-plugin"]
+    repo.add("python3-dnf-plugin-versionlock-4-1")
+    lock("", "--upgrade", hold=True)
+    assert project.rpms() == ["python3-dnf-plugin-versionlock-4-1"]
+
+
+def test_a_layout_with_two_untagged_images_is_refused(project, lock):
+    for tag in ("one", "two"):
+        write_layout(project.locks / "image", [base_layer(f"{tag}-1-1")], tag=tag)
+    index = project.locks / "image/index.json"
+    index.write_text(index.read_text().replace("org.opencontainers.image.ref.name", "other"))
+    assert "several untagged images" in lock("", image="oci:image", status=2).out

@@ -79,9 +79,9 @@ def test_a_wheel_with_another_machines_code_fails(project, lock, index):
     assert verify(project, status=1).codes("error") == ["wrong-architecture"]
 
 
-def test_a_changed_key_is_one_finding_that_nothing_allows(project, lock, repo):
+def test_a_changed_key_is_one_finding(project, lock, repo):
     repo.add("a-1-1", "b-1-1", key=signing_key("other")).add("c-1-1", key=None).add("d-1-1")
-    lock('rpms = ["a", "b", "c", "d"]\nallow = ["bad-signature:*"]')
+    lock('rpms = ["a", "b", "c", "d"]')
     for _ in ("cold", "from the cache"):
         found = [f for f in verify(project, status=1).json["findings"] if f["severity"] == "error"]
         assert [(f["code"], f["details"]) for f in found] == [

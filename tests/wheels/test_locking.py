@@ -272,3 +272,27 @@ def test_real_torch_locks_for_both_architectures_with_no_wheel_downloaded(projec
     assert project.wheels(arch="aarch64")["torch"] == "2.14.0"
     cached = {path.name for path in (tmp_path / "cache" / "objects").iterdir()}
     assert cached.isdisjoint(wheel.sha256 for locked in project.lock().stages for wheel in locked.wheels)
+
+
+def test_a_child_that_replaces_a_parents_wheel_also_replaces_what_needs_it(project, index, lock):
+    index.add(
+        wheel("tool", "1"),
+        *(wheel("torch", n) for n in "12"),
+        *(wheel("vision", n, [f"torch=={n}"]) for n in "12"),
+    )
+    lock("torch==2 vision tool", more=stage("child", parent="main", wheels="torch==1"))
+    assert project.wheels("child") == {"torch": "1", "vision": "1"}
+    project.run("verify", "--offline", "--strict")
+
+
+def test_an_upgrade_takes_no_other_pin_backwards(project, index, lock):
+    index.add(wheel("a", "1", ["n"]), wheel("a", "2", ["n<3"]), wheel("n", "1"))
+    lock("a")
+    index.add(wheel("n", "2"), wheel("n", "3"), wheel("a", "3", ["n<2"]))
+    assert lock("a", "--upgrade-package", "n").codes() == ["upgrade-blocked"]
+    assert project.wheels() == {"a": "2", "n": "2"}
+
+
+def test_an_extra_that_does_not_exist_is_a_warning(index, lock):
+    index.add(wheel("a", "1", extras=["gpu"]))
+    assert lock("a[gpu,gpuu]").finding("unknown-extra")["message"] == "a has no extra `gpuu`"

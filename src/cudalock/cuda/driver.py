@@ -6,7 +6,7 @@ from functools import cache
 import tomli
 
 from cudalock.cuda.inventory import Inventory
-from cudalock.cuda.naming import CudaBuild, parse_cuda
+from cudalock.cuda.naming import CudaBuild
 from cudalock.lock import Lock, LockedStage
 from cudalock.presets import DATA
 
@@ -41,6 +41,4 @@ def lowest_driver(lock: Lock, stage: LockedStage) -> Driver | None:
     inventory = Inventory.of(lock, stage)
     # nvjitlink floats to the newest minor under any toolkit, and is made to run on older drivers.
     builds = [user.cuda for user in inventory.cuda_users() if user.name != "nvidia-nvjitlink"]
-    if lock.settings(stage).provided and stage.cuda:
-        builds.append(parse_cuda(stage.cuda))
     return driver_for(max(builds, key=lambda cuda: (cuda.major, cuda.minor or 0))) if builds else None

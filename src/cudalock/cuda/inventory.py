@@ -23,11 +23,12 @@ AnyWheel = LockedWheel | OmittedWheel
 class InstalledNvidiaRpm:
     nevra: Nevra
     what: NvidiaRpm
-    locked: LockedRpm | None  # None for a package of the base image
+    source: Literal["rpm", "image", "provided"]
+    locked: LockedRpm | None = None
 
     @property
     def label(self) -> str:
-        return f"{self.nevra.name}-{self.nevra.evr}"
+        return f"{self.nevra.name}-{self.nevra.evr}".rstrip("-")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +49,15 @@ class Inventory:
     @classmethod
     def of(cls, lock: Lock, stage: LockedStage) -> "Inventory":
         locked = {rpm.nevra: rpm for rpm in lock.installed_rpms(stage)}
-        classified = ((nevra, classify(nevra)) for nevra in sorted(lock.installed_nevras(stage)))
-        rpms = tuple(InstalledNvidiaRpm(nevra, what, locked.get(nevra)) for nevra, what in classified if what)
-        return cls(rpms, (*lock.installed_wheels(stage), *lock.omitted_wheels(stage)))
+        rpms = [
+            InstalledNvidiaRpm(nevra, what, "rpm" if nevra in locked else "image", locked.get(nevra))
+            for nevra in sorted(lock.installed_nevras(stage))
+            if (what := classify(nevra))
+        ]
+        for nevra in map(provided_as_rpm, lock.provided(stage)):
+            if what := classify(nevra):
+                rpms.append(InstalledNvidiaRpm(nevra, what, "provided"))
+        return cls(tuple(rpms), (*lock.installed_wheels(stage), *lock.omitted_wheels(stage)))
 
     def wheel(self, name: str) -> AnyWheel | None:
         return next((wheel for wheel in self.wheels if wheel.name == name), None)
@@ -73,28 +80,31 @@ class Inventory:
         own = wheel_cuda(torch.name, torch.version)
         return own or max(known, key=lambda build: build.minor is not None, default=None)
 
-    def chain_to(self, name: str) -> str:
-        """How a wheel comes to be needed, such as `vllm -> torch -> nvidia-nccl-cu13`."""
+    def chain_to(self, name: str) -> list[str]:
+        """How a wheel comes to be needed, such as vllm, torch, nvidia-nccl-cu13."""
         chains, seen = [[name]], {name}
         for chain in chains:
             wheel = self.wheel(chain[0])
             if wheel is None or (isinstance(wheel, LockedWheel) and wheel.requested):
-                return " -> ".join(chain)
+                return chain
             chains += [[parent, *chain] for parent in wheel.needed_by if parent not in seen]
             seen.update(wheel.needed_by)
-        return name
+        return [name]
 
 
-def replacement_for(project: str, installed: Iterable[Nevra], provided: Iterable[str]) -> str:
+def replacement_for(wheel: OmittedWheel, installed: Iterable[Nevra], provided: Iterable[str]) -> str:
     """The RPM, or the `provided` entry, that stands in for an omitted wheel. Empty if there is none."""
+    project = wheel.name
     for nevra in sorted(installed):
         python, _, packaged = nevra.name.lower().partition("-")
-        if replaces_wheel(nevra, project) or (python.startswith("python3") and packaged == project):
+        if replaces_wheel(nevra, project, wheel.version) or (
+            python.startswith("python3") and packaged == project
+        ):
             return str(nevra)
     for capability in provided:
         nevra = provided_as_rpm(capability)
         what = classify(nevra)
         is_whole_toolkit = what is not None and what.kind == "meta" and is_toolkit_wheel(project)
-        if is_whole_toolkit or nevra.name == project or replaces_wheel(nevra, project):
+        if is_whole_toolkit or nevra.name == project or replaces_wheel(nevra, project, wheel.version):
             return capability
     return ""

@@ -12,7 +12,7 @@ TOOLKIT = "CUDA toolkit"
 # A cheap first sieve for repository queries, as a POSIX pattern. `classify` has the last word.
 NAME_SIEVE = (
     "^(cuda|cccl|cudnn|cusparselt|cutensor|cudss|nvshmem|tensorrt|gds-tools|nvidia-gds"
-    "|lib(cu|nccl|npp|nv)|python3-libnvinfer)"
+    "|lib(cu|nccl|npp|nv)|python3-libnvinfer|(cu|nv).*-cuda-[0-9][0-9])"
 )
 
 # These follow the driver, or float over toolkits, so no CUDA rule applies to them.
@@ -32,6 +32,7 @@ _COMPONENT = re.compile(
 )
 _CONFIG = re.compile(r"(?P<stem>cuda-toolkit)-(?P<major>\d\d)-(?P<minor>\d+)-config-common")
 _NAME_SUFFIX = re.compile(r".*-cuda-(?P<major>\d\d)(-(?P<minor>\d+))?")
+_OTHER_LIBRARY = re.compile(r"(lib)?(?P<stem>(cu|nv)[a-z0-9]*[a-z])\d*(-[a-z]+)*-cuda-\d\d")
 _RELEASE_SUFFIX = re.compile(r".*[+.]cuda(?P<major>\d\d)\.(?P<minor>\d+).*")
 
 
@@ -72,8 +73,7 @@ LIBRARIES = (
 
 # Toolkit wheels, less `nvidia-` and `-cuNN`, whose RPM is not simply the same stem or `lib` and the stem.
 _WHEEL_STEMS = {"cuda-runtime": "cuda-cudart", "nvtx": "cuda-nvtx", "cuda-cccl": "cccl"}
-_WHEEL_SUFFIX = re.compile(r"(nvidia-.+|tensorrt|cutensor|nvshmem4py)-cu(?P<major>\d\d)(-libs|-bindings)?")
-_CUPY = re.compile(r"cupy-cuda(?P<major>\d\d)x")
+_WHEEL_SUFFIX = re.compile(r".+-cu(da)?(?P<major>\d\d)x?(-[a-z]+)?")
 _WHEELS_VERSIONED_AS_CUDA = re.compile(
     r"cuda-toolkit|nvidia-cuda-(runtime|nvrtc|cupti|nvcc)|nvidia-nvjitlink"
 )
@@ -132,6 +132,9 @@ def classify(nevra: Nevra) -> NvidiaRpm | None:
     )
     if cuda:
         return NvidiaRpm("meta", f"{TOOLKIT} {cuda}", cuda)
+    if match := _OTHER_LIBRARY.fullmatch(name):
+        library = Library(match["stem"], "", rf"lib{match['stem']}\d*-cuda-\d\d")
+        return NvidiaRpm("library", library.title, _build(_NAME_SUFFIX.fullmatch(name)), library=library)
     if match := _CONFIG.fullmatch(name) or _COMPONENT.fullmatch(name):
         stem = "cccl" if match["stem"] == "cuda-cccl" else match["stem"]  # renamed in 13.3
         return NvidiaRpm("component", f"{stem} {_build(match)}", _build(match), stem)
@@ -156,19 +159,22 @@ def wheel_cuda(project: str, version: str) -> CudaBuild | None:
     """The CUDA version that a wheel's name or version reveals."""
     if _WHEELS_VERSIONED_AS_CUDA.fullmatch(project) or project == "nvidia-cuda-runtime-cu12":
         return _leading_version(version)
-    return _build(
-        _WHEEL_SUFFIX.fullmatch(project) or _CUPY.fullmatch(project) or _LOCAL_CUDA.fullmatch(version)
-    )
+    if project in ("cuda-python", "cuda-bindings") and (build := _leading_version(version)):
+        return CudaBuild(build.major)  # they work with any minor
+    return _build(_WHEEL_SUFFIX.fullmatch(project) or _LOCAL_CUDA.fullmatch(version))
 
 
-def replaces_wheel(nevra: Nevra, project: str) -> bool:
+def replaces_wheel(nevra: Nevra, project: str, version: str) -> bool:
     """Whether this RPM holds the libraries of an NVIDIA wheel."""
     found = classify(nevra)
     if found is None or not project.startswith("nvidia-"):
         return False
     stem = re.sub(r"^nvidia-|-cu\d\d$", "", project)
     if found.library:
-        return is_runtime(nevra, found.library) and found.library.title.lower() == stem
+        # A library's major is in its soname, and in the name of its RPM where there are several.
+        numbered = re.match(r"lib[a-z]+(\d+)", nevra.name)
+        is_same_major = numbered is None or numbered[1] == version.partition(".")[0]
+        return is_runtime(nevra, found.library) and found.library.title.lower() == stem and is_same_major
     is_development = "-devel-" in nevra.name or "-static-" in nevra.name
     return not is_development and found.stem in (_WHEEL_STEMS.get(stem, stem), f"lib{stem}")
 

@@ -43,6 +43,7 @@ class FamilyFacts:
     pinned: bool = False  # the manifest names one version
     locked: Build | None = None  # the old lock's, if it still fits the target
     installed: Build | None = None
+    follows_installed: bool = True  # else it is only a floor
     toolkit_version: str = ""  # what the update's meta packages give as the bound
     wheels_version: str = ""
 
@@ -68,12 +69,19 @@ def rank_builds(facts: FamilyFacts, target: CudaBuild) -> list[Choice]:
     for choice in _by_rule(facts, target):
         if choice.build in facts.builds:
             ranked.setdefault(choice.build, "manifest" if facts.pinned else choice.rule)
-    return [Choice(build, rule) for build, rule in ranked.items()]
+    choices = [Choice(build, rule) for build, rule in ranked.items()]
+    floor = facts.installed.version if facts.installed else "0"
+    # No rule but a pin is worth downgrading what is installed.
+    return sorted(
+        choices, key=lambda c: c.rule not in ("manifest", "lock") and not reaches(c.build.version, floor)
+    )
 
 
 def _by_rule(facts: FamilyFacts, target: CudaBuild) -> Iterator[Choice]:
     versions = sorted({build.version for build in facts.builds}, key=version_key, reverse=True)
-    new_enough = [v for v in versions if not facts.wheels_version or reaches(v, facts.wheels_version)]
+    # Another major of a library has another soname, so the wheels say nothing about it.
+    same_major = [v for v in versions if v.partition(".")[0] == facts.wheels_version.partition(".")[0]]
+    new_enough = [v for v in versions if v not in same_major or reaches(v, facts.wheels_version)]
 
     def builds_of(ordered: Iterable[str], rule: str) -> Iterator[Choice]:
         for version in ordered:
@@ -82,12 +90,13 @@ def _by_rule(facts: FamilyFacts, target: CudaBuild) -> Iterator[Choice]:
     if facts.locked and facts.locked.version in new_enough:
         yield Choice(facts.locked, "lock")
     installed = facts.installed
-    if installed and installed.version in new_enough and facts.toolkit_version in ("", installed.version):
+    fits = installed and installed.version in new_enough and facts.toolkit_version in ("", installed.version)
+    if installed and fits and facts.follows_installed:
         yield Choice(installed, "installed")
     if facts.toolkit_version:
         yield from builds_of(_nearest_at_or_above(versions, facts.toolkit_version), "toolkit")
     if facts.wheels_version:
-        yield from builds_of(_nearest_at_or_above(versions, facts.wheels_version), "wheels")
+        yield from builds_of(_nearest_at_or_above(same_major, facts.wheels_version), "wheels")
     suited = {build.version for build, cuda in facts.builds.items() if not is_newer_minor(cuda, target)}
     yield from builds_of((version for version in versions if version in suited), "newest")
     # Builds older than the wheels need come last, for the coherence check to refuse with its reasons.

@@ -9,9 +9,7 @@ from cudalock.cuda.naming import (
     LIBRARIES,
     TOOLKIT,
     CudaBuild,
-    classify,
     is_runtime,
-    provided_as_rpm,
     wheel_cuda,
     wheel_library,
 )
@@ -33,10 +31,10 @@ def key_versions(lock: Lock, stage: LockedStage) -> list[KeyVersion]:
     """What the stage has once installed. Where an RPM and a wheel hold one library, the RPM comes first."""
     inventory = Inventory.of(lock, stage)
     wheels = [wheel for wheel in inventory.wheels if isinstance(wheel, LockedWheel)]
-    rows = list(_toolkit(lock, stage, inventory))
+    rows = list(_toolkit(stage, inventory))
     rows += [_wheel_row(TOOLKIT, wheel) for wheel in wheels if wheel.name == "cuda-toolkit"]
     for library in LIBRARIES:
-        members = [rpm for rpm in inventory.rpms if rpm.what.library is library]
+        members = [rpm for rpm in inventory.rpms if rpm.what.library is library and rpm.nevra.version]
         for rpm in [rpm for rpm in members if is_runtime(rpm.nevra, library)] or members[:1]:
             rows.append(_rpm_row(library.title, rpm.nevra.version, rpm))
         rows += [_wheel_row(library.title, wheel) for wheel in wheels if wheel_library(wheel.name) is library]
@@ -49,7 +47,7 @@ def download_size(stage: LockedStage) -> int:
     return sum(rpm.size for rpm in stage.rpms) + sum(wheel.size for wheel in stage.wheels)
 
 
-def _toolkit(lock: Lock, stage: LockedStage, inventory: Inventory) -> Iterator[KeyVersion]:
+def _toolkit(stage: LockedStage, inventory: Inventory) -> Iterator[KeyVersion]:
     parts = [rpm for rpm in inventory.rpms if rpm.what.kind != "library"]
     # The target's own minor speaks for the toolkit, and a meta package for its components.
     parts.sort(
@@ -58,19 +56,13 @@ def _toolkit(lock: Lock, stage: LockedStage, inventory: Inventory) -> Iterator[K
     for part in parts[:1]:
         is_of_update = part.locked is not None and stage.cuda.startswith(f"{part.what.cuda}.")
         component_version = stage.cuda if is_of_update else str(part.what.cuda)
-        yield _rpm_row(TOOLKIT, part.nevra.version if part.what.kind == "meta" else component_version, part)
-    capabilities = (text for link in lock.lineage(stage) for text in lock.settings(link).provided)
-    for nevra in map(provided_as_rpm, () if parts else capabilities):
-        if (what := classify(nevra)) and what.kind == "meta":
-            yield KeyVersion(
-                TOOLKIT, nevra.version or str(what.cuda), what.cuda, "provided", nevra.name, "the image"
-            )
-            return
+        version = part.nevra.version if part.what.kind == "meta" else ""
+        yield _rpm_row(TOOLKIT, version or component_version, part)
 
 
 def _rpm_row(title: str, version: str, rpm: InstalledNvidiaRpm) -> KeyVersion:
     if rpm.locked is None:
-        return KeyVersion(title, version, rpm.what.cuda, "image", rpm.nevra.name, "the image")
+        return KeyVersion(title, version, rpm.what.cuda, rpm.source, rpm.nevra.name, "the image")
     decided_by = RULES.get(rpm.locked.rule, "dnf's choice")
     return KeyVersion(title, version, rpm.what.cuda, "rpm", rpm.nevra.name, decided_by)
 

@@ -18,6 +18,7 @@ from cudalock.images.packages import (
     module_states,
 )
 from cudalock.images.registry import Registry
+from cudalock.lock import Lock
 from cudalock.manifest import Stage
 from cudalock.net.client import Client
 from cudalock.net.failures import MissingError
@@ -50,6 +51,18 @@ def read_base(client: Client, stage: Stage, arch: str, digest: str = "") -> Base
     if system.packages:  # whether an image without any will do depends on the stage
         client.cache.name(_SYSTEMS, f"{digest} {arch}", _encode(system))
     return system
+
+
+def changed_databases(client: Client, lock: Lock) -> list[str]:
+    """A line for each stage whose `rpmdb` no longer holds the packages that the lock was made on."""
+    lines = []
+    for stage in lock.stages:
+        asked = lock.settings(stage)
+        if asked.rpmdb and {p.nevra for p in read_base(client, asked, stage.arch).packages} != set(
+            stage.base
+        ):
+            lines.append(f"stages.{stage.name}.rpmdb: {asked.rpmdb} has other packages now")
+    return lines
 
 
 def image_exists(client: Client, stage: Stage, arch: str, digest: str) -> bool:

@@ -50,7 +50,13 @@ class Layout:
         if not self._tag:
             if len(tags) > 1:
                 raise InputError(f"{self.name} holds several images", hint=hint)
-            return tuple(entry for entry in entries if entry.names or not tags)
+            found = tuple(entry for entry in entries if entry.names or not tags)
+            # Each untagged push adds an entry, and nothing says which is the newest.
+            if len({entry.digest for entry in found}) > 1 and not all(entry.arch for entry in found):
+                raise InputError(
+                    f"{self.name} holds several untagged images", hint="write it with a tag, as oci:DIR:TAG"
+                )
+            return found
         if not (tagged := tuple(entry for entry in entries if self._tag in entry.names)):
             raise InputError(f"{self.name} does not exist", hint=hint, code="image-missing")
         return tagged

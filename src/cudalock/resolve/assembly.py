@@ -21,6 +21,7 @@ from cudalock.net.parallel import in_background
 from cudalock.nevra import Nevra, version_key
 from cudalock.progress import counted
 from cudalock.resolve.options import ResolveOptions
+from cudalock.resolve.renames import with_new_names
 from cudalock.rpm.installed import BaseSystem
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def assemble(
     client: Client, release: str, manifest: Manifest, old: Lock | None, options: ResolveOptions
 ) -> tuple[Lock, list[Finding]]:
     """Raises RefusedError, with all findings, if there is no lock to give."""
+    old = old and with_new_names(old, manifest)
     keys = list(product(manifest.stages, manifest.target.arch))
     fetching = _start_repositories(client, manifest, old)
     reading = _start_bases(client, manifest, old, options)
@@ -73,7 +75,9 @@ def _start_repositories(
     fetching = {}
     for arch in manifest.target.arch:
         stages = [stage.for_arch(arch) for stage in manifest.stages.values()]
-        if (repos := manifest.repos_for(arch)) and any(stage.rpms or stage.modules for stage in stages):
+        if (repos := manifest.repos_for(arch)) and any(
+            stage.rpms or stage.modules or stage.hold for stage in stages
+        ):
             from cudalock.resolve.repositories import fetch_repositories
 
             fetching[arch] = in_background(partial(fetch_repositories, client, repos, arch, old))
@@ -142,10 +146,8 @@ def _joined(
 def _with_replacements(lock: Lock) -> Lock:
     def completed(stage: LockedStage) -> LockedStage:
         installed = lock.installed_nevras(stage) if stage.omitted else frozenset()
-        provided = [text for link in lock.lineage(stage) for text in lock.settings(link).provided]
-        omitted = (
-            replace(wheel, rpm=replacement_for(wheel.name, installed, provided)) for wheel in stage.omitted
-        )
+        provided = lock.provided(stage)
+        omitted = (replace(wheel, rpm=replacement_for(wheel, installed, provided)) for wheel in stage.omitted)
         return replace(stage, omitted=tuple(omitted))
 
     return replace(lock, stages=tuple(map(completed, lock.stages)))

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from cudalock.cuda.coherence import family_split
 from cudalock.cuda.naming import NAME_SIEVE, CudaBuild, NvidiaRpm, classify, parse_cuda
 from cudalock.cuda.rules import Build, FamilyFacts, choose_update, is_newer_minor, rank_builds, toolkit_bounds
+from cudalock.cuda.version_checks import family_split
 from cudalock.errors import RefusedError
 from cudalock.findings import Finding, is_allowed
 from cudalock.nevra import Nevra, version_key
@@ -30,6 +30,7 @@ class CudaRequest:
     settled_update: str  # the parent's, or else the old lock's
     pins: Collection[Nevra]
     pinned_for: str  # the old lock's update
+    refreshing: Collection[str]  # installed names that the manifest asks to have upgraded
     wheel_versions: Mapping[tuple[str, int], str]  # by library title and CUDA major
 
 
@@ -107,7 +108,7 @@ class Families:
             if p in self and self._what[p].kind != "library" and self._what[p].cuda == self._target
         ]
         if parts and self.updates and self.update not in self.updates and self.update.count(".") == 2:
-            if not any(package.nevra in self._request.pins for package in parts):
+            if self._request.pinned_for != self.update:  # else upstream has dropped it since
                 message = f"no repository has CUDA {self.update}"
                 yield Finding(
                     "unknown-update", "error", message, f"set target.cuda to {' or '.join(self.updates)}"
@@ -195,6 +196,7 @@ class Families:
             pinned=family in self._pinned_by_manifest and len({build.version for build in builds}) == 1,
             locked=next((Build.of(package.nevra) for package in locked), None),
             installed=next((Build.of(package.nevra) for package in members if package.is_installed), None),
+            follows_installed=not any(package.name in self._request.refreshing for package in members),
             toolkit_version=self.update if is_own_meta else self._bounds.get(what.family, ""),
             wheels_version=self._request.wheel_versions.get((what.family, major), ""),
         )

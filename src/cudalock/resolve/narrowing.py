@@ -19,8 +19,9 @@ class Rank(IntEnum):
     NEWEST_BUILD = 2
     OLD_PIN = 3
     UPGRADE = 4
-    CUDA_RULE = 5
-    CUDA_PIN = 6
+    FLOOR = 5
+    CUDA_RULE = 6
+    CUDA_PIN = 7
 
 
 @dataclass(frozen=True, slots=True, eq=False)

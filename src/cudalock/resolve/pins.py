@@ -132,7 +132,7 @@ def pin_preferences(
         yield Preference(name, Rank.OLD_PIN, frozenset(package.id for package in members), (option,))
 
 
-def upgrade_preference(catalog: Catalog, name: str, excludes: frozenset[PackageId]) -> Preference | None:
+def upgrade_preference(catalog: Catalog, name: str, excludes: Container[PackageId]) -> Preference | None:
     """The newest build that can be had, even if other pins must move for it."""
     members = catalog.named(name)
     offered = [p for p in members if not p.is_installed and p.id not in excludes]

@@ -30,7 +30,7 @@ def resolve_lock(
     release: Release, manifest: Manifest, old: Lock | None, options: ResolveOptions, settings: Settings
 ) -> Resolution:
     """Writes nothing. A lock that matches its manifest is kept, offline, unless a change is asked for."""
-    if old and old.manifest == manifest and not options.asks_for_change and not inconsistencies(old):
+    if old and not options.asks_for_change and _is_current(release, manifest, old, settings):
         if has_errors(findings := check_coherence(old)):
             raise RefusedError.of(findings)
         return Resolution(old, old, tuple(findings))
@@ -40,6 +40,17 @@ def resolve_lock(
     client = Client(settings, release.folder, manifest.tls_settings())
     lock, findings = assemble(client, release.name, manifest, old, options)
     return Resolution(lock, old, tuple(findings))
+
+
+def _is_current(release: Release, manifest: Manifest, lock: Lock, settings: Settings) -> bool:
+    if lock.manifest != manifest or inconsistencies(lock):
+        return False
+    if not lock.has_copied_databases:
+        return True
+    from cudalock.images.base import changed_databases
+    from cudalock.net.client import Client
+
+    return not changed_databases(Client(settings, release.folder), lock)
 
 
 def resolve_release(

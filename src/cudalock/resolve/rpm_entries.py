@@ -10,6 +10,7 @@ from cudalock.moves import missing_pins_finding, republished_finding
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.nevra import Nevra, version_key
+from cudalock.resolve.dropped import moves_for_dropped_pins
 from cudalock.resolve.edges import needed_by
 from cudalock.resolve.repositories import FetchedRepo
 from cudalock.resolve.rpm_stage import StageSolve
@@ -44,7 +45,7 @@ def locked_rpms(client: Client, solve: StageSolve, solution: Solution) -> tuple[
         return path.name, path.stat().st_size
 
     measured = dict(zip(unhashed, parallel_map(download, unhashed), strict=True))
-    previous = {rpm.nevra: rpm for rpm in solve.old_rpms}
+    previous = {rpm.nevra: rpm for rpm in solve.holding.old_rpms}
     entries = []
     for package, file in files.items():
         repo = catalog.sources[package.source].data.repo
@@ -112,7 +113,7 @@ def rpm_findings(
     solve: StageSolve, rpms: Sequence[LockedRpm], repos: Mapping[str, FetchedRepo]
 ) -> Iterator[Finding]:
     options = solve.universe.options
-    previous = {(rpm.nevra, rpm.repo): rpm for rpm in solve.old_rpms}
+    previous = {(rpm.nevra, rpm.repo): rpm for rpm in solve.holding.old_rpms}
     for rpm in rpms:
         before, fetched = previous.get((rpm.nevra, rpm.repo)), repos[rpm.repo]
         # A new key means that every file was signed anew. That is one finding, about the key.
@@ -127,11 +128,11 @@ def rpm_findings(
                 f"dnf refuses it; add modules.yaml, or set repos.{rpm.repo}.module_hotfixes = true",
                 package=rpm.name,
             )
-        if options.names_rpm(rpm.name) and not any(
-            sign in "".join(options.upgrade_packages) for sign in "*?["
-        ):
+        if rpm.name in options.upgrade_packages:
             yield from _held_back(solve, rpm)
-    if moves := list(_moves_for_missing_pins(solve, rpms, repos)):
+    if moves := moves_for_dropped_pins(
+        solve, rpms, [name for name, fetched in repos.items() if fetched.previous]
+    ):
         yield missing_pins_finding(moves, replaced=options.replace_missing)
 
 
@@ -154,56 +155,3 @@ def _held_back(solve: StageSolve, rpm: LockedRpm) -> Iterator[Finding]:
         f"to take it, {f'replace `{pin}` with' if pin else 'add'} {line} in stages.{solve.stage.name}.rpms",
         package=rpm.name,
     )
-
-
-def _moves_for_missing_pins(
-    solve: StageSolve, rpms: Sequence[LockedRpm], repos: Mapping[str, FetchedRepo]
-) -> Iterator[str]:
-    """What moves only because upstream dropped a pin. A move that the manifest forces is no surprise."""
-    now = {rpm.name: rpm for rpm in rpms}
-    installed = {package.nevra for package in solve.universe.catalog.installed.values()}
-    lost = [rpm for rpm in solve.pins.missing if rpm.repo in repos and repos[rpm.repo].previous]
-    unasked = []
-    for rpm in (rpm for rpm in lost if rpm.nevra not in installed):
-        if (successor := now.get(rpm.name)) and not _is_forced(solve, rpm, successor, now):
-            unasked.append(f"{rpm.nevra} -> {successor.nevra.evr}")
-        elif not successor and solve.previous and rpm in solve.previous.rpms:
-            heirs = [r for r in rpms if set(r.requested) & set(rpm.requested)]
-            unasked += [
-                f"{rpm.nevra} -> {heir.nevra}"
-                for heir in heirs
-                if heir.nevra not in {o.nevra for o in solve.old_rpms}
-            ]
-    yield from unasked
-    for rpm in solve.pins.found.values() if unasked else ():
-        if rpm.name in now and now[rpm.name].nevra != rpm.nevra:
-            yield f"{rpm.nevra} -> {now[rpm.name].nevra.evr}, along with it"
-
-
-def _is_forced(
-    solve: StageSolve, lost: LockedRpm, successor: LockedRpm, now: Mapping[str, LockedRpm]
-) -> bool:
-    """Whether a new spec, a changed rule, or a package that was asked to move rules the old build out."""
-    catalog, options = solve.universe.catalog, solve.universe.options
-    if any(spec != lost.name for spec in set(successor.requested) - set(lost.requested)):
-        return True
-    if solve.families and solve.previous and solve.families.update != solve.previous.cuda and successor.rule:
-        return True
-    before = {rpm.name: rpm for rpm in solve.old_rpms}
-    for name in (name for name in successor.needed_by if name in now):
-        asked = name not in before or options.names_rpm(name) or now[name].requested != before[name].requested
-        packages = (p for p in catalog.named(name) if asked and p.nevra == now[name].nevra)
-        for dependency in (text for package in packages for text in catalog.relations(package, "requires")):
-            wanted, *bound = dependency.split()
-            if (
-                wanted.partition("(")[0] == lost.name
-                and len(bound) == 2
-                and not _satisfies(lost.nevra, *bound)
-            ):
-                return True
-    return False
-
-
-def _satisfies(nevra: Nevra, operator: str, evr: str) -> bool:
-    own, other = version_key(nevra.evr if "-" in evr else nevra.evr.rpartition("-")[0]), version_key(evr)
-    return ("<" if own < other else ">" if own > other else "=") in operator

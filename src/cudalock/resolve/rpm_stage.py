@@ -1,22 +1,21 @@
 """Solving one stage's RPMs on top of what it starts from."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from cudalock.cuda.coherence import family_split
 from cudalock.cuda.naming import NvidiaRpm, classify
+from cudalock.cuda.version_checks import family_split
 from cudalock.errors import RefusedError
 from cudalock.findings import Finding
-from cudalock.lock import Lock, LockedRpm
+from cudalock.lock import Lock
 from cudalock.manifest import Manifest, Stage
-from cudalock.nevra import Nevra, version_key
+from cudalock.nevra import Nevra
 from cudalock.resolve.edges import pulling_relations
 from cudalock.resolve.explain import explain
 from cudalock.resolve.families import CudaRequest, Families
+from cudalock.resolve.holding import Candidates, Holding
 from cudalock.resolve.narrowing import Narrowing, Preference, keep_old_providers
 from cudalock.resolve.options import ResolveOptions
-from cudalock.resolve.pins import Pins, find_pins, kept_pins, old_rpms, pin_preferences, upgrade_preference
 from cudalock.rpm.catalog import Catalog, Package, PackageId
 from cudalock.rpm.comps import Groups
 from cudalock.rpm.libsolv import LibsolvSolver
@@ -58,7 +57,7 @@ class StageSolve:
     def __init__(self, universe: Universe, stage: Stage, start: Start) -> None:
         self.universe, self.stage, self._start = universe, stage, start
         self._catalog = catalog = universe.catalog
-        self.previous = universe.old.find_stage(stage.name, catalog.arch) if universe.old else None
+        self._previous = universe.old.find_stage(stage.name, catalog.arch) if universe.old else None
         self.findings: list[Finding] = []
         self.enabled_modules = self._with_own_modules(start.modules)
         self.module_state = self._module_state()
@@ -68,8 +67,10 @@ class StageSolve:
             **dict.fromkeys(universe.archived, "only in an archive"),
         }
         self.origins = dict(self._specs())  # each spec for the solver, and the manifest's spec behind it
-        self.old_rpms = old_rpms(universe.old, stage.name, catalog.arch)
-        self.pins = self._pins()
+        candidates = Candidates(
+            self.origins, self.excluded, universe.archived, self._switched(), start.locked_names
+        )
+        self.holding = Holding(catalog, stage, universe.old, universe.options, candidates)
         self.families = self._families()
         self.excluded |= self.families.excluded if self.families else {}
 
@@ -80,25 +81,32 @@ class StageSolve:
             weak_deps=self.stage.weak_deps,
             allow_erasing=self.stage.allow_erasing,
         )
-        solution = self._narrow(request)
-        if self.families and (more := self.families.stragglers(self.packages(solution), solution.remove)):
-            solution = self._narrow(replace(request, specs=(*request.specs, *more)))
+        families = self.families
+        governed = {package.name for package in self.universe.nvidia}
+        preferences = [*self.holding.preferences(governed), *(families.preferences if families else ())]
+        guarded: set[str] = set()
+        while True:
+            solution = self._narrow(request, preferences)
+            guards = [guard for guard in self.holding.guards(solution, governed) if guard.name not in guarded]
+            stragglers = families.stragglers(self.packages(solution), solution.remove) if families else []
+            if not guards and set(stragglers) <= set(request.specs):
+                break
+            guarded.update(guard.name for guard in guards)
+            preferences += guards
+            request = replace(request, specs=tuple(dict.fromkeys((*request.specs, *stragglers))))
         for package in self.packages(solution):
             for relation in pulling_relations(weak_deps=self.stage.weak_deps):
                 self._catalog.confirm_files(self._catalog.relations(package, relation))
-        if self.families:
-            self.findings += self.families.findings(self.packages(solution))
+        self.findings += families.findings(self.packages(solution)) if families else ()
         return solution
 
     def packages(self, solution: Solution) -> list[Package]:
         return sorted(map(self._catalog.package, solution.install))
 
-    def _narrow(self, request: SolveRequest) -> Solution:
-        catalog, solver = self._catalog, self.universe.solver
-        pins = [pin for pin in self.pins.found if pin.id not in request.excludes]
-        preferences = self._preferences(pins, request)
+    def _narrow(self, request: SolveRequest, preferences: Sequence[Preference]) -> Solution:
+        catalog, solver, pins = self._catalog, self.universe.solver, self.holding.usable_pins()
         result = Narrowing(
-            solver, request, preferences, frozenset(catalog.installed), self._old_answers()
+            solver, request, preferences, frozenset(catalog.installed), self.holding.old_answers()
         ).run()
         if isinstance(result, Failure):
             # libsolv tells the story for either solver, so that messages don't depend on the solver.
@@ -112,13 +120,13 @@ class StageSolve:
         return keep_old_providers(catalog, solver, result, pins) if pins else result.solution
 
     def _missing_pins_note(self) -> Iterator[Finding]:
-        if self.pins.missing:
+        if self.holding.pins.missing:
             yield Finding(
                 "pin-missing",
                 "note",
                 "upstream no longer lists some pins of the old lock",
                 "a snapshot that has them, given with --snapshot, may solve this",
-                tuple(str(rpm.nevra) for rpm in self.pins.missing),
+                tuple(str(rpm.nevra) for rpm in self.holding.pins.missing),
             )
 
     def _with_own_modules(self, inherited: Sequence[str]) -> tuple[str, ...]:
@@ -129,11 +137,13 @@ class StageSolve:
     def _module_state(self) -> ModuleState:
         """A default stream that the old lock used stays, even if upstream has another default by now."""
         old, kept = self.universe.old, set()
-        if old and self.previous and not self.universe.options.upgrade:
-            asked = {stream for link in old.lineage(self.previous) for stream in old.settings(link).modules}
+        if old and self._previous and not self.universe.options.upgrade:
+            asked = {stream for link in old.lineage(self._previous) for stream in old.settings(link).modules}
             decided = {stream.partition(":")[0] for stream in (*asked, *self.enabled_modules)}
             kept = {
-                rpm.module for rpm in self.previous.rpms if rpm.module.partition(":")[0] not in {"", *decided}
+                rpm.module
+                for rpm in self._previous.rpms
+                if rpm.module.partition(":")[0] not in {"", *decided}
             }
         return self.universe.modules.state(
             tuple(sorted({*self.enabled_modules, *kept})), self._start.disabled_modules
@@ -154,91 +164,36 @@ class StageSolve:
                 hint = f'add its repository, or else provided = ["{VERSIONLOCK_SPECS[0]}"]'
                 self.findings.append(Finding("hold-without-plugin", "warning", message, hint))
 
-    def _pins(self) -> Pins:
-        return find_pins(
-            self._catalog, kept_pins(self.old_rpms, self.universe.options), self.universe.archived
-        )
+    def _switched(self) -> frozenset[PackageId]:
+        old, settled = self.universe.old, set(self._start.modules)
+        if old and self._previous and not self.universe.options.upgrade:
+            settled.update(old.settings(self._previous).modules)
+        switched = set(self.stage.modules) - settled
+        return frozenset(key for key, stream in self.module_state.streams.items() if stream in switched)
 
     def _families(self) -> Families | None:
         universe, cuda = self.universe, self.universe.manifest.target.cuda
         if not cuda:
             return None
-        earlier = self.previous or next(iter(universe.old.stages if universe.old else ()), None)
+        earlier = self._previous or next(iter(universe.old.stages if universe.old else ()), None)
         pinned_for = earlier.cuda if earlier else ""
         frees_update = universe.options.upgrade or any(
-            is_toolkit_meta(rpm.nevra) and universe.options.names_rpm(rpm.name) for rpm in self.old_rpms
+            _is_toolkit_meta(rpm.nevra) and universe.options.names_rpm(rpm.name)
+            for rpm in self.holding.old_rpms
         )
         request = CudaRequest(
             cuda=cuda,
             specs=tuple(self.origins),
             allowed=universe.manifest.allowed(self.stage.name, self._catalog.arch),
             settled_update=self._start.cuda or ("" if frees_update else pinned_for),
-            pins={pin.nevra for pin in self.pins.found},
+            pins={pin.nevra for pin in self.holding.pins.found},
             pinned_for=pinned_for,
+            refreshing=self.holding.refreshing,
             wheel_versions=universe.wheel_versions,
         )
         return Families(self._catalog, universe.nvidia, request, self.excluded)
 
-    def _preferences(self, pins: Sequence[Package], request: SolveRequest) -> list[Preference]:
-        catalog, options, families = self._catalog, self.universe.options, self.families
-        governed = {package.name for package in self.universe.nvidia} if families else set()
-        upgrading = {rpm.name for rpm in self.old_rpms if options.names_rpm(rpm.name)} - governed
-        # dnf would upgrade an installed package that a spec names. Not a parent's pin, nor on a relock.
-        is_relock = self.previous is not None and not options.upgrade
-        matches = filter(None, (match_spec(catalog, spec, request.excludes) for spec in request.specs))
-        asked = {package.name for match in matches for package in match.packages if package.is_installed}
-        staying = {
-            name for name in asked if is_relock and not options.names_rpm(name) and self._was_asked(name)
-        }
-        staying |= asked & self._start.locked_names
-        upgrades = (
-            upgrade_preference(catalog, name, request.excludes) for name in sorted(upgrading - staying)
-        )
-        own = {rpm.name for rpm in self.previous.rpms} if self.previous else set()
-        usable = [
-            pin for pin in pins if pin.name not in governed and (pin.name in own or pin.name not in staying)
-        ]
-        return [
-            *pin_preferences(catalog, usable, staying - governed),
-            *filter(None, upgrades),
-            *(families.preferences if families else ()),
-        ]
 
-    def _was_asked(self, name: str) -> bool:
-        """Whether the old lock was content with the installed build. A new spec for it means upgrade."""
-        old, previous = self.universe.old, self.previous
-        if old is None or previous is None or any(rpm.name == name for rpm in previous.rpms):
-            return False
-        return name not in self.stage.rpms or name in old.settings(previous).rpms
-
-    def _old_answers(self) -> dict[str, list[Package]]:
-        """So that a new obsoleter, provider or match of a glob doesn't change what a spec means."""
-        own = self.previous.rpms if self.previous else ()
-        located = {rpm: package for package, rpm in self.pins.found.items()}
-        installed = {package.nevra for package in self._catalog.installed.values()}
-        answers: dict[str, list[LockedRpm]] = defaultdict(list)
-        for rpm in own:
-            for spec in rpm.requested:
-                answers[spec].append(rpm)
-        return {
-            spec: [located[rpm] for rpm in rpms]
-            for spec, rpms in answers.items()
-            if self.origins.get(spec) == spec
-            and all(rpm in located and rpm.nevra not in installed for rpm in rpms)
-            and not any(self._is_superseded(located[rpm]) for rpm in rpms)
-        }
-
-    def _is_superseded(self, pin: Package) -> bool:
-        """Whether a new base image or parent has brought a newer build, which the pin must not downgrade."""
-        was_there = self.previous.replaces if self.previous else ()
-        return any(
-            other.is_installed
-            and other.nevra not in was_there
-            and version_key(other.nevra.evr) > version_key(pin.nevra.evr)
-            for other in self._catalog.named(pin.name)
-        )
-
-
-def is_toolkit_meta(nevra: Nevra) -> bool:
+def _is_toolkit_meta(nevra: Nevra) -> bool:
     what = classify(nevra)
     return what is not None and what.kind == "meta"

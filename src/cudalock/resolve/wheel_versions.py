@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from operator import or_
 
+from packaging.version import Version
+
 from cudalock.cuda.naming import is_nvidia_project
 from cudalock.findings import Finding
 from cudalock.wheels.solver import Demand, Versions, WheelSolver
@@ -16,17 +18,19 @@ def shared_versions(
     solver: WheelSolver,
     demands: Mapping[str, Demand],
     wanted_by: Callable[[Sequence[str]], Wanted],
-    is_upgraded: Callable[[str], bool] | None,
+    is_upgraded: Callable[[str], bool],
 ) -> dict[str, Versions | NoSolution]:
     """Each stage's solution, which may hold more projects than it needs. `wanted_by` gives old pins."""
 
     def together(stages: Sequence[str], wanted: Wanted) -> Versions | NoSolution:
         demand = reduce(or_, (demands[stage] for stage in stages))
-        newest = solver.solve(demand, {}, {}) if is_upgraded else {}
-        if isinstance(newest, NoSolution):
-            return newest
-        required = {name: version for name, version in newest.items() if is_upgraded and is_upgraded(name)}
-        return solver.settle(demand, wanted, required)
+        result = solver.settle(demand, wanted, {})
+        if isinstance(result, NoSolution):
+            return result
+        required: Versions = {}
+        for name in sorted(filter(is_upgraded, result)):
+            result = _upgraded(solver, demand, wanted, required, name, result)
+        return result
 
     result = together(list(demands), wanted_by(list(demands)))
     if not isinstance(result, NoSolution) or len(demands) == 1:
@@ -52,6 +56,22 @@ def shared_versions(
     return results
 
 
+def _upgraded(
+    solver: WheelSolver, demand: Demand, wanted: Wanted, required: Versions, name: str, current: Versions
+) -> Versions:
+    """The newest `name` that other projects can follow without going backwards. It joins `required`."""
+    for version in solver.offers.releases_after(name, current[name]) if name in current else ():
+        if isinstance(solver.solve(demand, {**required, name: version}, current), NoSolution):
+            continue
+        result = solver.settle(demand, wanted, {**required, name: version})
+        if isinstance(result, dict) and name in result:
+            pinned = (other for other in result if other in wanted and other in current)
+            if all(Version(result[other]) >= Version(current[other]) for other in pinned):
+                required[name] = version
+                return result
+    return current
+
+
 def _before(solutions: Sequence[Versions | NoSolution], wanted: Wanted) -> Wanted:
     merged: Wanted = {}
     for solution in solutions:
@@ -65,7 +85,11 @@ def _before(solutions: Sequence[Versions | NoSolution], wanted: Wanted) -> Wante
 
 def unsolvable_finding(solver: WheelSolver, failure: NoSolution) -> Finding:
     projects = solver.mentioned(failure)
-    facts = [line for project in projects for line in solver.offers.describe(project)]
+    facts = [
+        line
+        for project in projects
+        for line in solver.offers.describe(project, " ".join(failure.explanation))
+    ]
     sdists = [line.partition(" ")[0] for line in facts if line.endswith("only an sdist")]
     absent = [project for project in projects if not solver.offers(project)]
     if stubs := [project for project in sdists if is_nvidia_project(project)]:

@@ -1,9 +1,8 @@
 """The wheel half of a release."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -11,12 +10,13 @@ from packaging.version import Version
 from cudalock.findings import Finding, apply_allow
 from cudalock.lock import Lock, LockedStage, LockedWheel, OmittedWheel
 from cudalock.manifest import DEFAULT_INDEX, Manifest, Stage
-from cudalock.moves import missing_pins_finding, republished_finding
+from cudalock.moves import republished_finding
 from cudalock.net.client import Checksum, Client
 from cudalock.net.parallel import Memo, parallel_map
 from cudalock.places import snapshot_index
-from cudalock.requirements import project_name
+from cudalock.requirements import project_of
 from cudalock.resolve.options import ResolveOptions
+from cudalock.resolve.wheel_findings import SolvedWheels, wheel_findings
 from cudalock.resolve.wheel_versions import Wanted, shared_versions, unsolvable_finding
 from cudalock.wheels.graph import Node, applies, closure
 from cudalock.wheels.indexes import Indexes
@@ -68,13 +68,12 @@ class WheelResolver:
         offers = Offers(self._indexes, platform, pins, self._snapshot)
         stages = {name: stage.for_arch(platform.arch) for name, stage in self._manifest.stages.items()}
         demands = {name: self._demand(stage, offers) for name, stage in stages.items() if stage.wheels}
-        is_upgraded = self._options.names_wheel if self._names_a_wheel() else None
         with (
             self._client.cache.scratch() as scratch,
             closing(WheelSolver(offers, self._metadata, scratch)) as solver,
         ):
             results = shared_versions(
-                solver, demands, lambda names: self._wanted(names, platform.arch), is_upgraded
+                solver, demands, lambda names: self._wanted(names, platform.arch), self._options.names_wheel
             )
             for name, result in results.items():
                 if isinstance(result, NoSolution):
@@ -88,10 +87,6 @@ class WheelResolver:
 
     def _old_stages(self, arch: str) -> list[LockedStage]:
         return [stage for stage in (self._old.stages if self._old else ()) if stage.arch == arch]
-
-    def _names_a_wheel(self) -> bool:
-        wheels = (w for stage in (self._old.stages if self._old else ()) for w in stage.projects)
-        return not self._options.upgrade and any(self._options.names_wheel(wheel.name) for wheel in wheels)
 
     def _is_freed(self, name: str) -> bool:
         return self._options.upgrade or self._options.names_wheel(name)
@@ -150,10 +145,7 @@ class WheelResolver:
     ) -> list[Finding]:
         arch = offers.platform.arch
         links = {name: offers(name)[str(Version(version))] for name, version in versions.items()}
-        omit = [pattern for link in self._sharing(stage, arch) for pattern in link.omit_wheels]
-        nodes = closure(
-            stage.wheels, versions, lambda name: self._metadata(links[name]).requires, offers.platform, omit
-        )
+        nodes = self._nodes(stage, versions, offers.platform, lambda name: self._metadata(links[name]))
         before = {wheel.file_name: wheel for old in self._old_stages(arch) for wheel in old.wheels}
 
         def entry(name: str) -> LockedWheel:
@@ -177,17 +169,26 @@ class WheelResolver:
             for name, node in nodes.items()
             if node.omitted
         )
-        self._result.stages[stage.name, arch] = LockedStage(stage.name, arch, wheels=wheels, omitted=omitted)
-        return [
-            *self._republished(wheels, before),
-            *self._missing(stage, wheels, nodes, offers, pins),
-            *(
-                finding
-                for name in nodes
-                for finding in self._held_back(stage, name, versions[name], nodes[name], offers)
-            ),
-            *_unused_omissions(stage, omitted),
-        ]
+        locked = self._result.stages[stage.name, arch] = LockedStage(
+            stage.name, arch, wheels=wheels, omitted=omitted
+        )
+        solved = SolvedWheels(stage, locked, nodes, offers)
+        return [*self._republished(wheels, before), *wheel_findings(solved, pins, self._options)]
+
+    def _nodes(
+        self, stage: Stage, versions: Versions, platform: Platform, metadata: Callable[[str], Metadata]
+    ) -> dict[str, Node]:
+        """The closure of the stage's own requirements, and what they force to change among its ancestors'."""
+        *ancestors, _ = sharing = self._sharing(stage, platform.arch)
+        omit = [pattern for link in sharing for pattern in link.omit_wheels]
+        nodes = closure(stage.wheels, versions, metadata, platform, omit)
+        locked = filter(None, (self._result.stages.get((link.name, platform.arch)) for link in ancestors))
+        there = {wheel.name: wheel.version for earlier in locked for wheel in earlier.projects}
+        roots = [text for link in ancestors for text in link.wheels if project_of(text) not in nodes]
+        for name, node in closure(roots, versions, metadata, platform, omit).items():
+            if name not in nodes and there.get(name) != versions[name]:
+                nodes[name] = node
+        return dict(sorted(nodes.items()))
 
     def _measure(self, link: Link) -> tuple[str, int]:
         size = link.size or (
@@ -213,70 +214,3 @@ class WheelResolver:
                 and not self._options.names_wheel(wheel.name)
             ):
                 yield republished_finding(wheel.name, wheel.file_name, old.sha256, wheel.sha256)
-
-    def _missing(
-        self,
-        stage: Stage,
-        wheels: Sequence[LockedWheel],
-        nodes: Mapping[str, Node],
-        offers: Offers,
-        pins: Sequence[LockedWheel],
-    ) -> Iterator[Finding]:
-        """What moves only because its index dropped a pin, and not because a requirement rules it out."""
-        unasked, along = [], []
-        for wheel in (wheel for wheel in wheels if wheel.index):
-            own = [pin for pin in pins if pin.name == wheel.name]
-            if not own or any(pin.file_name == wheel.file_name for pin in own):
-                continue
-            node, pin = nodes[wheel.name], own[0]
-            bounds = (*map(Requirement, (*node.requested, *stage.constraints)), *node.needed_by.values())
-            specifiers = [bound.specifier for bound in bounds if project_name(bound.name) == wheel.name]
-            is_listed = any(link.file_name == pin.file_name for link in offers(wheel.name).values())
-            line = f"{pin.file_name} -> {wheel.file_name if pin.version == wheel.version else wheel.version}"
-            if not is_listed and all(
-                specifier.contains(pin.version, prereleases=True) for specifier in specifiers
-            ):
-                unasked.append(line)
-            else:
-                along.append(f"{line}, along with it")
-        if unasked:
-            yield missing_pins_finding([*unasked, *along], replaced=self._options.replace_missing)
-
-    def _held_back(
-        self, stage: Stage, name: str, version: str, node: Node, offers: Offers
-    ) -> Iterator[Finding]:
-        if name not in map(project_name, self._options.upgrade_packages):
-            return
-        stable = (Version(text) for text, link in offers(name).items() if not link.yanked)
-        newest = max((candidate for candidate in stable if not candidate.is_prerelease), default=None)
-        if newest is None or newest <= Version(version):
-            return
-        own = [text for text in sorted(node.requested) if not Requirement(text).specifier.contains(newest)]
-        holders = [parent for parent, bound in node.needed_by.items() if not bound.specifier.contains(newest)]
-        holder = f"`{own[0]}` in the manifest" if own else ", ".join(holders) or "another requirement"
-        hint = (
-            f'replace `{own[0]}` with "{name}=={newest}"'
-            if own
-            else f'add "{name}=={newest}", and free {holder},'
-        )
-        message = f"{name} is held at {version} by {holder}, though {newest} exists"
-        yield Finding(
-            "upgrade-blocked",
-            "warning",
-            message,
-            f"to take it, {hint} in stages.{stage.name}.wheels",
-            package=name,
-        )
-
-
-def _unused_omissions(stage: Stage, omitted: Sequence[OmittedWheel]) -> Iterator[Finding]:
-    for pattern in stage.omit_wheels:
-        if not any(fnmatchcase(wheel.name, pattern) for wheel in omitted):
-            message = f"omit-wheels has `{pattern}`, which matches no dependency"
-            yield Finding(
-                "omit-unused",
-                "warning",
-                message,
-                "a wheel that `wheels` names is never omitted",
-                package=pattern,
-            )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from cudalock.nevra import Nevra, version_key
 from cudalock.rpm.catalog import Catalog, Package, PackageId
 
 Form = Literal["nevra", "na", "name", "nevr", "nev", "nevra-glob", "provides", "file"]
@@ -53,12 +54,29 @@ def names_in(spec: str) -> list[str]:
     return sorted({match["name"] for match in matches if match}, key=len, reverse=True)
 
 
+def rules_out(spec: str, nevra: Nevra) -> bool:
+    """Whether a spec or a requirement asks for this package's name at another version."""
+    name, *bound = spec.split()
+    if len(bound) == 2:
+        operator, evr = bound
+        own = version_key(nevra.evr if "-" in evr else nevra.evr.rpartition("-")[0])
+        sign = "<" if own < version_key(evr) else ">" if own > version_key(evr) else "="
+        return name.partition("(")[0] == nevra.name and sign not in operator
+    readings = [_parts(match) for pattern in _FORMS.values() if (match := pattern.fullmatch(spec))]
+    own_name = [parts for parts in readings if fnmatchcase(nevra.name, parts["name"])]
+    return bool(own_name) and not any(_has_parts(nevra, parts) for parts in own_name)
+
+
+def _parts(match: re.Match[str]) -> dict[str, str]:
+    return {key: value for key, value in match.groupdict().items() if value is not None}
+
+
 def _readings(catalog: Catalog, spec: str) -> Iterator[tuple[Form, list[Package]]]:
     for form, pattern in _FORMS.items():
         if match := pattern.fullmatch(spec):
-            parts = {key: value for key, value in match.groupdict().items() if value is not None}
+            parts = _parts(match)
             candidates = catalog.named(parts["name"], glob=is_glob(parts["name"]))
-            yield form, [package for package in candidates if _has_parts(package, parts)]
+            yield form, [package for package in candidates if _has_parts(package.nevra, parts)]
     if is_glob(spec) and not re.search(r"[(/=<> ]", spec):
         start = re.split(r"[-*?\[]", spec, maxsplit=1)[0]
         candidates = catalog.named(start + "*", glob=True)
@@ -70,8 +88,7 @@ def _readings(catalog: Catalog, spec: str) -> Iterator[tuple[Form, list[Package]
         yield "provides", catalog.providers(spec, glob=is_glob(spec.partition(" ")[0]))
 
 
-def _has_parts(package: Package, parts: dict[str, str]) -> bool:
-    nevra = package.nevra
+def _has_parts(nevra: Nevra, parts: dict[str, str]) -> bool:
     if "epoch" in parts and int(parts["epoch"]) != nevra.epoch:
         return False
     return all(

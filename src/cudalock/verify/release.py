@@ -79,6 +79,8 @@ def _verify(
     stages = lock.select(options.stage, options.arch)
     manifest = release.read_manifest() if release.manifest_path.exists() else None
     result.add(_check_documents(release, lock, manifest))
+    if lock.has_copied_databases:
+        result.run(partial(_check_databases, release, lock, settings))
     chosen = {(stage.name, stage.arch) for selected in stages for stage in lock.lineage(selected)}
     result.add(finding for finding in check_coherence(lock) if (finding.stage, finding.arch) in chosen)
     for dockerfile in options.dockerfiles:
@@ -106,6 +108,15 @@ def _check_documents(release: Release, lock: Lock, manifest: Manifest | None) ->
         yield Finding("stale-lock", "error", f"{path} doesn't match its manifest", resolve, differences)
     if problems := inconsistencies(lock):
         yield Finding("lock-inconsistent", "error", f"{path} contradicts itself", resolve, tuple(problems))
+
+
+def _check_databases(release: Release, lock: Lock, settings: Settings) -> Iterator[Finding]:
+    from cudalock.images.base import changed_databases
+    from cudalock.net.client import Client
+
+    if lines := changed_databases(Client(settings, release.folder), lock):
+        message = f"{shown(release.lock_path)} doesn't match its rpm database"
+        yield Finding("stale-lock", "error", message, f"run `cudalock resolve {release.name}`", tuple(lines))
 
 
 def _check_files(
@@ -141,7 +152,7 @@ def _check_files(
     if options.contents:
         from cudalock.verify.contents import check_contents
 
-        result.run(partial(check_contents, client, lock, stages))
+        result.run(partial(check_contents, client, lock, stages, tuple(result.findings)))
 
 
 def _compared_note(stages: Iterable[LockedStage]) -> Finding:

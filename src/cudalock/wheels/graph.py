@@ -9,6 +9,7 @@ from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
 
 from cudalock.requirements import project_name
+from cudalock.wheels.metadata import Metadata
 from cudalock.wheels.platform import Platform
 
 
@@ -16,6 +17,7 @@ from cudalock.wheels.platform import Platform
 class Node:
     requested: set[str] = field(default_factory=set)
     needed_by: dict[str, Requirement] = field(default_factory=dict)
+    unknown_extras: set[str] = field(default_factory=set)  # of those that the manifest asks for
     omitted: bool = False
 
 
@@ -29,7 +31,7 @@ def applies(requirement: Requirement, platform: Platform, extra: str = "") -> bo
 def closure(
     roots: Iterable[str],
     versions: Mapping[str, str],
-    requires: Callable[[str], Sequence[Requirement]],
+    metadata: Callable[[str], Metadata],
     platform: Platform,
     omit: Sequence[str],
 ) -> dict[str, Node]:
@@ -37,8 +39,9 @@ def closure(
     nodes: dict[str, Node] = defaultdict(Node)
     pending = []
     for text in roots:
-        if applies(requirement := Requirement(text), platform):
+        if applies(requirement := Requirement(text), platform) and requirement.name in versions:
             nodes[requirement.name].requested.add(text)
+            nodes[requirement.name].unknown_extras |= requirement.extras - metadata(requirement.name).extras
             pending.append(requirement)
     visited: set[tuple[str, str]] = set()
     for requirement in pending:
@@ -48,7 +51,7 @@ def closure(
         )
         extras = {(name, project_name(extra)) for extra in ("", *requirement.extras)} - visited
         visited |= extras
-        for dependency in () if nodes[name].omitted or not extras else requires(name):
+        for dependency in () if nodes[name].omitted or not extras else metadata(name).requires:
             child = project_name(dependency.name)
             if child in versions and any(applies(dependency, platform, extra) for _, extra in extras):
                 if child != name:

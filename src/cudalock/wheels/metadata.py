@@ -15,6 +15,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from cudalock.errors import UnavailableError
 from cudalock.net.client import Checksum, Client, looks_like_html
 from cudalock.net.failures import StatusError
+from cudalock.requirements import project_name
 from cudalock.wheels.pages import Link
 
 MAX_METADATA_BYTES = 16 << 20
@@ -29,6 +30,7 @@ _TOP_LEVEL_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 class Metadata:
     text: bytes
     requires: tuple[Requirement, ...]
+    extras: frozenset[str]
     license: str
 
 
@@ -54,12 +56,13 @@ def _parse(text: bytes) -> Metadata:
             if match := re.match(r"\s*([A-Za-z0-9][\w.-]*(?:\s*\[[\w, .-]*\])?)[^;]*(;.*)?", line):
                 with suppress(InvalidRequirement):
                     requires.append(Requirement(match[1] + (match[2] or "")))
+    extras = frozenset(map(project_name, fields.get("provides_extra", ())))
     classified = [
         c.rpartition(" :: ")[2] for c in fields.get("classifiers", ()) if c.startswith("License ::")
     ]
     names = (fields.get("license_expression"), fields.get("license"), ", ".join(classified))
     usable = (name.strip() for name in names if name and len(name) < 200 and name.strip().isprintable())
-    return Metadata(text, tuple(requires), next((name for name in usable if name != "UNKNOWN"), ""))
+    return Metadata(text, tuple(requires), extras, next((name for name in usable if name != "UNKNOWN"), ""))
 
 
 def _from_sidecar(client: Client, link: Link) -> bytes | None:

@@ -35,6 +35,11 @@ class Offers:
     def __call__(self, project: str) -> Mapping[str, Link]:
         return self._best(project)
 
+    def releases_after(self, project: str, version: str) -> list[str]:
+        """The final releases that are newer and not yanked, the newest first."""
+        usable = (Version(text) for text, link in self(project).items() if not link.yanked)
+        return [str(v) for v in sorted(usable, reverse=True) if v > Version(version) and not v.is_prerelease]
+
     def bind_url(self, requirement: Requirement) -> str:
         """Make `name @ url` the project's only file, and give the requirement as a pin on its version."""
         url, fragment = urldefrag(requirement.url or "")
@@ -70,8 +75,8 @@ class Offers:
         best = {version: link for version, _, link in sorted(candidates, key=lambda entry: entry[:2])}
         return {str(version): link for version, link in best.items()}
 
-    def describe(self, project: str) -> Iterator[str]:
-        """The versions that exist, and why the newest of the others are no use."""
+    def describe(self, project: str, explanation: str) -> Iterator[str]:
+        """The versions that exist, and why those that are newer or that `explanation` names are no use."""
         if project in self.direct:
             return
         place = f"the index `{self.indexes.index_of(project).name}`"
@@ -93,9 +98,9 @@ class Offers:
                 others[name.version].add("")
             elif version := _sdist_version(link.file_name):
                 others.setdefault(version, set())
-        for version in [version for version in sorted(others, reverse=True) if str(version) not in fitting][
-            :3
-        ]:
+        newest = Version(fitting[0]) if fitting else Version("0")
+        unusable = (version for version in sorted(others, reverse=True) if str(version) not in fitting)
+        for version in [v for v in unusable if v > newest or f"{project}=={v}" in explanation][:3]:
             if not others[version]:
                 yield f"{project} {version} has no wheel on {place}, only an sdist"
             else:

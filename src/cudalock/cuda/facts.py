@@ -1,0 +1,25 @@
+"""What the coherence checks know of one stage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cudalock.cuda.inventory import Inventory
+from cudalock.cuda.naming import CudaBuild, parse_cuda
+from cudalock.lock import Lock, LockedStage
+from cudalock.nevra import Nevra
+
+
+@dataclass(frozen=True, slots=True)
+class StageFacts:
+    lock: Lock
+    stage: LockedStage
+    inventory: Inventory
+    target: CudaBuild | None
+    allowed: tuple[str, ...]
+    offered: Sequence[Nevra]  # the repositories' NVIDIA RPMs, where they are at hand to make hints exact
+
+    @classmethod
+    def of(cls, lock: Lock, stage: LockedStage, offered: Sequence[Nevra]) -> "StageFacts":
+        target = parse_cuda(lock.manifest.target.cuda) if lock.manifest.target.cuda else None
+        allowed = lock.manifest.allowed(stage.name, stage.arch)
+        return cls(lock, stage, Inventory.of(lock, stage), target, allowed, offered)

@@ -1,0 +1,159 @@
+"""Checks of the CUDA versions in a stage: one major, the target's toolkit, and whole families."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from cudalock.cuda.driver import driver_for
+from cudalock.cuda.facts import StageFacts
+from cudalock.cuda.inventory import CudaUser, InstalledNvidiaRpm, Inventory
+from cudalock.cuda.naming import CudaBuild, is_runtime
+from cudalock.cuda.rules import Build, is_newer_minor
+from cudalock.findings import Finding, is_allowed
+
+_SHOWN = 8
+
+
+def _majors(facts: StageFacts) -> Iterator[Finding]:
+    inventory, target = facts.inventory, facts.target
+    users = list(inventory.cuda_users())
+    if not users:
+        return
+    reference = target or inventory.torch_cuda()
+    major = reference.major if reference else Counter(user.cuda.major for user in users).most_common(1)[0][0]
+    others = [user for user in users if user.cuda.major != major]
+    for user in [user for user in others if _has_twin(inventory, user, major)]:
+        others.remove(user)
+        message = f"{user.label} is for CUDA {user.cuda}; what needs it carries a build for each major"
+        yield Finding("cuda-major", "note", message, package=user.name)
+    excused = [user for user in others if is_allowed("cuda-major", user.name, facts.allowed)]
+    for group in filter(None, (excused, [user for user in others if user not in excused])):
+        first, stem = group[0], group[0].name.rpartition("-")[0]
+        fitting = sorted(
+            (u for u in users if u.cuda.major == major), key=lambda u: not u.name.startswith(stem)
+        )
+        wanted = f"the target is CUDA {target}" if target else f"the rest is for CUDA {major}"
+        if first.kind == "wheel":
+            remedy = f"pick a version or index of {inventory.chain_to(first.name)[0]} for CUDA {major}"
+        else:
+            remedy = f"name a build for CUDA {major} in `rpms`" if target else "set target.cuda"
+        origins = [_origin(inventory, user) for user in (*group[:_SHOWN], *fitting[:1])]
+        yield Finding(
+            "cuda-major",
+            "error",
+            f"{first.label} is for CUDA {first.cuda}, but {wanted}",
+            f'{remedy}, or add allow = ["cuda-major:{first.name}"] to the stage',
+            (*origins, *([f"and {len(group) - _SHOWN} more"] if len(group) > _SHOWN else [])),
+            first.name,
+        )
+
+
+def _has_twin(inventory: Inventory, user: CudaUser, major: int) -> bool:
+    """Some projects, such as the CUTLASS DSL, require their -cu12 and -cu13 parts and pick at run time."""
+    wheel = inventory.wheel(user.name) if user.kind == "wheel" else None
+    twin = inventory.wheel(re.sub(r"-cu\d\d\b", f"-cu{major}", user.name))
+    if wheel is None or twin is None or twin is wheel or not wheel.needed_by:
+        return False
+    return set(wheel.needed_by) <= set(twin.needed_by)
+
+
+def _origin(inventory: Inventory, user: CudaUser) -> str:
+    if user.kind == "wheel":
+        return f"CUDA {user.cuda}: {' -> '.join(inventory.chain_to(user.name))}"
+    rpm = next(rpm for rpm in inventory.rpms if rpm.label == user.label)
+    if rpm.locked is None:
+        reason = "from `provided`" if rpm.source == "provided" else "from the base image"
+    elif rpm.locked.requested:
+        reason = f"asked for as `{rpm.locked.requested[0]}`"
+    else:
+        reason = f"needed by {', '.join(rpm.locked.needed_by)}"
+    return f"CUDA {user.cuda}: {user.label}, {reason}"
+
+
+def _toolkit(facts: StageFacts) -> Iterator[Finding]:
+    """Raising target.cuda and forgetting the package names must not pass for a lock of the new toolkit."""
+    target, update = facts.target, facts.stage.cuda
+    if target is None:
+        return
+    parts = [rpm for rpm in facts.inventory.rpms if rpm.what.kind != "library" and rpm.what.cuda]
+    parts = [rpm for rpm in parts if rpm.what.cuda and rpm.what.cuda.major == target.major]
+    parts.sort(key=lambda rpm: (not (rpm.locked and rpm.locked.requested), rpm.what.kind != "meta"))
+    own = [rpm for rpm in parts if rpm.what.cuda == target]
+    if parts and not own:
+        part, is_asked = parts[0], bool(parts[0].locked and parts[0].locked.requested)
+        message = f"the stage's toolkit is CUDA {part.what.cuda} ({part.label}), but the target is {target}"
+        hint = f'ask for the packages of {target}, or set target.cuda = "{part.what.cuda}"'
+        yield Finding(
+            "toolkit-mismatch", "error" if is_asked else "warning", message, hint, package=part.nevra.name
+        )
+    metas = (rpm for rpm in own if rpm.what.kind == "meta" and rpm.nevra.version not in ("", update))
+    if update.count(".") == 2 and (meta := next(metas, None)):
+        message = f"{meta.label} is of another update than CUDA {update}"
+        hint = f'set target.cuda = "{meta.nevra.version}", or ask for `{meta.nevra.name}-{update}`'
+        yield Finding("toolkit-mismatch", "warning", message, hint, package=meta.nevra.name)
+    updates = sorted({stage.cuda for stage in facts.lock.stages if stage.cuda.count(".") == 2})
+    if own and len(updates) > 1 and update != updates[0]:
+        message = f"the release has several toolkit updates: {', '.join(updates)}"
+        yield Finding("toolkit-mismatch", "warning", message, "give target.cuda all three numbers")
+
+
+def _minors(facts: StageFacts) -> Iterator[Finding]:
+    titles: dict[CudaBuild, set[str]] = defaultdict(set)
+    for rpm in facts.inventory.rpms:
+        cuda, title = rpm.what.cuda, rpm.what.library.title if rpm.what.library else "toolkit"
+        if cuda is None or cuda.minor is None:
+            continue
+        if facts.target and is_newer_minor(cuda, facts.target) and title not in titles[cuda]:
+            yield Finding(
+                "newer-minor",
+                "warning",
+                f"{rpm.label} is built for CUDA {cuda}, which is newer than the target {facts.target}",
+                f"it may need that version's driver: {driver_for(cuda).native or 'see its release notes'}",
+                package=rpm.nevra.name,
+            )
+        titles[cuda].add(title)
+    if (cuda := facts.inventory.torch_cuda()) and cuda.minor is not None:
+        titles[cuda].add("torch")
+    if len(titles) > 1 and len({cuda.major for cuda in titles}) == 1:
+        newest_first = sorted(titles, key=lambda cuda: -(cuda.minor or 0))
+        mixture = "; ".join(f"{cuda}: {', '.join(sorted(titles[cuda]))}" for cuda in newest_first)
+        yield Finding("mixed-minors", "note", f"CUDA minors are mixed, as is normal: {mixture}")
+
+
+def _families(facts: StageFacts) -> Iterator[Finding]:
+    families: dict[tuple[str, int], list[InstalledNvidiaRpm]] = defaultdict(list)
+    for rpm in (rpm for rpm in facts.inventory.rpms if rpm.source != "provided"):
+        families[rpm.what.family, rpm.what.cuda.major if rpm.what.cuda else 0].append(rpm)
+    for (family, _), members in families.items():
+        if len({Build.of(rpm.nevra) for rpm in members}) > 1 and any(rpm.locked for rpm in members):
+            names = [rpm.nevra.name for rpm in members]
+            excused = (name for name in names if is_allowed("family-split", name, facts.allowed))
+            yield family_split(family, next(excused, names[0]), [rpm.label for rpm in members])
+
+
+def family_split(family: str, package: str, details: Sequence[str]) -> Finding:
+    return Finding(
+        "family-split",
+        "error",
+        f"the packages of {family} must share one version and release",
+        f'pin one member only, or add allow = ["family-split:{package}"] to the stage',
+        tuple(details),
+        package,
+    )
+
+
+def _unknown_majors(facts: StageFacts) -> Iterator[Finding]:
+    for rpm in (rpm for rpm in facts.inventory.rpms if rpm.what.cuda is None and rpm.source != "provided"):
+        if facts.target and rpm.what.library and is_runtime(rpm.nevra, rpm.what.library):
+            name = f"{rpm.nevra.name}-cuda-{facts.target.major}"
+            if not facts.offered:
+                hint = f"ask for `{name}`, if the repository has it"
+            elif any(nevra.name == name for nevra in facts.offered):
+                hint = f"ask for `{name}` in its place"
+            else:
+                hint = "check it by hand"
+            message = f"{rpm.label} doesn't say which CUDA it is for; it may not be {facts.target.major}"
+            yield Finding("unknown-cuda-major", "warning", message, hint, package=rpm.nevra.name)
+
+
+CHECKS = (_majors, _toolkit, _minors, _families, _unknown_majors)

@@ -1,0 +1,130 @@
+"""Checks of a stage's wheels: that they have CUDA in them, and that the RPMs keep up with them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cudalock.cuda.facts import StageFacts
+from cudalock.cuda.inventory import AnyWheel, InstalledNvidiaRpm, Inventory
+from cudalock.cuda.naming import TORCH_COMPANIONS, classify, is_placeholder, replaces_wheel, wheel_library
+from cudalock.cuda.rules import reaches, wheel_version_for_rpms
+from cudalock.findings import Finding
+from cudalock.lock import LockedWheel, OmittedWheel
+from cudalock.nevra import Nevra, version_key
+
+
+def _against_wheels(facts: StageFacts) -> Iterator[Finding]:
+    twice = {}
+    for wheel, rpm in _pairs(facts, facts.inventory):
+        is_omitted = isinstance(wheel, OmittedWheel)
+        if _is_older(rpm, wheel) and wheel_library(wheel.name):
+            yield _older(facts, rpm, wheel, facts.inventory)
+        elif _is_older(rpm, wheel) and is_omitted:  # toolkit minors mix, so this may well work
+            yield replace(_older(facts, rpm, wheel, facts.inventory), severity="warning")
+        elif rpm.what.library and not is_omitted:
+            twice[wheel.name] = f"{rpm.what.library.title}: {rpm.label} and {wheel.name} {wheel.version}"
+    if twice:
+        message = "some libraries are there twice, as an RPM and as a wheel; the first to load is used"
+        hint = "the stage's omit-wheels can leave those wheels out"
+        yield Finding("wheel-and-rpm", "note", message, hint, tuple(twice.values()))
+
+
+def _against_other_stages(facts: StageFacts) -> Iterator[Finding]:
+    """Libraries get copied between a release's images, as Triton copies libtorch."""
+    covered = {rpm.nevra for _, rpm in _pairs(facts, facts.inventory)}
+    for other in facts.lock.select(arch=facts.stage.arch):
+        theirs = Inventory((), other.projects)
+        for wheel, rpm in _pairs(facts, theirs):
+            if wheel_library(wheel.name) and rpm.nevra not in covered and _is_older(rpm, wheel):
+                covered.add(rpm.nevra)
+                finding = _older(facts, rpm, wheel, theirs)
+                yield replace(finding, severity="warning", message=f"{finding.message} in stage {other.name}")
+
+
+def _pairs(facts: StageFacts, inventory: Inventory) -> Iterator[tuple[AnyWheel, InstalledNvidiaRpm]]:
+    """Each of `inventory`'s wheels with the stage's RPM of the same library."""
+    for wheel in (wheel for wheel in inventory.wheels if wheel.name.startswith("nvidia-")):
+        for rpm in facts.inventory.rpms:
+            if replaces_wheel(rpm.nevra, wheel.name, wheel.version):
+                yield wheel, rpm
+
+
+def _is_older(rpm: InstalledNvidiaRpm, wheel: AnyWheel) -> bool:
+    return bool(rpm.nevra.version) and not reaches(rpm.nevra.version, wheel_version_for_rpms(wheel.version))
+
+
+def _older(facts: StageFacts, rpm: InstalledNvidiaRpm, wheel: AnyWheel, inventory: Inventory) -> Finding:
+    needed = wheel_version_for_rpms(wheel.version)
+    asker = inventory.wheel("torch" if "torch" in wheel.needed_by else "".join(wheel.needed_by[:1])) or wheel
+    title = rpm.what.library.title if rpm.what.library else wheel.name
+    same = (nevra for nevra in facts.offered if nevra.name == rpm.nevra.name and _suits(facts, nevra))
+    enough = (nevra for nevra in same if reaches(nevra.version, needed))
+    if lowest := min(enough, key=lambda nevra: version_key(nevra.evr), default=None):
+        remedy = f"the lowest that would do is {lowest.name}-{lowest.evr}"
+    else:
+        remedy = f"{'no repository has' if facts.offered else 'it takes'} {needed} or newer"
+    if rpm.source == "image":
+        remedy = f"add `{rpm.nevra.name}` to the stage's rpms to upgrade the base image's; {remedy}"
+    elif rpm.locked and rpm.locked.rule == "manifest":
+        remedy = f"drop the version of {title} from the manifest's rpms; {remedy}"
+    message = f"{rpm.label} is older than {asker.name} needs"
+    details = (f"{asker.name} {asker.version} pins {title} {wheel.version}",)
+    return Finding("older-than-wheels", "error", message, remedy, details, rpm.nevra.name)
+
+
+def _suits(facts: StageFacts, nevra: Nevra) -> bool:
+    what, target = classify(nevra), facts.target
+    if not (what and what.cuda and target):
+        return False
+    return what.cuda == target if what.kind == "component" else what.cuda.major == target.major
+
+
+def _torch(facts: StageFacts) -> Iterator[Finding]:
+    wheels, target = (
+        [wheel for wheel in facts.inventory.wheels if isinstance(wheel, LockedWheel)],
+        facts.target,
+    )
+    for wheel in wheels:
+        if target and is_placeholder(wheel.name, wheel.version):
+            message = f"{wheel.name} {wheel.version} is a placeholder, not the library"
+            hint = f"bind {wheel.name} to NVIDIA's index, https://pypi.nvidia.com, and give a version"
+            yield Finding("placeholder", "error", message, hint, package=wheel.name)
+    torch = next((wheel for wheel in wheels if wheel.name == "torch"), None)
+    if torch is None:
+        return
+    if target and facts.inventory.torch_cuda() is None:
+        message = f"torch {torch.version} shows no sign of CUDA, but the target is CUDA {target}"
+        hint = f"bind torch to one of PyTorch's indexes for CUDA {target.major}: whl/cu{target.major}N"
+        yield Finding("cpu-torch", "error", message, hint, package="torch")
+    for wheel in (wheel for wheel in wheels if wheel.name in TORCH_COMPANIONS):
+        builds = {each.version.partition("+")[2] for each in (torch, wheel)} - {""}
+        if wheel.index != torch.index or len(builds) > 1:
+            yield Finding(
+                "torch-companion",
+                "error",
+                f"{wheel.name} {wheel.version} is not from the same build as torch {torch.version}",
+                f"list {wheel.name} in the `packages` of the index that serves torch",
+                tuple(
+                    f"{w.name} comes from {f'the index {w.index}' if w.index else w.url}"
+                    for w in (torch, wheel)
+                ),
+                wheel.name,
+            )
+
+
+def _omitted(facts: StageFacts) -> Iterator[Finding]:
+    for wheel in (wheel for wheel in facts.stage.omitted if not wheel.rpm):
+        suppliers = (
+            n for n in facts.offered if replaces_wheel(n, wheel.name, wheel.version) and _suits(facts, n)
+        )
+        supplier = max((f"`{nevra.name}`" for nevra in suppliers), default="its RPM")
+        yield Finding(
+            "omitted-unreplaced",
+            "error",
+            f"{wheel.name} {wheel.version} is omitted, but no RPM replaces it",
+            f"add {supplier} to the stage's `rpms` or `provided`, or narrow omit-wheels",
+            (f"needed through {' -> '.join(facts.inventory.chain_to(wheel.name))}",),
+            wheel.name,
+        )
+
+
+CHECKS = (_against_wheels, _against_other_stages, _torch, _omitted)

@@ -1,0 +1,152 @@
+"""What a stage keeps as it was: its old pins, and the packages that it finds installed."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from cudalock.cuda.naming import classify
+from cudalock.lock import Lock, LockedRpm
+from cudalock.manifest import Stage
+from cudalock.nevra import Nevra, version_key
+from cudalock.resolve.narrowing import Preference, Rank
+from cudalock.resolve.options import ResolveOptions
+from cudalock.resolve.pins import find_pins, kept_pins, old_rpms, pin_preferences, upgrade_preference
+from cudalock.rpm.catalog import Catalog, Package, PackageId
+from cudalock.rpm.solver import Solution
+from cudalock.rpm.specs import match_spec
+
+
+@dataclass(frozen=True, slots=True)
+class Candidates:
+    """What the stage's request leaves to choose from, before any preference."""
+
+    specs: Mapping[str, str]  # each spec for the solver, and the manifest's spec behind it
+    excludes: Collection[PackageId]
+    archived: set[PackageId]
+    switched: frozenset[PackageId]  # the packages of streams that the manifest has just enabled
+    inherited: frozenset[str]  # the names that the stage's ancestors locked
+
+
+class Holding:
+    def __init__(
+        self,
+        catalog: Catalog,
+        stage: Stage,
+        old: Lock | None,
+        options: ResolveOptions,
+        candidates: Candidates,
+    ) -> None:
+        self._catalog, self._options, self._candidates = catalog, options, candidates
+        self.previous = old.find_stage(stage.name, catalog.arch) if old else None
+        self.old_rpms = old_rpms(old, stage.name, catalog.arch)
+        self._own = set(self.previous.rpms if self.previous else ())
+        self._old_start = _started_from(old, stage.name, catalog.arch)
+        self._installed: dict[str, list[Nevra]] = defaultdict(list)
+        for package in catalog.installed.values() if old else ():
+            self._installed[_kin(package.nevra)].append(package.nevra)
+        usable = (rpm for rpm in kept_pins(self.old_rpms, options) if not self._is_overtaken(rpm))
+        self.pins = find_pins(catalog, usable, candidates.archived)
+        matches = filter(None, (match_spec(catalog, spec, candidates.excludes) for spec in candidates.specs))
+        asked = {
+            p.name
+            for match in (matches if catalog.installed else ())
+            for p in match.packages
+            if p.is_installed
+        }
+        before = old.settings(self.previous).rpms if old and self.previous and not options.upgrade else None
+        pinned = {rpm.name for rpm in self.pins.found.values() if rpm in self._own}
+
+        def stays(name: str) -> bool:
+            """dnf upgrades an installed package that a spec names. Not a parent's pin, nor on a relock."""
+            if name in pinned or self._is_switched(name):
+                return False
+            is_settled = before is not None and (name in before or name not in stage.rpms)
+            return name in candidates.inherited or (is_settled and not options.names_rpm(name))
+
+        self.staying = set(filter(stays, asked))
+        self.refreshing = asked - self.staying  # installed names that may be upgraded
+
+    def _is_overtaken(self, pin: LockedRpm) -> bool:
+        """Whether the stage now starts from a build that the pin must not undo."""
+        is_own = pin in self._own
+        for nevra in self._installed.get(_kin(pin.nevra), ()):
+            if not (is_own and nevra in self._old_start):
+                is_newer = version_key(nevra.evr) >= version_key(pin.nevra.evr)
+                if is_newer or nevra.name in self._candidates.inherited or (pin.rule and not is_own):
+                    return True
+        return False
+
+    def _is_switched(self, name: str) -> bool:
+        switched = self._candidates.switched
+        return bool(switched) and any(package.id in switched for package in self._catalog.named(name))
+
+    def usable_pins(self) -> list[Package]:
+        return [pin for pin in self.pins.found if pin.id not in self._candidates.excludes]
+
+    def preferences(self, governed: Collection[str]) -> Iterator[Preference]:
+        """`governed` names are left to the CUDA rules."""
+        pins = [
+            pin for pin in self.usable_pins() if pin.name not in governed and pin.name not in self.staying
+        ]
+        yield from pin_preferences(self._catalog, pins, self.staying.difference(governed))
+        upgrading = {rpm.name for rpm in self.old_rpms if self._options.names_rpm(rpm.name)}
+        for name in sorted(upgrading.difference(governed, self.staying)):
+            if preference := upgrade_preference(self._catalog, name, self._candidates.excludes):
+                yield preference
+        if upgrading:  # an upgrade may move other pins, but only forwards
+            yield from (self._floor(pin.nevra, keep_newer=True) for pin in pins)
+
+    def guards(self, solution: Solution, governed: Collection[str]) -> list[Preference]:
+        """Preferences against what `solution` does to a parent's pins, or to a base image that is newer now.
+
+        They are made only once a solution calls for them, since a stage may find thousands installed.
+        """
+        new = {package.name: package.nevra for package in map(self._catalog.package, solution.install)}
+        as_before = () if self._options.upgrade or not self.previous else self.previous.replaces
+        guards = []
+        for nevra in sorted(self._catalog.package(key).nevra for key in solution.remove):
+            if (
+                nevra.name not in new
+                or nevra.name in governed
+                or nevra in as_before
+                or self._is_switched(nevra.name)
+            ):
+                continue
+            if nevra.name in self._candidates.inherited:
+                guards.append(self._floor(nevra, keep_newer=False))
+            elif self.pins.found and version_key(new[nevra.name].evr) < version_key(nevra.evr):
+                guards.append(self._floor(nevra, keep_newer=True))
+        return guards
+
+    def _floor(self, nevra: Nevra, *, keep_newer: bool) -> Preference:
+        members = self._catalog.named(nevra.name)
+        newer = (p for p in members if keep_newer and version_key(p.nevra.evr) > version_key(nevra.evr))
+        left = frozenset(p.id for p in (*newer, *(p for p in members if p.nevra.evr == nevra.evr)))
+        return Preference(nevra.name, Rank.FLOOR, frozenset(package.id for package in members), (left,))
+
+    def old_answers(self) -> dict[str, list[Package]]:
+        """So that a new obsoleter, provider or match of a glob doesn't change what a spec means."""
+        located = {rpm: package for package, rpm in self.pins.found.items()}
+        answers: dict[str, list[LockedRpm]] = defaultdict(list)
+        for rpm in self.previous.rpms if self.previous else ():
+            for spec in rpm.requested:
+                answers[spec].append(rpm)
+        return {
+            spec: [located[rpm] for rpm in rpms]
+            for spec, rpms in answers.items()
+            if self._candidates.specs.get(spec) == spec and all(rpm in located for rpm in rpms)
+        }
+
+
+def _kin(nevra: Nevra) -> str:
+    """What moves together: a name, or an NVIDIA family."""
+    what = classify(nevra)
+    return f"{what.family} {what.cuda.major if what.cuda else ''}" if what else nevra.name
+
+
+def _started_from(old: Lock | None, stage: str, arch: str) -> frozenset[Nevra]:
+    previous = old.find_stage(stage, arch) if old else None
+    if old is None or previous is None:
+        return frozenset()
+    parent = old.find_stage(previous.parent, arch)
+    return old.installed_nevras(parent) if parent else frozenset(previous.base)
