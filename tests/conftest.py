@@ -5,6 +5,8 @@ import socket
 import pytest
 from hypothesis import settings
 
+from cudalock.findings import Finding
+from support.manual import documented_codes
 from support.project import Project
 from support.repos import Index, Repo
 from support.server import Server, status
@@ -23,6 +25,20 @@ def _own_environment(tmp_path_factory):
         patch.setenv("CUDALOCK_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("CUDALOCK_RETRY_DELAY", "0")
         patch.setenv("NETRC", os.devnull)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # each spawned command would compile anew
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _only_documented_findings():
+    codes, finish = documented_codes(), Finding.__post_init__
+
+    def checked(finding):
+        assert finding.code in codes, f"docs/findings.md lacks `{finding.code}`"
+        finish(finding)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Finding, "__post_init__", checked)
         yield
 
 

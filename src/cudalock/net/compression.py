@@ -12,6 +12,8 @@ from cudalock.errors import UnavailableError
 from cudalock.progress import human_size
 
 MAX_DECOMPRESSED_BYTES = 8 << 30
+MAX_RATIO = 500  # so that a bomb is refused long before the limit above
+ANY_RATIO_BYTES = 64 << 20
 MAGIC_LENGTH = 6
 
 
@@ -49,7 +51,7 @@ def damage_errors() -> tuple[type[Exception], ...]:
 
 def decompressed_chunks(path: Path, name: str, limit: int = MAX_DECOMPRESSED_BYTES) -> Iterator[bytes]:
     """A metadata file's content. `name` is how errors call it."""
-    total = 0
+    total, limit = 0, min(limit, max(ANY_RATIO_BYTES, MAX_RATIO * path.stat().st_size))
     with path.open("rb") as file, decompressing(file, file.peek(MAGIC_LENGTH)) as stream:
         while True:
             try:

@@ -4,6 +4,7 @@ import fcntl
 import math
 import os
 import re
+import resource
 import subprocess
 import sys
 import threading
@@ -16,6 +17,8 @@ from cudalock.errors import UnavailableError
 from cudalock.net.compression import decompressed_chunks
 from cudalock.rpm.repodata import RepoData
 from cudalock.rpm.repomd import bad_metadata
+
+MAX_WORKER_BYTES = 4 << 30
 
 _WORKER = Path(__file__).with_name("solv_worker.py")
 _WORTH_A_PROCESS_BYTES = 100_000
@@ -64,6 +67,7 @@ def _in_worker(xml: Iterable[bytes], output: Path, primary: str | None, niceness
         assert worker.stdin is not None
         with suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, worker.pid, os.getpriority(os.PRIO_PROCESS, 0) + niceness)
+            resource.prlimit(worker.pid, resource.RLIMIT_DATA, (MAX_WORKER_BYTES, MAX_WORKER_BYTES))
             fcntl.fcntl(worker.stdin, fcntl.F_SETPIPE_SZ, 1 << 20)  # so that it doesn't wait for our GIL
         with suppress(BrokenPipeError):  # the worker gave up, and its answer says why
             worker.stdin.writelines(xml)

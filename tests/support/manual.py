@@ -1,0 +1,17 @@
+"""Reading the manual, so that tests can hold it to the product."""
+
+import re
+
+from support.judges import CHECKOUT
+
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
+
+
+def documented_codes():
+    """Each finding code, and whether it is marked as one that can be allowed."""
+    cells = re.findall(r"(?m)^\| (`[^|]*) \|", (CHECKOUT / "docs/findings.md").read_text())
+    return {code: bool(star) for cell in cells for code, star in re.findall(r"`([a-z-]+)`(\*?)", cell)}
