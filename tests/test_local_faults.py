@@ -14,38 +14,41 @@ from support.manifests import PYTHON, stage, target
 from support.project import PROGRAM
 from support.repos import wheel
 
-# Runs a command in a fork of itself again and again, each time killed one change to the disk later.
+# Runs a command in forks of itself, from the same files each time, killing each one write later.
+# After each kill it looks at the watched file, and then lets a run finish.
 KILLER = """
-import os, signal, sys
+import itertools, os, shutil, signal, sys
 from pathlib import Path
-import requests, tomli_w, cudalock.resolve.assembly, cudalock.resolve.rpms, cudalock.emit.into
+import pysequoia, requests, cudalock.resolve.assembly, cudalock.resolve.rpms, cudalock.emit.into
 from cudalock.cli import main
 
-watched, arguments = Path(sys.argv[1]), sys.argv[2:]
-old, states, limit = watched.read_bytes(), set(), 0
+watched, arguments = Path(sys.argv[1]), [*sys.argv[2:], "--cache-dir", "cache"]
+old, after_kills, after_reruns = watched.read_bytes(), set(), set()
+shutil.copytree(".", "../start")
 
-def count(event, values):
-    global limit
-    if event in ("os.rename", "os.chmod") or (event == "open" and values[2] & (os.O_WRONLY | os.O_RDWR)):
-        limit -= 1
-        if limit == 0:
-            os.kill(os.getpid(), signal.SIGKILL)
+def run(writes):
+    def count(event, values=()):
+        nonlocal writes
+        if event in ("os.rename", "write") or (event == "open" and values[2] & (os.O_WRONLY | os.O_RDWR)):
+            if (writes := writes - 1) == 0:
+                os.kill(os.getpid(), signal.SIGKILL)
 
-def after_opening(frame, event, value):
-    if event == "c_call" and getattr(value, "__name__", "") == "write":
-        count("os.rename", ())
-
-while True:
-    limit += 1
     if (child := os.fork()) == 0:
         sys.addaudithook(count)
-        sys.setprofile(after_opening)
+        sys.setprofile(lambda _, kind, call: kind == "c_call" and call.__name__ == "write" and count("write"))
         os._exit(main(arguments))
-    if (status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) != -signal.SIGKILL:
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+for writes in itertools.count(1):
+    for path in Path().iterdir():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    shutil.copytree("../start", ".", dirs_exist_ok=True)
+    if (status := run(writes)) != -signal.SIGKILL:
         break
-    states.add(watched.read_bytes())
-    watched.write_bytes(old)
-print(status, limit, old != watched.read_bytes(), states <= {old, watched.read_bytes()})
+    after_kills.add(watched.read_bytes())
+    after_reruns.add((run(-1), watched.read_bytes()))
+new = watched.read_bytes()
+print(status, writes, old != new and after_reruns == {(0, new)}, after_kills <= {old, new})
 """
 
 
@@ -66,8 +69,8 @@ def killed_at_each_step(project, watched, *arguments):
         capture_output=True,
         text=True,
     )
-    status, steps, changed, whole = done.stdout.split()[-4:]
-    assert (status, changed, whole) == ("0", "True", "True"), done.stderr
+    status, steps, recovered, whole = done.stdout.split()[-4:]
+    assert (status, recovered, whole) == ("0", "True", "True"), done.stderr
     assert int(steps) > 3
 
 
