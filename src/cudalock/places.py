@@ -1,5 +1,6 @@
 """Where a locked file may be found. Its hash is its identity; these are only places to look."""
 
+import hashlib
 import re
 
 from cudalock.lock import LockedRepo, LockedRpm, LockedWheel
@@ -13,6 +14,15 @@ _NO_SOURCE = re.compile(r"\.nosrc\.rpm$")
 
 def snapshot_file(snapshot: str, sha256: str, file_name: str) -> str:
     return join(snapshot, f"files/{sha256}/{file_name}")
+
+
+def snapshot_modules(snapshot: str, repo: LockedRepo) -> str:
+    """A repository's module metadata, under a name that createrepo_c picks up."""
+    return snapshot_file(snapshot, modules_sha256(repo), "modules.yaml")
+
+
+def modules_sha256(repo: LockedRepo) -> str:
+    return hashlib.sha256(repo.modulemd.encode()).hexdigest()
 
 
 def snapshot_release(snapshot: str, release: str) -> str:

@@ -131,15 +131,24 @@ def test_the_demo_builds_from_the_files_beside_its_lock(buildah, project, server
     assert "stage base is installed" in buildah.build(project.folder, "demo").stderr
 
 
-def test_wheels_go_into_a_python_that_the_stage_itself_installs(buildah, project, server, repo, index):
-    repo.add(rpm("python3.11-1-1", symlinks={"/opt/python": "/usr/bin/python3"}))
-    index.add(wheel("dep", "1.0", files={"dep.py": b""}))
-    stage = '[stages.s]\ninterpreter = "/opt/python"\nrpms = ["python3.11"]\nwheels = ["dep"]'
-    project.manifest('[target]\npython = "3.11"\nglibc = "2.28"', repo.toml(), index.toml(), stage).resolve()
-    block = project.run("emit", "dockerfile", "r").out
-    text = f"FROM {buildah.publish_base(server)}\n{block}RUN /opt/python -c 'import dep'\n"
+def test_wheels_go_into_a_python_that_a_stage_installs_and_a_child_fetches_only_what_is_missing(
+    buildah, project, server, repo, index
+):
+    repo.add(rpm("python3.11-1-1", symlinks={"/opt/python": "/usr/bin/python3"}), "python3.11-pip-1-1")
+    index.add(wheel("dep", "1.0", files={"dep.py": b""}), wheel("app", "1.0", requires=["dep"]))
+    project.manifest(
+        '[target]\npython = "3.11"\nglibc = "2.28"',
+        repo.toml(),
+        index.toml(),
+        '[stages.s]\ninterpreter = "/opt/python"\nrpms = ["python3.11"]\nwheels = ["dep"]',
+        '[stages.child]\nparent = "s"\nrpms = ["python3.11-pip"]\nwheels = ["app"]',
+    ).resolve()
+    blocks = "".join(project.run("emit", "dockerfile", "r", "--stage", name).out for name in ("s", "child"))
+    text = f"FROM {buildah.publish_base(server)} AS s\n{blocks}RUN /opt/python -c 'import dep'\n"
     (project.folder / "Dockerfile").write_text(text)
+    server.requests.clear()
     assert "Python is checked after the RPMs" in buildah.build(project.folder, "python").stderr
+    assert [path.rpartition("/")[2][:3] for path in server.paths(r"\.whl$")] == ["dep", "app"]
 
 
 def _arm_image(server):

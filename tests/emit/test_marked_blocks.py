@@ -81,6 +81,16 @@ def test_verify_reports_what_a_relock_or_an_edit_left_behind(project, dockerfile
     assert stale(project) == ["stale-block"]
 
 
+def test_a_child_whose_parent_is_not_above_it_gets_a_warning(project, repo):
+    stages = '[stages.python]\nrpms = ["a"]\n[stages.top]\nparent = "python"\nrpms = ["b"]'
+    project.manifest(repo.add("a-1-1", "b-1-1").toml(), stages).resolve()
+    assert into(project, "--stage", "top").codes() == ["parent-not-in-dockerfile"]
+    assert "parent-not-in-dockerfile" in project.run("verify", "--offline", "--json").codes()
+    dockerfile = project.folder / "Dockerfile"
+    dockerfile.write_text(f"FROM scratch \\\n  as Python\n{dockerfile.read_text()}")
+    assert into(project).codes() == []
+
+
 def test_a_pasted_snippet_is_checked_too(project, dockerfile):
     project.run("emit", "dockerfile", "r", "--stage", "base", "-o", dockerfile)
     assert stale(project) == []

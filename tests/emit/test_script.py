@@ -229,3 +229,17 @@ def test_text_from_repodata_and_manifests_stays_text_and_passes_shellcheck(
     assert wheels_in(tmp_path / odd) == ["dep-1.0"]
     assert root.rpms() == ["a-1-1"]
     run(program("shellcheck"), root.script())
+
+
+@pytest.mark.parametrize("entry", ["dep-1.0.dist-info", "dep-0.9-py3.6.egg-info"])
+def test_installs_a_wheel_in_front_of_an_rpms_copy_and_leaves_that(mixed, root, tmp_path, entry):
+    python = new_python(tmp_path / "venv")
+    site, system = tmp_path / f"venv/lib/python{PYTHON}/site-packages", tmp_path / "venv/system"
+    # As an RPM has it: later on the path, and with no list of its files.
+    metadata = system / entry / ("METADATA" if entry.endswith("dist-info") else "PKG-INFO")
+    metadata.parent.mkdir(parents=True)
+    metadata.write_text(f"Metadata-Version: 2.1\nName: dep\nVersion: {entry[4:7]}\n")
+    (site / "system.pth").write_text(str(system))
+    root.install("--only", "wheels", CUDALOCK_PYTHON=python)
+    assert wheels_in(site) == ["big_app-2.0+cu132", "dep-1.0"]
+    assert metadata.exists()

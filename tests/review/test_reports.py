@@ -79,11 +79,24 @@ def test_hermeto_has_the_fields_of_real_konflux_locks(project, repo):
     assert [shape(path.read_text()) for path in real] == [shape(project.run("emit", "hermeto", "r").out)] * 2
 
 
-def test_hermeto_refuses_modular_rpms_that_dnf_would_refuse_later(project, repo):
+def test_hermeto_takes_module_metadata_from_a_snapshot_and_refuses_without_one(project, repo, serve):
     repo.add("a-1-1").publish(modules=module_yaml("m", "1", ["a-0:1-1.x86_64"]) + default_yaml("m", "1"))
     project.manifest(repo.toml(), '[stages.s]\nrpms = ["a"]').resolve()
     assert project.run("emit", "hermeto", "r", "--json", status=1).finding("modular-rpms")["details"] == [
         "a (m:1)"
+    ]
+    web = serve(project.folder / "saved")
+    project.run("snapshot", "r", web.root)
+    (arch,) = yaml.safe_load(project.run("emit", "hermeto", "r", "--snapshot", web.url).out)["arches"]
+    (file,) = web.root.glob("files/*/modules.yaml")
+    assert "a-0:1-1.x86_64" in file.read_text()
+    assert arch["module_metadata"] == [
+        {
+            "url": f"{web.url}/files/{file_digest(file)}/modules.yaml",
+            "repoid": arch["packages"][0]["repoid"],
+            "size": file.stat().st_size,
+            "checksum": f"sha256:{file.parent.name}",
+        }
     ]
 
 

@@ -8,6 +8,7 @@ from cudalock.lock import LockedWheel
 from cudalock.net.client import Client
 from cudalock.net.settings import Settings
 from cudalock.wheels.fetch import fetch_wheel
+from support.installing import Root
 from support.repos import rpm, signing_key
 from support.server import status
 
@@ -68,6 +69,12 @@ def test_refuses_parts_that_make_another_file(koji, project, unsigned):
 def test_says_where_it_looked_when_koji_has_nothing(koji, project, repo):
     said = project.run("snapshot", "r", "saved", status=3).err
     assert all(place in said for place in (repo.url, "/data/signed/", "/data/sigcache/"))
+
+
+def test_the_script_points_to_a_snapshot_and_then_to_its_age(koji, project, tmp_path):
+    root = Root(project, tmp_path)
+    assert "`cudalock snapshot` rebuilds them" in root.install(status=3).stderr
+    assert "since the lock last changed" in root.install(status=3, CUDALOCK_SNAPSHOT=tmp_path).stderr
 
 
 def test_a_wheel_comes_from_pytorchs_other_host_when_one_is_down(serve, tmp_path):

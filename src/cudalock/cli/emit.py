@@ -11,7 +11,7 @@ from cudalock.cli import output
 from cudalock.cli.options import Run, complete_release, examples, shared_options
 from cudalock.emit import FORMATS, render
 from cudalock.emit.request import EmitRequest
-from cudalock.files import read_bytes, shown, write_atomically
+from cudalock.files import read_bytes, read_text, shown, write_atomically
 from cudalock.findings import Finding, redact
 
 
@@ -82,6 +82,7 @@ def command(
     if into:
         written = _write_into(first, into, context, no_from)
         run.say(f"wrote {', '.join(written)}" if written else f"{shown(into)} is up to date")
+        findings += _block_warnings(first, into)
         return run.finish(findings, {"format": format_name, "written": written})
     text = render(format_name, replace(first, others=tuple(others)))
     if path and str(path) != "-":
@@ -103,6 +104,19 @@ def _write_into(request: EmitRequest, dockerfile: Path, context: Path | None, no
             write_atomically(path, content)
             written.append(shown(path))
     return written
+
+
+def _block_warnings(request: EmitRequest, dockerfile: Path) -> list[Finding]:
+    from cudalock.emit.markers import find_blocks
+    from cudalock.emit.parents import check_parent
+
+    text = read_text(dockerfile)
+    return [
+        finding
+        for block in find_blocks(text)
+        if block.marker.release == request.release and request.stage in (None, block.marker.stage)
+        for finding in check_parent(request, block, text, shown(dockerfile))
+    ]
 
 
 def _notes(format_name: str, request: EmitRequest, path: Path | None) -> list[Finding]:

@@ -51,10 +51,11 @@ def snippet(request: EmitRequest, marker: Marker, folder: Path) -> Snippet:
         lines += _from_lines(stages, starts)
     elif not starts and marker.only != "wheels":
         lines.append(
-            f"# The stage names no image. Put `FROM IMAGE AS {_docker_name(marker.stage)}` before this block."
+            f"# The stage names no image. Put `FROM IMAGE AS {docker_name(marker.stage)}` before this block."
         )
     lines += [f"ARG CUDALOCK_{name}" for name in ("SNAPSHOT", "MIRRORS", "PYTHON")]
-    mounts = [f"--mount=type=secret,id={name}" for name in _SECRETS]
+    # A secret is root's alone by default, and wheels may be installed after a USER line.
+    mounts = [f"--mount=type=secret,id={name},mode=0444" for name in _SECRETS]
     locks_dir = None
     if script.uses_local_files(request):
         mounts.append(f"--mount=type=bind,target={_CONTEXT_MOUNT}")
@@ -102,11 +103,11 @@ def _start(request: EmitRequest, stage: LockedStage, context: Path) -> str:
         )
     if stage.image:
         return f"{stage.image.partition('@')[0]}@{stage.digest}"
-    return stage.parent and _docker_name(stage.parent)
+    return stage.parent and docker_name(stage.parent)
 
 
 def _from_lines(stages: tuple[LockedStage, ...], starts: dict[str, str]) -> list[str]:
-    name = _docker_name(stages[0].name)
+    name = docker_name(stages[0].name)
     lines = [f"ARG {argument}={image}" for argument, image in starts.items()]
     # FROM sees only an ARG that comes before the file's first FROM, so it has the default too.
     images = [f"${{{argument}:-{image}}}" for argument, image in starts.items()]
@@ -132,7 +133,7 @@ def _environment(request: EmitRequest, stages: tuple[LockedStage, ...]) -> list[
     return lines
 
 
-def _docker_name(stage: str) -> str:
+def docker_name(stage: str) -> str:
     return stage.lower() if stage[0].isalpha() else f"stage-{stage.lower()}"
 
 

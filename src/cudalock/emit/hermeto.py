@@ -7,7 +7,7 @@ import yaml
 from cudalock.emit.request import EmitRequest
 from cudalock.errors import InputError, RefusedError
 from cudalock.lock import LockedRpm
-from cudalock.places import rpm_places
+from cudalock.places import modules_sha256, rpm_places, snapshot_modules
 
 
 def render(request: EmitRequest) -> str:
@@ -18,19 +18,10 @@ def render(request: EmitRequest) -> str:
     rpms: dict[str, list[LockedRpm]] = {}
     for stage in lock.select(request.stage, request.arch):
         rpms.setdefault(stage.arch, []).extend(rpm for link in lock.lineage(stage) for rpm in link.rpms)
-    if modular := sorted(
-        {f"{rpm.name} ({rpm.module})" for own in rpms.values() for rpm in own if rpm.module}
-    ):
-        raise RefusedError(
-            "dnf refuses modular RPMs without their module metadata, and that has no lasting URL for hermeto",
-            details=modular,
-            hint="choose a stage without them, or install from `cudalock snapshot`, which has the metadata",
-            code="modular-rpms",
-        )
     document = {
         "lockfileVersion": 1,
         "lockfileVendor": "redhat",
-        "arches": [_arch(request, arch, rpms[arch]) for arch in sorted(rpms)],
+        "arches": [_arch(request, arch, rpms[arch]) for arch in sorted(rpms) if rpms[arch]],
     }
     return yaml.safe_dump(document, sort_keys=False, explicit_start=True, width=1 << 20)
 
@@ -38,7 +29,34 @@ def render(request: EmitRequest) -> str:
 def _arch(request: EmitRequest, arch: str, rpms: list[LockedRpm]) -> dict[str, Any]:
     items = {rpm.sha256: _package(request, arch, rpm) for rpm in rpms}
     packages = sorted(items.values(), key=lambda item: item["url"])
-    return {"arch": arch, "packages": packages, "source": [], "module_metadata": []}
+    return {
+        "arch": arch,
+        "packages": packages,
+        "source": [],
+        "module_metadata": _modules(request, arch, rpms),
+    }
+
+
+def _modules(request: EmitRequest, arch: str, rpms: list[LockedRpm]) -> list[dict[str, Any]]:
+    if not (modular := sorted({f"{rpm.name} ({rpm.module})" for rpm in rpms if rpm.module})):
+        return []
+    if not request.snapshot:
+        raise RefusedError(
+            "dnf refuses modular RPMs without their module metadata, which only a snapshot keeps at one URL",
+            details=modular,
+            hint=f"run `cudalock snapshot {request.release} DIR`, serve DIR, and add --snapshot URL",
+            code="modular-rpms",
+        )
+    return [
+        {
+            "url": request.url(snapshot_modules(request.snapshot, repo)),
+            "repoid": repo.id,
+            "size": len(repo.modulemd.encode()),
+            "checksum": f"sha256:{modules_sha256(repo)}",
+        }
+        for repo in request.lock.repos
+        if repo.arch == arch and repo.modulemd
+    ]
 
 
 def _package(request: EmitRequest, arch: str, rpm: LockedRpm) -> dict[str, Any]:

@@ -47,7 +47,7 @@ def take_snapshot(release: Release, folder: Path, settings: Settings, *, images:
     tls = release.read_manifest().tls_settings() if release.manifest_path.exists() else ()
     client = Client(settings, release.folder, tls)
     files = _files(client, lock)
-    bases = {f"{stage.image} ({stage.arch})": stage for stage in lock.stages if stage.image}
+    bases = tuple(dict.fromkeys(f"{stage.image} ({stage.arch})" for stage in lock.stages if stage.image))
     with _alone_in(folder), Store(folder) as store:
         added = _save(store, files)
         write_repos(store, release.name, lock)
@@ -57,16 +57,14 @@ def take_snapshot(release: Release, folder: Path, settings: Settings, *, images:
         if images:
             from cudalock.images.save import save_image
 
-            for stage in bases.values():
+            for stage in {stage.digest: stage for stage in lock.stages if stage.image}.values():
                 save_image(client, stage, folder)
     findings = []
     if bases and not images:
         hint = "add --images, or builds will still need the registry"
-        findings.append(
-            Finding("images-not-saved", "note", "the base images were not saved", hint, tuple(bases))
-        )
+        findings.append(Finding("images-not-saved", "note", "the base images were not saved", hint, bases))
     size = sum(file.size for file in files.values())
-    return Snapshot(len(files), added, size, tuple(bases) if images else (), tuple(findings))
+    return Snapshot(len(files), added, size, bases if images else (), tuple(findings))
 
 
 def _files(client: Client, lock: Lock) -> dict[tuple[str, str], _File]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cudalock.errors import InputError
 from cudalock.lock import Lock, LockedRepo, LockedRpm
-from cudalock.places import snapshot_key, snapshot_release, snapshot_repo
+from cudalock.places import snapshot_key, snapshot_modules, snapshot_release, snapshot_repo
 from cudalock.rpm.createrepo import RepoEntry, write_repodata
 from cudalock.snapshot.store import Store, prune, write_if_changed
 
@@ -20,6 +20,8 @@ def write_repos(store: Store, release: str, lock: Lock) -> None:
         for key in repo.keys:
             written.add(path := Path(snapshot_key(str(folder), key.fingerprint)))
             write_if_changed(path, key.text.encode())
+        if repo.modulemd:
+            write_if_changed(Path(snapshot_modules(str(store.root), repo)), repo.modulemd.encode())
         try:
             write_repodata(folder, entries, {"modules": repo.modulemd} if repo.modulemd else None)
         except OSError as error:

@@ -23,6 +23,7 @@ _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 
 def check_blocks(release: Release, lock: Lock, dockerfile: Path) -> list[Finding]:
     from cudalock.emit.into import block_in
+    from cudalock.emit.parents import check_parent
 
     text, name = read_text(dockerfile), shown(dockerfile)
     request = EmitRequest(release.name, lock, release.folder)
@@ -40,6 +41,7 @@ def check_blocks(release: Release, lock: Lock, dockerfile: Path) -> list[Finding
             message, mend = f"{place}: {error}", "correct the block's marker, or remove the block"
             findings.append(Finding("stale-block", "error", message, mend, release=release.name))
             continue
+        findings += check_parent(request, block, text, name)
         if text.split("\n")[block.lines.start - 1 : block.lines.stop - 1] != wanted.text.split("\n")[:-1]:
             message = f"{place}: the block is out of date"
             findings.append(Finding("stale-block", "error", message, hint, stage=stage, release=release.name))

@@ -1,31 +1,22 @@
-"""The wheels' half of `verify --image`."""
+"""`verify --image`: does the image's Python find the locked wheels, and what else?"""
 
-import hashlib
-import re
-import zipfile
-import zlib
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 
 from packaging.utils import canonicalize_version
 
-from cudalock.errors import CudalockError, InputError
+from cudalock.errors import CudalockError
 from cudalock.findings import Finding
-from cudalock.images.filesystem import Filesystem, Node
+from cudalock.images.filesystem import Filesystem
 from cudalock.images.image import locked_image
 from cudalock.images.python import Distribution, distributions, import_folders, prefix_of
 from cudalock.lock import Lock, LockedStage, LockedWheel
 from cudalock.net.client import Client
-from cudalock.net.parallel import parallel_map
 from cudalock.progress import counted
-from cudalock.wheels.fetch import fetch_wheel
+from cudalock.verify.image_wheel_files import compare_files
 
 _REBUILD = "rebuild the image from this lock; `hold = true` keeps later pip lines from moving a wheel"
 _VENV_SEEDS = ("pip", "setuptools", "wheel")
-_DATA_FOLDER = re.compile(r"[^/]+\.data/(\w+)/(.+)")
-_REWRITTEN = re.compile(r"[^/]+\.dist-info/(RECORD(\.jws|\.p7s)?|INSTALLER|REQUESTED|direct_url\.json)")
-_FILES_SHOWN = 10
 
 
 def check_wheels(
@@ -70,7 +61,7 @@ def check_wheels(
     if unexplained:
         yield from _extras(client, lock.lineage(stage)[0], files, unexplained)
     if contents:
-        yield from _compare_files(client, files, matched)
+        yield from compare_files(client, files, matched)
 
 
 def _is(wheel: LockedWheel, found: Distribution) -> bool:
@@ -134,70 +125,3 @@ def _extras(
             "to pin one, add it to the stage's `wheels`",
             (*map(_shown, extra), *remark),
         )
-
-
-def _compare_files(
-    client: Client, files: Filesystem, matched: Mapping[LockedWheel, Distribution]
-) -> Iterator[Finding]:
-    def read(wheel: LockedWheel) -> list[tuple[str, str | None]]:
-        try:
-            return list(_wheel_files(fetch_wheel(client, wheel), matched[wheel].site, files))
-        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
-            raise InputError(f"cannot read the locked file {wheel.file_name}: {error}") from None
-
-    listings = dict(zip(matched, parallel_map(read, matched, 4), strict=True))
-    allowed: dict[str, set[str | None]] = defaultdict(set)  # wheels of one namespace overwrite each other
-    for listing in listings.values():
-        for path, digest in listing:
-            allowed[path].add(digest)
-    nodes = {path: files.file(path) for path in allowed if path}
-    actual = _digests(files, [node for node in nodes.values() if node])
-    for wheel, listing in listings.items():
-        wrong = [
-            f"/{path} {'differs' if node else 'is missing'}"
-            for path, _ in listing
-            if path and (not (node := nodes[path]) or actual[node] not in allowed[path])
-        ]
-        if wrong:
-            more = [f"and {len(wrong) - _FILES_SHOWN} more"] if len(wrong) > _FILES_SHOWN else []
-            yield Finding(
-                "image-wheel-contents",
-                "error",
-                f"the image's {wheel.name} {wheel.version} differs from the locked wheel"
-                f" in {counted(len(wrong), 'file')}",
-                "rebuild the image with the script from `cudalock emit`, and change no installed file",
-                (*wrong[:_FILES_SHOWN], *more),
-                package=wheel.name,
-            )
-    if skipped := [wheel.name for wheel, listing in listings.items() if not all(path for path, _ in listing)]:
-        message = "did not compare wheels' scripts and C headers, which installers rewrite or move"
-        yield Finding("image-files-skipped", "note", message, details=tuple(skipped))
-
-
-def _wheel_files(wheel: Path, site: str, files: Filesystem) -> Iterator[tuple[str, str | None]]:
-    """Where each member is installed, or "" where that depends on the installer, and its sha256."""
-    roots = {"purelib": site, "platlib": site, "data": prefix_of(site)}
-    with zipfile.ZipFile(wheel) as archive:
-        for member in archive.infolist():
-            if member.is_dir() or _REWRITTEN.fullmatch(member.filename):
-                continue
-            path = f"{site}/{member.filename}"
-            if data := _DATA_FOLDER.fullmatch(member.filename):
-                path = f"{roots[data[1]]}/{data[2]}" if data[1] in roots else ""
-            # Comparing sizes first bounds the unpacking by what the image really holds.
-            if (node := files.file(path)) and node.size == member.file_size:
-                with archive.open(member) as content:
-                    yield path, _sha256(iter(lambda: content.read(1 << 20), b""))
-            else:
-                yield path, None
-
-
-def _digests(files: Filesystem, nodes: Sequence[Node]) -> dict[Node, str]:
-    return {node: _sha256(chunks) for node, chunks in files.contents(nodes)}
-
-
-def _sha256(chunks: Iterator[bytes]) -> str:
-    digest = hashlib.sha256()
-    for chunk in chunks:
-        digest.update(chunk)
-    return digest.hexdigest()

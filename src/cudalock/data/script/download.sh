@@ -185,17 +185,31 @@ download_share() {
     done <"$1"
 }
 
+download_hint() {
+    if [ -n "$snapshot" ]; then
+        echo "check CUDALOCK_SNAPSHOT, and that \`cudalock snapshot\` has run there since the lock last changed"
+        return
+    fi
+    case $1 in
+        */data/signed/*) echo "Koji prunes its signed copies; \`cudalock snapshot\` rebuilds them, for CUDALOCK_SNAPSHOT" ;;
+        *) echo "set CUDALOCK_SNAPSHOT or CUDALOCK_MIRRORS to a copy; \`cudalock verify\` tells what changed upstream" ;;
+    esac
+}
+
+# download_all OUTCOME: fetch and empty downloads.wanted, or fail and tell the outcome
 download_all() {
     [ -s downloads.wanted ] || return 0
     need curl
     count=0 bytes=0 shares=''
     sort -rn downloads.wanted >downloads.sorted
+    : >downloads.wanted
+    (set +f && rm -f share.*)
     while read -r size rest; do
         printf '%s %s\n' "$size" "$rest" >>"share.$((count % jobs))"
         [ $count -ge "$jobs" ] || shares="$shares share.$count"
         count=$((count + 1)) bytes=$((bytes + size))
     done <downloads.sorted
-    say "downloading $count files, $(numfmt --to=si --suffix=B $bytes)"
+    say "downloading $(counted "$count" file), $(numfmt --to=si --suffix=B $bytes)"
     for share in $shares; do
         download_share "$share" &
         workers="$workers $!"
@@ -206,8 +220,9 @@ download_all() {
     done
     workers=''
     [ -z "$complete" ] || return 0
-    (set +f && cat failed.* >&2) || true
-    hint="hint: set CUDALOCK_SNAPSHOT or CUDALOCK_MIRRORS to a copy; \`cudalock verify\` tells what changed upstream"
-    [ ! -e mismatch ] || fail 1 "a file is not the locked one, so nothing was installed" "$hint"
-    fail 3 "a download failed, so nothing was installed" "$hint"
+    failures=$(set +f && cat failed.*) || true
+    printf '%s\n' "$failures" >&2
+    hint="hint: $(download_hint "$failures")"
+    [ ! -e mismatch ] || fail 1 "a file is not the locked one, so $1" "$hint"
+    fail 3 "a download failed, so $1" "$hint"
 }

@@ -16,6 +16,10 @@ fail() {
     exit "$status"
 }
 
+counted() {
+    if [ "$1" -eq 1 ]; then echo "1 $2"; else echo "$1 $2s"; fi
+}
+
 need() {
     for program; do
         command -v "$program" >/dev/null || fail 3 "this script needs $program" "hint: start from an image that has it"
@@ -78,14 +82,14 @@ main() {
     esac
     cd "$work"
     mkdir downloads keys
-    touch rpms wheels downloads.wanted rpms.new wheels.new
+    touch rpms wheels downloads.wanted rpms.new
     write_tables "$(uname -m)"
 
     [ ! -f rpms.expected ] || plan_rpms
     [ ! -s wheels ] || plan_wheels
-    download_all
+    download_all "nothing was installed"
     [ ! -f rpms.expected ] || install_rpms
     [ ! -s wheels ] || install_wheels
     [ -z "$hold" ] || hold_packages
-    say "$title is installed: $(wc -l <rpms) RPMs and $(wc -l <wheels) wheels match the lock"
+    say "$title is installed: $(counted "$(wc -l <rpms)" RPM) and $(counted "$(wc -l <wheels)" wheel), as locked"
 }

@@ -148,7 +148,7 @@ compare_rpms() {
     [ $# -eq 0 ] || fail 1 "the installed RPMs differ from the lock" "$@"
     lacking rpms.expected rpms.after >nevras.absent
     [ -s nevras.absent ] || return 0
-    say "warning: the image lacks $(wc -l <nevras.absent) RPMs that the lock expects from its base or parent, such as"
+    say "warning: the image lacks $(counted "$(wc -l <nevras.absent)" RPM) that the lock expects from its base or parent, such as"
     head -n 5 nevras.absent | while read -r nevra; do printf '  %s\n' "$nevra" >&2; done
 }
 

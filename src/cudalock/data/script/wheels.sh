@@ -1,4 +1,4 @@
-# run_helper missing | hold CONSTRAINTS INDEX. Written for every Python from 3.6 on, with no package.
+# run_helper missing | foreign | hold CONSTRAINTS INDEX. Written for every Python from 3.6 on, with no package.
 run_helper() {
     "$python" - "$wheel_root" "$@" <<'PYTHON'
 import configparser, email, os, re, sys, sysconfig
@@ -15,18 +15,34 @@ def version(text):
     return [part.lstrip("0") for part in re.findall(r"\d+|[a-z]+|\+", text)]
 
 
-if job == "missing":
-    installed = {}
+def installed():
+    """The version that Python finds first of each project, or None where no installer has a list of its files."""
+    found = {}
     folders = [root + sysconfig.get_path(kind) for kind in ("purelib", "platlib")] if root else sys.path
     for folder in filter(os.path.isdir, folders):
+        here = {}
         for entry in sorted(os.listdir(folder)):
-            path = os.path.join(folder, entry, "METADATA")
-            if entry.endswith(".dist-info") and os.path.isfile(path):
-                with open(path, encoding="utf-8", errors="replace") as file:
+            stem, kind = os.path.splitext(entry)
+            name, path = project(stem.split("-")[0]), os.path.join(folder, entry)
+            if kind == ".egg-info":
+                here.setdefault(name, [] if os.path.isfile(path + "/installed-files.txt") else None)
+            elif kind == ".dist-info" and os.path.isfile(path + "/METADATA"):
+                with open(path + "/METADATA", encoding="utf-8", errors="replace") as file:
                     fields = email.message_from_file(file)
-                installed.setdefault(project(fields.get("Name", "")), version(fields.get("Version", "")))
+                own = version(fields.get("Version", "")) if os.path.isfile(path + "/RECORD") else None
+                here.setdefault(project(fields.get("Name", "")), own)
+        found = dict(here, **found)
+    return found
+
+
+if job != "hold":
+    found = installed()
     with open("wheels") as table:
-        sys.stdout.writelines(row for row in table if installed.get(row.split()[0]) != version(row.split()[1]))
+        for row in table:
+            name, locked = row.split()[:2]
+            present = found.get(name, [])
+            if present is None or (job == "missing" and present != version(locked)):
+                sys.stdout.write(row)
 else:
     path = os.path.join(root + sys.prefix, "pip.conf")
     settings = configparser.RawConfigParser()
@@ -76,38 +92,57 @@ need_installer() {
     fi
 }
 
-plan_wheels() {
-    if [ -n "$brings_python" ] && [ -s rpms.new ] && [ -z "$root" ]; then
-        say "Python is checked after the RPMs, since it is one of them"
-        cp wheels wheels.new
-    else
-        need_python
-        run_helper missing >wheels.new
-        [ ! -s wheels.new ] || need_installer
-    fi
+# Adds the rows on the standard input to the downloads.
+want_wheels() {
     while read -r name version file size sha256 rest; do
         printf '%s %s %s %s %s\n' "$size" "$sha256" "$name-$version" "downloads/$file" "$rest"
-    done <wheels.new >>downloads.wanted
+    done >>downloads.wanted
+}
+
+plan_wheels() {
+    [ -s rpms.new ] && [ -z "$root" ] || brings_python=''
+    if [ -n "$brings_python" ] && ! find_python; then
+        say "Python is checked after the RPMs, since it is one of them"
+        cp wheels wheels.fetched
+    else
+        need_python
+        run_helper missing >wheels.fetched
+        [ ! -s wheels.fetched ] || [ -n "$brings_python" ] || need_installer
+    fi
+    want_wheels <wheels.fetched
+}
+
+# run_installer ROWS [PIP_OPTION]
+run_installer() {
+    [ -s "$1" ] || return 0
+    while read -r name version file size sha256 rest; do
+        printf '%s==%s --hash=sha256:%s\n' "$name" "$version" "$sha256"
+    done <"$1" >requirements.txt
+    if [ "$installer" = uv ]; then
+        set -- uv pip install --python "$(command -v "$python")" --no-config --no-cache --link-mode copy
+    else
+        set -- "$python" -m pip install --no-cache-dir --disable-pip-version-check --no-warn-script-location \
+            ${2:+"$2"} ${wheel_root:+--root "$wheel_root" --ignore-installed}
+    fi
+    # A held parent's constraints must not stop this stage's own changes.
+    env -u PIP_CONSTRAINT -u UV_CONSTRAINT PIP_CONFIG_FILE=/dev/null PIP_ROOT_USER_ACTION=ignore TMPDIR="$work" \
+        "$@" --require-hashes --no-deps --no-index --find-links downloads --force-reinstall -r requirements.txt ||
+        fail 1 "$installer did not install the locked wheels"
 }
 
 install_wheels() {
-    if [ -s wheels.new ]; then
-        need_python
-        need_installer
-        while read -r name version file size sha256 rest; do
-            printf '%s==%s --hash=sha256:%s\n' "$name" "$version" "$sha256"
-        done <wheels.new >requirements.txt
-        # A held parent's constraints must not stop this stage's own changes.
-        set -- --require-hashes --no-deps --no-index --find-links downloads --force-reinstall -r requirements.txt
-        if [ $installer = uv ]; then
-            set -- uv pip install --python "$(command -v "$python")" --no-config --no-cache --link-mode copy "$@"
-        else
-            set -- "$python" -m pip install --no-cache-dir --disable-pip-version-check --no-warn-script-location \
-                ${wheel_root:+--root "$wheel_root" --ignore-installed} "$@"
-        fi
-        env -u PIP_CONSTRAINT -u UV_CONSTRAINT PIP_CONFIG_FILE=/dev/null PIP_ROOT_USER_ACTION=ignore \
-            TMPDIR="$work" "$@" || fail 1 "$installer did not install the locked wheels"
-    fi
+    hash -r # the RPMs may have brought another Python, or changed what this one has
+    need_python
+    run_helper missing >wheels.new
+    [ -s wheels.new ] || return 0
+    need_installer
+    lacking wheels.new wheels.fetched | want_wheels
+    download_all "no wheel was installed"
+    # pip can't remove a copy that an RPM owns, and needn't: its own folder comes first on Python's path.
+    run_helper foreign >wheels.foreign
+    lacking wheels.new wheels.foreign >wheels.plain
+    run_installer wheels.plain
+    run_installer wheels.foreign --ignore-installed
     run_helper missing >wheels.absent
     [ ! -s wheels.absent ] || fail 1 "$python does not find these wheels at their locked versions" \
         "$(cut -d ' ' -f 1,2 wheels.absent | paste -s -d ,)"
