@@ -85,8 +85,9 @@ def test_files_are_read_however_they_were_saved(project, form):
         (
             'python = "3.12"',
             "cuda = 13.4.1",
-            "line 4, column 12) [bad-input]\n  hint: strings need straight quotes",
+            "line 4, column 12) [bad-input]\n  hint: strings need quotes",
         ),
+        ("python =", "python\xa0=", "the character there is a no-break space"),
         ('python = "3.12"', "", "target.python is needed for wheels"),
         ("almalinux-9", "almalinux-7", "target.distro is not a known distribution"),
         ('"aarch64"', '"mips"', "target.arch[1] is not valid"),

@@ -44,9 +44,20 @@ def parse_toml(text: str, source: str) -> dict[str, Any]:
     except RecursionError:
         raise InputError(f"{source} is nested too deeply", code="too-large") from None
     except ValueError as error:
-        hint = 'strings need straight quotes, versions too: cuda = "13.4.1"'
-        quoting = re.search(r"Invalid value|Expected newline|Unclosed array", str(error))
-        raise InputError(f"{source} is not valid TOML: {error}", hint=hint if quoting else "") from None
+        raise InputError(
+            f"{source} is not valid TOML: {error}", hint=_syntax_hint(text, str(error))
+        ) from None
+
+
+def _syntax_hint(text: str, error: str) -> str:
+    place = re.search(r"at line (\d+), column (\d+)", error)
+    character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+    if not character.isascii():  # pasted from a web page or a word processor
+        import unicodedata
+
+        return f"the character there is a {unicodedata.name(character, 'special one').lower()}; retype it"
+    is_unquoted = re.search(r"Invalid value|Expected newline|Unclosed array", error)
+    return 'strings need quotes, versions too: cuda = "13.4.1"' if is_unquoted else ""
 
 
 class Table:

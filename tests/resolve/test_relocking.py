@@ -273,6 +273,11 @@ def test_a_new_stream_upgrades_what_is_installed(project, repo):
         project.manifest(repo.toml(), stage("base", rpms="node"), child).resolve()
         assert project.rpms("child") == expected
     assert not project.resolve("--upgrade", "--json").json["changed"]
+    older = stage("child", parent="base", rpms="node", modules="node:18")
+    result = project.manifest(repo.toml(), stage("base", rpms="node", modules="node:20"), older).resolve(
+        "--json"
+    )
+    assert result.finding("stream-mismatch")["hint"] == "to switch, ask for `node-18`"
 
 
 def test_an_upgrade_takes_no_other_pin_backwards(project, repo, lock):
@@ -328,3 +333,17 @@ def test_a_layout_with_two_untagged_images_is_refused(project, lock):
     index = project.locks / "image/index.json"
     index.write_text(index.read_text().replace("org.opencontainers.image.ref.name", "other"))
     assert "several untagged images" in lock("", image="oci:image", status=2).out
+
+
+def test_a_group_gains_no_member_on_a_relock(project, repo, lock):
+    def comps(*names):
+        members = "".join(f"<packagereq>{name}</packagereq>" for name in names)
+        return f"<comps><group><id>tools</id><packagelist>{members}</packagelist></group></comps>"
+
+    repo.add("a-1-1", "b-1-1", "late-1-1").publish(group=comps("a"))
+    lock("@tools")
+    repo.publish(group=comps("a", "late"))
+    lock("@tools b")
+    assert project.rpms() == ["a-1-1", "b-1-1"]
+    lock("@tools b", "--upgrade")
+    assert project.rpms() == ["a-1-1", "b-1-1", "late-1-1"]

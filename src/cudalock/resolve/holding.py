@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cudalock.cuda.naming import classify
+from cudalock.findings import Finding
 from cudalock.lock import Lock, LockedRpm
 from cudalock.manifest import Stage
 from cudalock.nevra import Nevra, version_key
@@ -12,7 +13,7 @@ from cudalock.resolve.narrowing import Preference, Rank
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.pins import find_pins, kept_pins, old_rpms, pin_preferences, upgrade_preference
 from cudalock.rpm.catalog import Catalog, Package, PackageId
-from cudalock.rpm.solver import Solution
+from cudalock.rpm.solver import Solution, Solver, SolveRequest
 from cudalock.rpm.specs import match_spec
 
 
@@ -46,14 +47,15 @@ class Holding:
             self._installed[_kin(package.nevra)].append(package.nevra)
         usable = (rpm for rpm in kept_pins(self.old_rpms, options) if not self._is_overtaken(rpm))
         self.pins = find_pins(catalog, usable, candidates.archived)
-        matches = filter(None, (match_spec(catalog, spec, candidates.excludes) for spec in candidates.specs))
-        asked = {
-            p.name
-            for match in (matches if catalog.installed else ())
-            for p in match.packages
-            if p.is_installed
-        }
+        self._met: dict[str, list[Package]] = {}  # each spec's installed matches
+        for spec in candidates.specs if catalog.installed else ():
+            match = match_spec(catalog, spec, candidates.excludes)
+            self._met[spec] = [
+                package for package in (match.packages if match else ()) if package.is_installed
+            ]
+        asked = {package.name for packages in self._met.values() for package in packages}
         before = old.settings(self.previous).rpms if old and self.previous and not options.upgrade else None
+        self._new_specs = set(candidates.specs.values()).difference(before or ())
         pinned = {rpm.name for rpm in self.pins.found.values() if rpm in self._own}
 
         def stays(name: str) -> bool:
@@ -80,14 +82,10 @@ class Holding:
         switched = self._candidates.switched
         return bool(switched) and any(package.id in switched for package in self._catalog.named(name))
 
-    def usable_pins(self) -> list[Package]:
-        return [pin for pin in self.pins.found if pin.id not in self._candidates.excludes]
-
     def preferences(self, governed: Collection[str]) -> Iterator[Preference]:
         """`governed` names are left to the CUDA rules."""
-        pins = [
-            pin for pin in self.usable_pins() if pin.name not in governed and pin.name not in self.staying
-        ]
+        usable = (pin for pin in self.pins.found if pin.id not in self._candidates.excludes)
+        pins = [pin for pin in usable if pin.name not in governed and pin.name not in self.staying]
         yield from pin_preferences(self._catalog, pins, self.staying.difference(governed))
         upgrading = {rpm.name for rpm in self.old_rpms if self._options.names_rpm(rpm.name)}
         for name in sorted(upgrading.difference(governed, self.staying)):
@@ -118,11 +116,66 @@ class Holding:
                 guards.append(self._floor(nevra, keep_newer=True))
         return guards
 
+    def left_in_old_streams(self, solution: Solution) -> Iterator[Finding]:
+        """dnf downgrades nothing for a bare name, even when its module has moved to an older stream."""
+        for name in sorted(filter(self._is_switched, self.refreshing)):
+            members = self._catalog.named(name)
+            offered = {p.nevra for p in members if p.id in self._candidates.switched}
+            newest = max(offered, key=lambda nevra: version_key(nevra.evr))
+            for kept in (p.nevra for p in members if p.is_installed and p.id not in solution.remove):
+                if kept not in offered:
+                    message = f"the installed {kept} stays, though it is not of the stream that is enabled"
+                    hint = f"to switch, ask for `{name}-{newest.version}`"
+                    yield Finding("stream-mismatch", "warning", message, hint, package=name)
+
     def _floor(self, nevra: Nevra, *, keep_newer: bool) -> Preference:
         members = self._catalog.named(nevra.name)
         newer = (p for p in members if keep_newer and version_key(p.nevra.evr) > version_key(nevra.evr))
         left = frozenset(p.id for p in (*newer, *(p for p in members if p.nevra.evr == nevra.evr)))
         return Preference(nevra.name, Rank.FLOOR, frozenset(package.id for package in members), (left,))
+
+    def least_change(self, solver: Solver, request: SolveRequest, solution: Solution) -> Solution:
+        """Undo what only upstream's news brought: another provider, another match of a glob.
+
+        Solve for the pins and for what is new in the request, which keeps the pins' rivals out. Then solve
+        the whole request among just those packages, which drops the pins that nothing needs.
+        """
+        catalog = self._catalog
+        pins = {
+            p.id for p, rpm in self.pins.found.items() if rpm in self._own and p.id not in request.excludes
+        }
+        if not pins or solution.install <= pins:
+            return solution
+        known = {rpm.name for rpm in self._own} | {
+            package.nevra.name for package in catalog.installed.values()
+        }
+        chosen = {(p.name, p.nevra.evr) for p in map(catalog.package, pins)}
+        moved = [
+            p
+            for p in map(catalog.package, sorted(solution.install))
+            if p.name in known and (p.name, p.nevra.evr) not in chosen
+        ]
+        pins -= {key for key in pins if catalog.package(key).name in {package.name for package in moved}}
+        new_specs = [spec for spec in request.specs if self._candidates.specs.get(spec) in self._new_specs]
+        for specs in (new_specs, request.specs):
+            wanted = self._with_pins(
+                solver, replace(request, specs=(*specs, *(str(p.nevra) for p in moved))), pins
+            )
+            pruned = solver.solve(replace(request, excludes=frozenset(catalog.available_ids() - wanted)))
+            if isinstance(pruned, Solution):
+                return pruned if len(pruned.install - pins) < len(solution.install - pins) else solution
+        return solution
+
+    def _with_pins(self, solver: Solver, request: SolveRequest, pins: set[PackageId]) -> frozenset[PackageId]:
+        """The answer to `request` together with all pins that are not in its way. Empty if there is none."""
+        while True:
+            exact = sorted(str(self._catalog.package(key).nevra) for key in pins)
+            result = solver.solve(replace(request, specs=(*request.specs, *exact)))
+            if isinstance(result, Solution):
+                return result.install
+            if pins.isdisjoint(result.involved):
+                return frozenset()
+            pins = pins - result.involved
 
     def old_answers(self) -> dict[str, list[Package]]:
         """So that a new obsoleter, provider or match of a glob doesn't change what a spec means."""
@@ -131,7 +184,14 @@ class Holding:
         for rpm in self.previous.rpms if self.previous else ():
             for spec in rpm.requested:
                 answers[spec].append(rpm)
-        return {
+        met = {
+            spec: packages
+            for spec, packages in self._met.items()
+            if spec not in answers
+            and spec not in self._new_specs
+            and {p.name for p in packages} <= self.staying
+        }
+        return met | {
             spec: [located[rpm] for rpm in rpms]
             for spec, rpms in answers.items()
             if self._candidates.specs.get(spec) == spec and all(rpm in located for rpm in rpms)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from cudalock.rpm.catalog import Catalog, Package, PackageId
+from cudalock.rpm.catalog import Package, PackageId
 from cudalock.rpm.solver import Failure, Solution, Solver, SolveRequest
 
 
@@ -86,6 +86,7 @@ class Narrowing:
                 excludes |= preference.members.difference(*preference.options) if preference.strict else set()
             else:
                 excludes |= preference.members - preference.options[option]
+        excludes -= self._installed
         unsettled |= excludes
         specs = []
         for spec in self._request.specs:
@@ -95,7 +96,7 @@ class Narrowing:
         return replace(
             self._request,
             specs=tuple(dict.fromkeys(specs)),
-            excludes=frozenset(excludes - self._installed),
+            excludes=frozenset(excludes),
             best=self._best,
         )
 
@@ -119,34 +120,9 @@ class Narrowing:
         old_answer = self._answer_ids & preference.members
         for index, option in enumerate(preference.options):
             self._chosen[preference] = index
-            if used <= option and old_answer & option <= used:
+            if used <= option and old_answer & option <= used and old_answer.isdisjoint(solution.remove):
                 return solution
             if isinstance(result := self._solve(), Solution):
                 return result
         self._chosen[preference] = None
         return None
-
-
-def keep_old_providers(
-    catalog: Catalog, solver: Solver, narrowed: Narrowed, pins: Sequence[Package]
-) -> Solution:
-    """Undo a swap of one provider for another that appeared since the old lock.
-
-    Solve with the dropped pins forced in, which keeps their rivals out. Then solve among just those packages,
-    which drops the pins that nothing needs.
-    """
-    solution, request = narrowed.solution, narrowed.request
-    pinned = {pin.id for pin in pins}
-    names = {catalog.package(package_id).name for package_id in solution.install}
-    dropped = [pin for pin in pins if pin.name not in names and pin.id not in request.excludes]
-    while dropped and not solution.install <= pinned:
-        forced = solver.solve(replace(request, specs=(*request.specs, *(str(pin.nevra) for pin in dropped))))
-        if isinstance(forced, Failure):
-            innocent = [pin for pin in dropped if pin.id not in forced.involved]
-            dropped = innocent if len(innocent) < len(dropped) else []
-            continue
-        pruned = solver.solve(replace(request, excludes=frozenset(catalog.available_ids() - forced.install)))
-        if isinstance(pruned, Solution) and len(pruned.install - pinned) < len(solution.install - pinned):
-            return pruned
-        break
-    return solution

@@ -14,14 +14,14 @@ from cudalock.resolve.edges import pulling_relations
 from cudalock.resolve.explain import explain
 from cudalock.resolve.families import CudaRequest, Families
 from cudalock.resolve.holding import Candidates, Holding
-from cudalock.resolve.narrowing import Narrowing, Preference, keep_old_providers
+from cudalock.resolve.narrowing import Narrowing, Preference
 from cudalock.resolve.options import ResolveOptions
 from cudalock.rpm.catalog import Catalog, Package, PackageId
 from cudalock.rpm.comps import Groups
 from cudalock.rpm.libsolv import LibsolvSolver
 from cudalock.rpm.modules import Modules, ModuleState
 from cudalock.rpm.solver import Failure, Solution, Solver, SolveRequest
-from cudalock.rpm.specs import match_spec
+from cudalock.rpm.specs import is_conditional, match_spec
 
 VERSIONLOCK_SPECS = ("dnf-command(versionlock)", "python3-dnf-plugin-versionlock", "dnf5")
 
@@ -97,6 +97,7 @@ class StageSolve:
         for package in self.packages(solution):
             for relation in pulling_relations(weak_deps=self.stage.weak_deps):
                 self._catalog.confirm_files(self._catalog.relations(package, relation))
+        self.findings += self.holding.left_in_old_streams(solution)
         self.findings += families.findings(self.packages(solution)) if families else ()
         return solution
 
@@ -104,7 +105,7 @@ class StageSolve:
         return sorted(map(self._catalog.package, solution.install))
 
     def _narrow(self, request: SolveRequest, preferences: Sequence[Preference]) -> Solution:
-        catalog, solver, pins = self._catalog, self.universe.solver, self.holding.usable_pins()
+        catalog, solver = self._catalog, self.universe.solver
         result = Narrowing(
             solver, request, preferences, frozenset(catalog.installed), self.holding.old_answers()
         ).run()
@@ -117,7 +118,7 @@ class StageSolve:
             members = sorted(map(catalog.package, result.solution.install & preference.members))
             details = ["what is asked for needs these together:", *(str(member.nevra) for member in members)]
             raise RefusedError.of([family_split(preference.name, members[0].name, details)])
-        return keep_old_providers(catalog, solver, result, pins) if pins else result.solution
+        return self.holding.least_change(solver, result.request, result.solution)
 
     def _missing_pins_note(self) -> Iterator[Finding]:
         if self.holding.pins.missing:
@@ -152,7 +153,7 @@ class StageSolve:
     def _specs(self) -> Iterator[tuple[str, str]]:
         for spec in self.stage.rpms:
             if spec.startswith("@"):
-                yield from ((member, spec) for member in self.universe.groups.expand(spec, self.excluded))
+                yield from ((member, spec) for member in self._members(spec))
         yield from ((spec, spec) for spec in self.stage.rpms if not spec.startswith("@"))
         if self.stage.hold:
             if plugin := next(
@@ -163,6 +164,18 @@ class StageSolve:
                 message = "hold = true needs dnf's versionlock plugin, and no repository has it"
                 hint = f'add its repository, or else provided = ["{VERSIONLOCK_SPECS[0]}"]'
                 self.findings.append(Finding("hold-without-plugin", "warning", message, hint))
+
+    def _members(self, group: str) -> list[str]:
+        """A group that the old lock had gains no members on a relock."""
+        old, members = self.universe.old, self.universe.groups.expand(group, self.excluded)
+        if (
+            not (old and self._previous)
+            or self.universe.options.upgrade
+            or group not in old.settings(self._previous).rpms
+        ):
+            return members
+        had = {nevra.name for nevra in old.installed_nevras(self._previous)}
+        return [member for member in members if member in had or is_conditional(member)]
 
     def _switched(self) -> frozenset[PackageId]:
         old, settled = self.universe.old, set(self._start.modules)

@@ -21,19 +21,43 @@ _BINARY_KIND = 7
 
 class Tag(IntEnum):
     IMMUTABLE = 63
+    SHA1 = 269
     SHA256 = 273
     NAME = 1000
     VERSION = 1001
     RELEASE = 1002
     EPOCH = 1003
     LICENSE = 1014
+    OS = 1021
     ARCH = 1022
     OLD_FILE_NAMES = 1027
+    FILE_SIZES = 1028
+    FILE_MODES = 1030
+    FILE_DIGESTS = 1035
+    FILE_TARGETS = 1036
+    FILE_FLAGS = 1037
     SOURCE_RPM = 1044
+    FILE_DEVICES = 1095
+    FILE_INODES = 1096
+    SOURCE_PACKAGE = 1106
     DIR_INDEXES = 1116
     BASE_NAMES = 1117
     DIR_NAMES = 1118
+    LONG_FILE_SIZES = 5008
+    FILE_DIGEST_KIND = 5011
+    PAYLOAD_DIGEST = 5092
+    PAYLOAD_DIGEST_KIND = 5093
     MODULARITY_LABEL = 5096
+
+
+RELATION_TAGS = {  # of each relation's names, flags and versions
+    "provides": (1047, 1112, 1113),
+    "requires": (1049, 1048, 1050),
+    "conflicts": (1054, 1053, 1055),
+    "obsoletes": (1090, 1114, 1115),
+    "recommends": (5046, 5048, 5047),
+}
+SIGN_FLAGS = {"<": 2, ">": 4, "=": 8}
 
 
 class HeaderError(ValueError):

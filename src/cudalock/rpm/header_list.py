@@ -4,19 +4,10 @@ import hashlib
 import struct
 from collections.abc import Iterable, Sequence
 
-from cudalock.rpm.header import HEADER_MAGIC, Tag
+from cudalock.rpm.header import HEADER_MAGIC, RELATION_TAGS, SIGN_FLAGS, Tag
 from cudalock.rpm.installed import InstalledPackage
 
 _INT32, _STRING, _BINARY, _STRINGS = 4, 6, 7, 8
-_OS_TAG = 1021
-_RELATIONS = {  # the tags of the names, the flags and the versions
-    "provides": (1047, 1112, 1113),
-    "requires": (1049, 1048, 1050),
-    "conflicts": (1054, 1053, 1055),
-    "obsoletes": (1090, 1114, 1115),
-    "recommends": (5046, 5048, 5047),
-}
-_SIGNS = {"<": 2, ">": 4, "=": 8}
 
 _Value = str | Sequence[str] | Sequence[int]
 
@@ -32,11 +23,11 @@ def _tags(package: InstalledPackage) -> dict[int, _Value]:
         Tag.VERSION: nevra.version,
         Tag.RELEASE: nevra.release,
         Tag.EPOCH: [nevra.epoch] if nevra.epoch else [],
-        _OS_TAG: "linux",
+        Tag.OS: "linux",
         Tag.ARCH: nevra.arch,
         Tag.SOURCE_RPM: package.sourcerpm or "none",  # without one, rpm takes it for a source package
     }
-    for relation, (name_tag, flags_tag, version_tag) in _RELATIONS.items():
+    for relation, (name_tag, flags_tag, version_tag) in RELATION_TAGS.items():
         itself = [f"{nevra.name} = {nevra.evr}"] if relation == "provides" else []
         split = [_split(dependency) for dependency in (*itself, *getattr(package, relation))]
         tags[name_tag] = [name for name, _, _ in split]
@@ -52,9 +43,9 @@ def _tags(package: InstalledPackage) -> dict[int, _Value]:
 
 def _split(dependency: str) -> tuple[str, int, str]:
     words = dependency.split()
-    if dependency.startswith("(") or len(words) != 3 or not set(words[1]) <= set(_SIGNS):
+    if dependency.startswith("(") or len(words) != 3 or not set(words[1]) <= set(SIGN_FLAGS):
         return dependency, 0, ""
-    return words[0], sum(_SIGNS[sign] for sign in set(words[1])), words[2]
+    return words[0], sum(SIGN_FLAGS[sign] for sign in set(words[1])), words[2]
 
 
 def _sealed(tags: dict[int, _Value]) -> bytes:

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -21,22 +20,6 @@ MAX_PATH_BYTES = 1 << 16
 _CHUNK_BYTES = 1 << 20
 _GHOST = 1 << 6
 _HASHES = {1: "md5", 2: "sha1", 8: "sha256", 9: "sha384", 10: "sha512", 11: "sha224", 12: "sha3_256"}
-
-
-class _Tag(IntEnum):
-    SHA1 = 269
-    FILE_SIZES = 1028
-    FILE_MODES = 1030
-    FILE_DIGESTS = 1035
-    FILE_TARGETS = 1036
-    FILE_FLAGS = 1037
-    FILE_DEVICES = 1095
-    FILE_INODES = 1096
-    SOURCE_PACKAGE = 1106
-    LONG_FILE_SIZES = 5008
-    FILE_DIGEST_KIND = 5011
-    PAYLOAD_DIGEST = 5092
-    PAYLOAD_DIGEST_KIND = 5093
 
 
 class BrokenRpmError(Exception):
@@ -76,13 +59,13 @@ class RpmFile:
             _check_offsets(self.head[headers.main_offset :])
             _check_digest(self.head[headers.main_offset :], headers.signature)
             main = headers.main
-            arch = "src" if _Tag.SOURCE_PACKAGE in main else main.text(Tag.ARCH)
+            arch = "src" if Tag.SOURCE_PACKAGE in main else main.text(Tag.ARCH)
             name, version, release = map(main.text, (Tag.NAME, Tag.VERSION, Tag.RELEASE))
             self.nevra = str(Nevra(name, main.number(Tag.EPOCH), version, release, arch))
             self.entries = _entries(main)
-            self._payload_digest = main.text(_Tag.PAYLOAD_DIGEST)
-            self._payload_hash = _HASHES[main.number(_Tag.PAYLOAD_DIGEST_KIND) or 8]
-            self._file_hash = _HASHES[main.number(_Tag.FILE_DIGEST_KIND) or 1]
+            self._payload_digest = main.text(Tag.PAYLOAD_DIGEST)
+            self._payload_hash = _HASHES[main.number(Tag.PAYLOAD_DIGEST_KIND) or 8]
+            self._file_hash = _HASHES[main.number(Tag.FILE_DIGEST_KIND) or 1]
         except HeaderError as error:
             raise BrokenRpmError(str(error)) from None
         except (ValueError, LookupError):
@@ -217,7 +200,7 @@ def _check_offsets(header: bytes) -> None:
 
 
 def _check_digest(main: bytes, signature: Header) -> None:
-    for tag, algorithm in ((Tag.SHA256, "sha256"), (_Tag.SHA1, "sha1")):
+    for tag, algorithm in ((Tag.SHA256, "sha256"), (Tag.SHA1, "sha1")):
         if tag in signature and hashlib.new(
             algorithm, main, usedforsecurity=False
         ).hexdigest() != signature.text(tag):
@@ -229,14 +212,14 @@ def _entries(header: Header) -> list[Entry]:
     paths = [
         folders[index] + name for index, name in zip(header.numbers(Tag.DIR_INDEXES), names, strict=True)
     ]
-    inodes = zip(header.numbers(_Tag.FILE_DEVICES), header.numbers(_Tag.FILE_INODES), strict=True)
+    inodes = zip(header.numbers(Tag.FILE_DEVICES), header.numbers(Tag.FILE_INODES), strict=True)
     columns = (
         paths or header.texts(Tag.OLD_FILE_NAMES),
-        header.numbers(_Tag.FILE_MODES),
-        header.numbers(_Tag.LONG_FILE_SIZES) or header.numbers(_Tag.FILE_SIZES),
-        header.texts(_Tag.FILE_DIGESTS),
-        header.texts(_Tag.FILE_TARGETS),
-        [bool(flags & _GHOST) for flags in header.numbers(_Tag.FILE_FLAGS)],
+        header.numbers(Tag.FILE_MODES),
+        header.numbers(Tag.LONG_FILE_SIZES) or header.numbers(Tag.FILE_SIZES),
+        header.texts(Tag.FILE_DIGESTS),
+        header.texts(Tag.FILE_TARGETS),
+        [bool(flags & _GHOST) for flags in header.numbers(Tag.FILE_FLAGS)],
         [device << 32 | inode for device, inode in inodes] or range(len(paths)),
     )
     return [Entry._make(row) for row in zip(*columns, strict=True)]

@@ -12,7 +12,7 @@ from cudalock.errors import InputError, UnavailableError
 from cudalock.nevra import Nevra
 from cudalock.progress import human_size
 from cudalock.rpm.berkeley import berkeley_records, is_berkeley
-from cudalock.rpm.header import MAX_HEADER_BYTES, Header, HeaderError, Tag
+from cudalock.rpm.header import MAX_HEADER_BYTES, RELATION_TAGS, SIGN_FLAGS, Header, HeaderError, Tag
 from cudalock.rpm.installed import InstalledPackage
 
 MAX_DATABASE_BYTES = 4 << 30
@@ -24,13 +24,6 @@ DATABASE_FOLDERS = ("usr/lib/sysimage/rpm", "var/lib/rpm", "usr/share/rpm", "roo
 DATABASE_NAMES = ("rpmdb.sqlite", "Packages", "Packages.db")
 LOG_SUFFIX = "-wal"
 
-# The tags of each relation's names, flags and versions.
-_PROVIDES = (1047, 1112, 1113)
-_REQUIRES = (1049, 1048, 1050)
-_CONFLICTS = (1054, 1053, 1055)
-_OBSOLETES = (1090, 1114, 1115)
-_RECOMMENDS = (5046, 5048, 5047)
-_SIGNS = ((2, "<"), (4, ">"), (8, "="))
 _FOR_INSTALL_SCRIPTS = 1 << 9 | 1 << 10
 _FOR_ERASE_SCRIPTS = 1 << 6 | 1 << 11 | 1 << 12
 
@@ -112,11 +105,11 @@ def _entry(header: Header, room_for_paths: int) -> DatabaseEntry:
     name, version, release, arch = map(header.text, (Tag.NAME, Tag.VERSION, Tag.RELEASE, Tag.ARCH))
     package = InstalledPackage(
         Nevra.parse(f"{name}-{header.number(Tag.EPOCH)}:{version}-{release}.{arch}"),
-        provides=_relation(header, _PROVIDES),
-        requires=_relation(header, _REQUIRES),
-        conflicts=_relation(header, _CONFLICTS),
-        obsoletes=_relation(header, _OBSOLETES),
-        recommends=_relation(header, _RECOMMENDS),
+        provides=_relation(header, RELATION_TAGS["provides"]),
+        requires=_relation(header, RELATION_TAGS["requires"]),
+        conflicts=_relation(header, RELATION_TAGS["conflicts"]),
+        obsoletes=_relation(header, RELATION_TAGS["obsoletes"]),
+        recommends=_relation(header, RELATION_TAGS["recommends"]),
         files=_files(header, room_for_paths),
         sourcerpm=header.text(Tag.SOURCE_RPM),
         license=header.text(Tag.LICENSE),
@@ -135,7 +128,7 @@ def _relation(header: Header, tags: tuple[int, int, int]) -> tuple[str, ...]:
         # As for dnf, what only the install scripts needed no longer binds an installed package.
         spent = flags & _FOR_INSTALL_SCRIPTS and not flags & _FOR_ERASE_SCRIPTS
         if not spent and not name.startswith("rpmlib("):
-            signs = "".join(sign for bit, sign in _SIGNS if flags & bit)
+            signs = "".join(sign for sign, bit in SIGN_FLAGS.items() if flags & bit)
             found[f"{name} {signs} {version}" if signs and version else name] = True
     return tuple(found)
 

@@ -3,22 +3,15 @@
 import email
 import hashlib
 import html
-import re
-import zipfile
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
-from cudalock.errors import InputError
 from cudalock.lock import Lock, LockedWheel
 from cudalock.places import snapshot_index
 from cudalock.snapshot.store import Store, prune, write_if_changed
 from cudalock.urls import relative
-
-MAX_METADATA_BYTES = 16 << 20
-
-_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+from cudalock.wheels.metadata import metadata_of
 
 
 def write_index(store: Store, release: str, lock: Lock) -> None:
@@ -40,7 +33,7 @@ def write_index(store: Store, release: str, lock: Lock) -> None:
 def _link(store: Store, wheel: LockedWheel, page_folder: Path) -> str:
     """The wheel's metadata goes beside it (PEP 658), so that a resolver needn't download the wheel."""
     path = store.path(wheel.sha256, wheel.file_name)
-    metadata = _metadata(path)
+    metadata = metadata_of(path, path.name)
     write_if_changed(path.with_name(f"{path.name}.metadata"), metadata)
     attributes = {
         "href": f"{quote(relative(path.as_uri(), page_folder))}#sha256={wheel.sha256}",
@@ -49,19 +42,6 @@ def _link(store: Store, wheel: LockedWheel, page_folder: Path) -> str:
     }
     text = " ".join(f'{name}="{html.escape(value)}"' for name, value in attributes.items() if value)
     return f"<a {text}>{wheel.file_name}</a>"
-
-
-def _metadata(path: Path) -> bytes:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            (name,) = filter(_METADATA.fullmatch, archive.namelist())
-            with archive.open(name) as member:
-                data = member.read(MAX_METADATA_BYTES + 1)
-    except (ValueError, zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError, EOFError):
-        raise InputError(f"{path.name} is not a wheel with one METADATA file") from None
-    if len(data) > MAX_METADATA_BYTES:
-        raise InputError(f"{path.name} has over {MAX_METADATA_BYTES >> 20} MiB of metadata", code="too-large")
-    return data
 
 
 def _page(links: Iterable[str]) -> bytes:

@@ -136,9 +136,7 @@ class _Upstream:
 
     def _check_wheel(self, wheel: LockedWheel, file: _File) -> Iterator[Finding]:
         if wheel.index:
-            link = next(
-                (link for link in self._indexes.links(wheel.name) if link.file_name == wheel.file_name), None
-            )
+            link = next(iter(self._indexes.links(wheel.name, lambda name: name == wheel.file_name)), None)
             listed = link and (link.sha256 or self._listed_sha256(link.url, None))
             if link and link.yanked:
                 message = f"{wheel.file_name} has been yanked by its publisher"

@@ -1,7 +1,6 @@
 """The manifest's indexes. Each project is looked for on exactly one."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from urllib.parse import quote, urljoin, urlsplit
 
 from cudalock.findings import redact
@@ -23,39 +22,40 @@ class Indexes:
 
     def __init__(self, client: Client, indexes: Mapping[str, Index]) -> None:
         self.client, self._indexes = client, indexes
-        self._pages: Memo[tuple[str, str], list[Link]] = Memo(lambda key: self._fetch(*key))
+        self._pages: Memo[tuple[str, str], tuple[str, list[Link]]] = Memo(lambda key: self._fetch(*key))
         self._default: Memo[None, Index] = Memo(lambda _: Index(DEFAULT_INDEX, default_index_url()))
 
     def index_of(self, project: str) -> Index:
         bound = next((index for index in self._indexes.values() if project in index.packages), None)
         return bound or self._indexes.get(DEFAULT_INDEX) or self._default(None)
 
-    def links(self, project: str, index_url: str | None = None) -> list[Link]:
-        """A project's files, with the URLs that a lock would record. Empty if the index lacks it."""
-        return self._pages((project, index_url or self.index_of(project).url))
-
-    def _fetch(self, project: str, index_url: str) -> list[Link]:
-        location = join(index_url, project) + "/"
-        if self.client.local_path(location):
+    def links(self, project: str, wanted: Callable[[str], object], snapshot_index: str = "") -> list[Link]:
+        """A project's files that are `wanted` by name, with the URLs that a lock would record."""
+        location = join(snapshot_index or self.index_of(project).url, project) + "/"
+        # A folder has no page of its own on a disk, nor on the object store that may hold a snapshot.
+        if snapshot_index or self.client.local_path(location):
             location += "index.html"
-        try:
-            page = self.client.get(location, {"Accept": ACCEPT}, remember=True)
-        except MissingError:
-            return []
-        except StatusError as error:
-            if error.status == 403 and urlsplit(index_url).hostname in _FORBIDDEN_MEANS_ABSENT:
-                return []
-            raise
+        found_at, listed = self._pages((project, location))
         links = []
-        for link in parse_page(page, project, self.client.describe(location)):
+        for link in (link for link in listed if wanted(link.file_name)):
             try:
-                url = self._canonical(link, page.url, location)
+                url = self._canonical(link, found_at, location)
             except ValueError:
                 continue
             # Only a page on this machine may link to a file on it.
             if not problem_with(url) and (is_remote(url) or not is_remote(location)):
-                links.append(replace(link, url=url))
+                links.append(link._replace(url=url))
         return links
+
+    def _fetch(self, project: str, location: str) -> tuple[str, list[Link]]:
+        try:
+            page = self.client.get(location, {"Accept": ACCEPT}, remember=True)
+        except StatusError as error:
+            is_static = urlsplit(location).hostname in _FORBIDDEN_MEANS_ABSENT
+            if isinstance(error, MissingError) or (error.status == 403 and is_static):
+                return location, []
+            raise
+        return page.url, parse_page(page, project, self.client.describe(location))
 
     def _canonical(self, link: Link, found_at: str, location: str) -> str:
         mirrors = self.client.settings.mirrors

@@ -83,13 +83,18 @@ def _from_wheel(client: Client, link: Link) -> bytes:
         with suppress(_NoRanges, *_DAMAGE):  # the whole file's hash will tell whose fault it is
             return _extract(cast(IO[bytes], _RemoteFile(client, link.url, size)))
     path = path if path and path.is_file() else client.download([link.url], checksum, link.size)
+    return metadata_of(path, client.describe(link.url))
+
+
+def metadata_of(wheel: Path, name: str) -> bytes:
+    """`name` is how errors call the wheel."""
     try:
-        with path.open("rb") as file:
+        with wheel.open("rb") as file:
             return _extract(file)
     except _DAMAGE as error:
-        message = f"{client.describe(link.url)} is not a valid wheel: {error}"
+        hint = "exclude that version in the manifest"
         raise UnavailableError(
-            message, hint="exclude that version in the manifest", code="bad-metadata"
+            f"{name} is not a valid wheel: {error}", hint=hint, code="bad-metadata"
         ) from None
 
 

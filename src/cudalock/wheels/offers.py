@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from urllib.parse import urldefrag
 
 from packaging.requirements import Requirement
@@ -56,13 +55,17 @@ class Offers:
         return f"{requirement.name}{extras}=={name.version}"
 
     def _choose(self, project: str) -> dict[str, Link]:
-        links = [self.direct[project]] if project in self.direct else list(self.indexes.links(project))
+        links = (
+            [self.direct[project]]
+            if project in self.direct
+            else self.indexes.links(project, self.platform.may_fit)
+        )
         pinned = {pin.file_name: pin for pin in self._pins.get(project, ())}
         if self._snapshot_index and project not in self.direct:
             dropped = {
                 (name, pinned[name].sha256) for name in pinned.keys() - {link.file_name for link in links}
             }
-            saved = self.indexes.links(project, self._snapshot_index) if dropped else ()
+            saved = self.indexes.links(project, pinned.get, self._snapshot_index) if dropped else ()
             links += [link for link in saved if (link.file_name, link.sha256) in dropped]
         candidates = []
         for link in links:
@@ -71,7 +74,7 @@ class Offers:
             if name and rank is not None:
                 is_pinned = link.file_name in pinned
                 merit = (is_pinned, not link.yanked, -rank, name.build, bool(link.sha256), link.url)
-                candidates.append((name.version, merit, replace(link, yanked=False) if is_pinned else link))
+                candidates.append((name.version, merit, link._replace(yanked=False) if is_pinned else link))
         best = {version: link for version, _, link in sorted(candidates, key=lambda entry: entry[:2])}
         return {str(version): link for version, link in best.items()}
 
@@ -80,7 +83,7 @@ class Offers:
         if project in self.direct:
             return
         place = f"the index `{self.indexes.index_of(project).name}`"
-        links, fitting = self.indexes.links(project), [*self(project)][::-1]
+        links, fitting = self.indexes.links(project, bool), [*self(project)][::-1]
         if not links:
             yield f"{project} is not on {place}"
         elif fitting:

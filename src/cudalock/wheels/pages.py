@@ -2,15 +2,13 @@
 
 import json
 import re
-from dataclasses import dataclass
 from html.parser import HTMLParser
-from typing import Any
-from urllib.parse import urldefrag
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from cudalock.errors import UnavailableError
 from cudalock.net.client import Page, web_page_error
 from cudalock.requirements import project_name
-from cudalock.urls import file_name
 
 ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 
@@ -18,8 +16,7 @@ _DISTRIBUTION = re.compile(r".*\.(whl|tar\.gz|tar\.bz2|zip|tgz|egg)")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(NamedTuple):
     file_name: str
     url: str  # as the page has it, until `Indexes` makes it the lock's
     sha256: str = ""
@@ -49,15 +46,19 @@ def parse_page(page: Page, project: str, described: str) -> list[Link]:
     return links
 
 
+def _file_name(url: str) -> str:
+    return unquote(url.partition("?")[0].rpartition("/")[2])
+
+
 def _sha256(value: object) -> str:
     return value.lower() if isinstance(value, str) and _SHA256.fullmatch(value.lower()) else ""
 
 
 def _json_link(entry: dict[str, Any]) -> Link:
     metadata = entry.get("core-metadata") or entry.get("dist-info-metadata")
-    url, size = urldefrag(entry["url"]).url, entry.get("size")
+    url, size = entry["url"].partition("#")[0], entry.get("size")
     return Link(
-        file_name=file_name("file:///" + url),
+        file_name=_file_name(url),
         url=url,
         sha256=_sha256((entry.get("hashes") or {}).get("sha256")),
         size=size if type(size) is int and 0 < size < 1 << 62 else None,
@@ -69,10 +70,10 @@ def _json_link(entry: dict[str, Any]) -> Link:
 
 
 def _html_link(attributes: dict[str, str | None]) -> Link:
-    url, fragment = urldefrag((attributes.get("href") or "").strip())
+    url, _, fragment = (attributes.get("href") or "").strip().partition("#")
     metadata = attributes.get("data-core-metadata") or attributes.get("data-dist-info-metadata") or "false"
     return Link(
-        file_name=file_name("file:///" + url),
+        file_name=_file_name(url),
         url=url,
         sha256=_sha256(fragment.partition("sha256=")[2]),
         requires_python=attributes.get("data-requires-python") or "",

@@ -1,5 +1,6 @@
 """The Python, glibc and architecture that wheels are chosen for. Never the host's."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -39,6 +40,15 @@ class Platform:
     def rank(self, wheel: WheelName) -> int | None:
         """How well a wheel fits, 0 being best; None if it doesn't."""
         return min((self._ranks[tag] for tag in wheel.tags if tag in self._ranks), default=None)
+
+    def may_fit(self, file_name: str) -> bool:
+        """A quick sieve, since a project may list thousands of files for other platforms."""
+        return self._sieve.search(file_name) is not None
+
+    @cached_property
+    def _sieve(self) -> re.Pattern[str]:
+        abis = "|".join({tag.abi for tag in self._ranks})
+        return re.compile(rf"\b({abis})\b[^-]*-[^-]*\b(any|(many)?linux\w*_{self.arch})\b[^-]*\.whl$")
 
     @cached_property
     def _ranks(self) -> dict[tags.Tag, int]:
