@@ -80,6 +80,9 @@ class Table:
 
     def text(self, key: str, default: str | None = None, *, multiline: bool = False) -> str:
         """The key is required unless it has a default."""
+        value = self.data.get(key, default)
+        if isinstance(value, str) and value.isprintable():  # a lock has tens of thousands of these
+            return value
         value = self._typed(key, str, default)
         if not multiline and has_control_characters(value):
             raise self.error(key, "has a control character or a line break")
@@ -115,7 +118,8 @@ class Table:
 
     def texts(self, key: str) -> tuple[str, ...]:
         """A list of strings, for which one string may stand."""
-        value = self.data.get(key, ())
+        if (value := self.data.get(key)) is None:
+            return ()
         values = (value,) if isinstance(value, str) else value
         if not isinstance(values, list | tuple):
             raise self.error(key, "must be a list of strings")

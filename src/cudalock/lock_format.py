@@ -160,14 +160,15 @@ def _rpm(table: Table, arch: str, repos: set[tuple[str, str]]) -> LockedRpm:
         nevra = Nevra.parse(table.text("nevra"))
     except ValueError as error:
         raise table.error("nevra", f"is not valid: {error}") from None
-    if (table.text("repo"), arch) not in repos:
+    repo, path = table.text("repo"), table.text("path")
+    if (repo, arch) not in repos:
         raise table.error("repo", f"names no [[repo]] for {arch}")
-    if not stays_inside(table.text("path")):
+    if not stays_inside(path):
         raise table.error("path", "leaves its repository")
     return LockedRpm(
         nevra=nevra,
-        repo=table.text("repo"),
-        path=table.text("path"),
+        repo=repo,
+        path=path,
         sha256=_matching(table, "sha256", _SHA256),
         size=table.number("size"),
         baseurl=table.location("baseurl", ""),

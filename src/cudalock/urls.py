@@ -42,7 +42,7 @@ def file_name(location: str) -> str:
 
 
 def has_control_characters(text: str) -> bool:
-    return _CONTROL.search(text) is not None
+    return not text.isprintable() and _CONTROL.search(text) is not None
 
 
 def stays_inside(path: str) -> bool:

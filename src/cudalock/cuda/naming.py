@@ -1,4 +1,4 @@
-"""NVIDIA's naming, as tables of patterns. Nothing else in cudalock reads meaning into these names."""
+"""NVIDIA's naming, as tables of patterns. They stay text until used, since every command imports them."""
 
 import re
 from dataclasses import dataclass
@@ -16,24 +16,22 @@ NAME_SIEVE = (
 )
 
 # These follow the driver, or float over toolkits, so no CUDA rule applies to them.
-_EXEMPT = re.compile(
-    r"cuda-compat.*|cuda-drivers.*|cuda-toolkit(-\d+)?-config-common|cuda-repo-.*|libnvidia-.*"
-)
+_EXEMPT = r"cuda-compat.*|cuda-drivers.*|cuda-toolkit(-\d+)?-config-common|cuda-repo-.*|libnvidia-.*"
 
 _METAS = (
     "cuda|cuda-toolkit|cuda-libraries|cuda-libraries-devel|cuda-compiler|cuda-minimal-build|cuda-tools"
     "|cuda-command-line-tools|cuda-visual-tools|cuda-runtime"
 )
-_META = re.compile(rf"({_METAS})-(?P<major>\d\d)-(?P<minor>\d+)")
-_FLOATING_META = re.compile(r"(cuda|cuda-toolkit)(-\d\d)?")
-_COMPONENT = re.compile(
+_META = rf"({_METAS})-(?P<major>\d\d)-(?P<minor>\d+)"
+_FLOATING_META = r"(cuda|cuda-toolkit)(-\d\d)?"
+_COMPONENT = (
     r"(?P<stem>cuda-[a-z0-9-]+?|cccl|gds-tools|nvidia-gds|lib(cu|npp|nv)[a-z0-9]*)(-devel|-static)?"
     r"-(?P<major>\d\d)-(?P<minor>\d+)(-config-common)?"
 )
-_CONFIG = re.compile(r"(?P<stem>cuda-toolkit)-(?P<major>\d\d)-(?P<minor>\d+)-config-common")
-_NAME_SUFFIX = re.compile(r".*-cuda-(?P<major>\d\d)(-(?P<minor>\d+))?")
-_OTHER_LIBRARY = re.compile(r"(lib)?(?P<stem>(cu|nv)[a-z0-9]*[a-z])\d*(-[a-z]+)*-cuda-\d\d")
-_RELEASE_SUFFIX = re.compile(r".*[+.]cuda(?P<major>\d\d)\.(?P<minor>\d+).*")
+_CONFIG = r"(?P<stem>cuda-toolkit)-(?P<major>\d\d)-(?P<minor>\d+)-config-common"
+_NAME_SUFFIX = r".*-cuda-(?P<major>\d\d)(-(?P<minor>\d+))?"
+_OTHER_LIBRARY = r"(lib)?(?P<stem>(cu|nv)[a-z0-9]*[a-z])\d*(-[a-z]+)*-cuda-\d\d"
+_RELEASE_SUFFIX = r".*[+.]cuda(?P<major>\d\d)\.(?P<minor>\d+).*"
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,11 +71,9 @@ LIBRARIES = (
 
 # Toolkit wheels, less `nvidia-` and `-cuNN`, whose RPM is not simply the same stem or `lib` and the stem.
 _WHEEL_STEMS = {"cuda-runtime": "cuda-cudart", "nvtx": "cuda-nvtx", "cuda-cccl": "cccl"}
-_WHEEL_SUFFIX = re.compile(r".+-cu(da)?(?P<major>\d\d)x?(-[a-z]+)?")
-_WHEELS_VERSIONED_AS_CUDA = re.compile(
-    r"cuda-toolkit|nvidia-cuda-(runtime|nvrtc|cupti|nvcc)|nvidia-nvjitlink"
-)
-_LOCAL_CUDA = re.compile(r".*\+(.*\.)?cu(?P<major>\d\d)(?P<minor>\d)(\..*)?")
+_WHEEL_SUFFIX = r".+-cu(da)?(?P<major>\d\d)x?(-[a-z]+)?"
+_WHEELS_VERSIONED_AS_CUDA = r"cuda-toolkit|nvidia-cuda-(runtime|nvrtc|cupti|nvcc)|nvidia-nvjitlink"
+_LOCAL_CUDA = r".*\+(.*\.)?cu(?P<major>\d\d)(?P<minor>\d)(\..*)?"
 TORCH_COMPANIONS = ("torchvision", "torchaudio")
 
 
@@ -121,21 +117,23 @@ def _leading_version(version: str) -> CudaBuild | None:
 def classify(nevra: Nevra) -> NvidiaRpm | None:
     """What a package is, if the CUDA rules apply to it."""
     name = nevra.name
-    if not re.match(NAME_SIEVE, name) or _EXEMPT.fullmatch(name):
+    if not re.match(NAME_SIEVE, name) or re.fullmatch(_EXEMPT, name):
         return None
     for library in LIBRARIES:
         if re.fullmatch(library.rpms, name):
-            cuda = _build(_NAME_SUFFIX.fullmatch(name) or _RELEASE_SUFFIX.fullmatch(nevra.release))
+            cuda = _build(re.fullmatch(_NAME_SUFFIX, name) or re.fullmatch(_RELEASE_SUFFIX, nevra.release))
             return NvidiaRpm("library", library.title, cuda, library=library)
     cuda = (
-        _leading_version(nevra.version) if _FLOATING_META.fullmatch(name) else _build(_META.fullmatch(name))
+        _leading_version(nevra.version)
+        if re.fullmatch(_FLOATING_META, name)
+        else _build(re.fullmatch(_META, name))
     )
     if cuda:
         return NvidiaRpm("meta", f"{TOOLKIT} {cuda}", cuda)
-    if match := _OTHER_LIBRARY.fullmatch(name):
+    if match := re.fullmatch(_OTHER_LIBRARY, name):
         library = Library(match["stem"], "", rf"lib{match['stem']}\d*-cuda-\d\d")
-        return NvidiaRpm("library", library.title, _build(_NAME_SUFFIX.fullmatch(name)), library=library)
-    if match := _CONFIG.fullmatch(name) or _COMPONENT.fullmatch(name):
+        return NvidiaRpm("library", library.title, _build(re.fullmatch(_NAME_SUFFIX, name)), library=library)
+    if match := re.fullmatch(_CONFIG, name) or re.fullmatch(_COMPONENT, name):
         stem = "cccl" if match["stem"] == "cuda-cccl" else match["stem"]  # renamed in 13.3
         return NvidiaRpm("component", f"{stem} {_build(match)}", _build(match), stem)
     return None
@@ -157,11 +155,11 @@ def wheel_library(project: str) -> Library | None:
 
 def wheel_cuda(project: str, version: str) -> CudaBuild | None:
     """The CUDA version that a wheel's name or version reveals."""
-    if _WHEELS_VERSIONED_AS_CUDA.fullmatch(project) or project == "nvidia-cuda-runtime-cu12":
+    if re.fullmatch(_WHEELS_VERSIONED_AS_CUDA, project) or project == "nvidia-cuda-runtime-cu12":
         return _leading_version(version)
     if project in ("cuda-python", "cuda-bindings") and (build := _leading_version(version)):
         return CudaBuild(build.major)  # they work with any minor
-    return _build(_WHEEL_SUFFIX.fullmatch(project) or _LOCAL_CUDA.fullmatch(version))
+    return _build(re.fullmatch(_WHEEL_SUFFIX, project) or re.fullmatch(_LOCAL_CUDA, version))
 
 
 def replaces_wheel(nevra: Nevra, project: str, version: str) -> bool:

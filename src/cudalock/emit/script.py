@@ -77,15 +77,12 @@ def constraints_file(lock: Lock, stage: str) -> str:
 
 def uses_local_files(request: EmitRequest) -> bool:
     """Whether a file's place is a path from the lock's folder."""
-    return any(
-        not is_url(place)
-        for stage in request.lock.select(request.stage, request.arch)
-        for places in (
-            *(rpm_places(request.lock.repo_of(rpm, stage.arch), rpm) for rpm in request.rpms(stage)),
-            *map(wheel_places, request.wheels(stage)),
-        )
-        for place in places
-    )
+    stages = request.lock.select(request.stage, request.arch)
+    # One file tells for all that share its repository and base.
+    rpms = {(stage.arch, rpm.repo, rpm.baseurl): rpm for stage in stages for rpm in request.rpms(stage)}
+    places = [rpm_places(request.lock.repo_of(rpm, arch), rpm) for (arch, _, _), rpm in rpms.items()]
+    places += [wheel_places(wheel) for stage in stages for wheel in request.wheels(stage)]
+    return not all(is_url(place) for own in places for place in own)
 
 
 def _tables(request: EmitRequest, stage: LockedStage) -> str:

@@ -58,6 +58,7 @@ class Transport:
         self._delay = _number("CUDALOCK_RETRY_DELAY", 0.5)
         self._timeout = _number("CUDALOCK_TIMEOUT", 30) or None
         self._credentials = Credentials()
+        self._options: dict[tuple[str, str], Any] = {}
         self._starting = threading.Lock()
         self._session: requests.Session | None = None
 
@@ -153,9 +154,11 @@ class Transport:
         try:
             request = requests.Request(method, redact(target), {**session.headers, **headers}, data=body)
             prepared = request.prepare()
-            options: Any = session.merge_environment_settings(
-                prepared.url, {}, True, self._trusted(tls), self._client_certificate(tls)
-            )
+            if (options := self._options.get(_site(target))) is None:  # reading the environment is slow
+                trust = self._trusted(tls), self._client_certificate(tls)
+                options = self._options[_site(target)] = session.merge_environment_settings(
+                    prepared.url, {}, True, *trust
+                )
             # The adapter, not the session, which would read a redirect's body and add netrc's logins.
             return session.get_adapter(target).send(prepared, timeout=self._timeout, **options)
         except requests.exceptions.SSLError as error:

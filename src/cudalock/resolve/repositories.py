@@ -7,7 +7,7 @@ from cudalock.findings import Finding
 from cudalock.lock import Lock, LockedKey, LockedRepo
 from cudalock.manifest import Repo, substitute
 from cudalock.net.client import Client
-from cudalock.net.parallel import in_background, parallel_map
+from cudalock.net.parallel import Memo, in_background, parallel_map
 from cudalock.rpm.keys import fetch_keys, trusted_keys
 from cudalock.rpm.modulemd import load_modules
 from cudalock.rpm.repodata import RepoData, fetch_and_read
@@ -69,11 +69,10 @@ def fetch_repositories(
     client: Client, repos: Sequence[Repo], arch: str, old: Lock | None
 ) -> list[FetchedRepo]:
     """Each repository is parsed as soon as it has arrived, while the others still download."""
+    keys_at: Memo[Sequence[str], tuple[LockedKey, ...]] = Memo(lambda urls: fetch_keys(client, urls))
 
     def fetch(repo: Repo) -> FetchedRepo:
-        keys = in_background(
-            lambda: fetch_keys(client, repo.gpgkey if repo.gpgcheck or repo.repo_gpgcheck else ())
-        )
+        keys = in_background(lambda: keys_at(repo.gpgkey if repo.gpgcheck or repo.repo_gpgcheck else ()))
         signers = trusted_keys(repo, keys.result()) if repo.repo_gpgcheck else ()
         data = fetch_and_read(client, repo, _parse, signers)
         found = keys.result()

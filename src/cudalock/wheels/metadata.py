@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, cast
 
 from packaging.metadata import parse_email
