@@ -17,6 +17,11 @@ settings.load_profile("seeded")
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Archives hold the time at which they were made, and parallel workers must agree on every id."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

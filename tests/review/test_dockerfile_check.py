@@ -48,7 +48,8 @@ def test_each_way_around_the_lock_is_found_on_its_own_line(locked):
 def test_what_cudalock_emits_passes_and_a_bare_version_is_a_warning(locked):
     locked.run("emit", "requirements", "r", "--stage", "runtime", "-o", "locked.txt")
     assert codes(locked, "COPY locked.txt /\nRUN pip install --no-deps -r /locked.txt") == []
-    assert codes(locked, locked.run("emit", "dockerfile", "r", "--stage", "runtime").out) == []
+    blocks = [locked.run("emit", "dockerfile", "r", "--stage", stage).out for stage in ("base", "runtime")]
+    assert codes(locked, "FROM example.org/base AS base\n" + "".join(blocks)) == []
     command = locked.run("emit", "dnf", "r", "--stage", "runtime").out
     assert codes(locked, f"RUN {command}") == ["unhashed-install"] * 2
     assert codes(locked, "RUN pip install --no-deps --no-index dist/own.whl") == []
