@@ -99,6 +99,8 @@ def test_files_are_read_however_they_were_saved(project, form):
         ("[stages.main]", '[stages.main]\nparent = "mian"', "names no stage: 'mian'"),
         ("[stages.main]", '[stages.main]\nparent = "main"', "makes a loop: main -> main"),
         ("[stages.main]", '[stages.main]\nimage = "a"\nrpmdb = "b"', "can't be given with `image`"),
+        ("[stages.main]", '[stages.main]\nimage = ""', "stages.main.image is empty"),
+        ("[stages.main]", '[stages.main]\narch.x86_64.rpmdb = " "', "arch.x86_64.rpmdb is empty"),
         ("[stages.main]", '[stages.main]\nallow = "cuda-majr:x"', "did you mean `cuda-major`?"),
         ("[stages.main]", '[stages.main]\nallow = "bad-signature:*"', "not a finding that can be allowed"),
         ("[stages.main]", '[stages.main]\nmodules = ["a:1", "a:2"]', "has two streams of one module"),

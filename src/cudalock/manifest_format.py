@@ -286,6 +286,8 @@ def _packages(name: str, table: Table, folder: Path | None) -> Stage:
     """The keys that a stage and its adjustment for an architecture share."""
     if len(starts := [key for key in ("image", "rpmdb", "parent") if key in table]) > 1:
         raise table.error(starts[1], f"can't be given with `{starts[0]}`", "a stage has one starting point")
+    if starts and not table.text(starts[0]).strip():  # such as a template's unset variable
+        raise table.error(starts[0], "is empty", "give it a value, or leave the key out")
     hint = "write a requirement such as torch==2.14.0"
     wheels = list(table.each("wheels", normal_requirement, hint))
     constraints = list(table.each("constraints", normal_requirement, hint))
