@@ -90,7 +90,10 @@ def test_ctrl_c_during_a_stalled_download_ends_the_run_quietly(stale, server):
     stalled = threading.Event()
     server.on("primary", lambda handler: (stalled.set(), handler.connection.recv(1)), times=1)
     with subprocess.Popen(
-        [*PROGRAM, "resolve", "r", "-q"], cwd=stale.folder, stderr=subprocess.PIPE
+        [*PROGRAM, "resolve", "r", "-q"],
+        cwd=stale.folder,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
     ) as process:
         assert stalled.wait(60)
         process.send_signal(signal.SIGINT)

@@ -33,7 +33,8 @@ class Release:
 
     def read_manifest(self) -> Manifest:
         if not self.manifest_path.exists():
-            raise self._missing(self.manifest_path, f"start one with `cudalock init {self.name}`")
+            command = "resolve" if self.name in (DEMO, *BUILT_IN) else "init"
+            raise self._missing(self.manifest_path, f"start one with `cudalock {command} {self.name}`")
         return read_manifest(self.manifest_path)
 
     def read_lock(self) -> Lock:

@@ -32,6 +32,12 @@ def test_each_commands_help_has_examples_that_it_accepts(project, name):
         command.make_parser(click.Context(command)).parse_args(words[2:])
 
 
+def test_the_hint_for_a_built_in_release_leads_to_it(project):
+    (finding,) = project.run("outdated", "demo", "--json", status=2).json["findings"]
+    project.run(*finding["hint"].split("`")[1].split()[1:])
+    assert project.rpms("base", release="demo")
+
+
 @pytest.mark.parametrize("shell", ["zsh", "fish"])
 def test_completion_scripts_exist(project, shell):
     assert "_CUDALOCK_COMPLETE" in project.spawn(env={"_CUDALOCK_COMPLETE": f"{shell}_source"}).out

@@ -56,9 +56,20 @@ def test_an_earlier_releases_pins_and_comments_carry_over(project, repo):
 
 
 def test_a_shipped_release_is_a_start_and_options_change_only_their_line(init):
-    imported = init({}, "--from", "26.08", "--cuda", "13.5")
-    assert imported.text == built_in_manifest("26.08").replace('cuda = "13.4.1"', 'cuda = "13.5"')
+    imported = init({}, "--from", "26.08", "--cuda", "13.4.2")
+    assert imported.text == built_in_manifest("26.08").replace('cuda = "13.4.1"', 'cuda = "13.4.2"')
     assert imported.result.codes() == ["import-no-pins"]
+
+
+@pytest.mark.parametrize(("cuda", "libraries_conflict"), [("13.5", False), ("14.0", True)])
+def test_an_earlier_releases_specs_for_another_cuda_are_named(init, cuda, libraries_conflict):
+    imported = init({}, "--from", "26.08", "--cuda", cuda)
+    (message,) = imported.messages("import-conflict")
+    assert "cuda-minimal-build-13-4" in message and "cuda-nvtx-13-4" in message
+    assert "gcc-toolset" not in message
+    for spec in ("libcudnn9-devel-cuda-13-9.25.1.1", "tensorrt-devel-11.2.1.2-1.cuda13.3"):
+        assert (spec in message) == libraries_conflict
+    assert imported.text.startswith(f"# To check: target.cuda is {cuda}")
 
 
 def test_files_add_to_an_earlier_release(init):

@@ -146,10 +146,11 @@ def test_a_dry_run_shows_the_changes_and_writes_nothing(project, repo, lock):
     assert project.rpms() == ["a-1-1"]
 
 
-def test_a_blocked_upgrade_gives_the_line_to_write(project, repo, lock):
+@pytest.mark.parametrize("named", ["a", "a*"])
+def test_a_blocked_upgrade_gives_the_line_to_write(project, repo, lock, named):
     repo.add("a-1-1", "a-2-1")
     lock("a-1")
-    finding = lock("a-1", "--upgrade-package", "a").finding("upgrade-blocked")
+    finding = lock("a-1", "--upgrade-package", named).finding("upgrade-blocked")
     assert finding["hint"] == 'to take it, replace `a-1` with "a-2-1" in stages.main.rpms'
 
 

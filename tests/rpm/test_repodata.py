@@ -2,6 +2,7 @@ import gzip
 import hashlib
 import re
 import shutil
+import tempfile
 
 import pysequoia
 import pytest
@@ -189,7 +190,8 @@ def test_repo_gpgcheck_wants_a_good_signature(repo, lock):
 
 
 def test_a_key_with_a_sha1_self_signature_like_nvidias_signs_metadata(tmp_path):
-    gpg = [program("gpg"), "--homedir", tmp_path, "--batch", "--passphrase", "", "--armor"]
+    home = tempfile.TemporaryDirectory(dir="/tmp")  # the path of the agent's socket must be short
+    gpg = [program("gpg"), "--homedir", home.name, "--batch", "--passphrase", "", "--armor"]
     (tmp_path / "repomd.xml").write_bytes(b"data")
     try:
         run(*gpg, "--cert-digest-algo", "SHA1", "--quick-gen-key", "old", "rsa2048", "sign")
@@ -199,7 +201,8 @@ def test_a_key_with_a_sha1_self_signature_like_nvidias_signs_metadata(tmp_path):
             run(*sign, name, tmp_path / "repomd.xml").stdout.encode() for name in ("SHA512", "SHA1")
         )
     finally:
-        run("gpgconf", "--homedir", tmp_path, "--kill", "all")
+        run("gpgconf", "--homedir", home.name, "--kill", "all")
+        home.cleanup()
     assert signature_problem(b"data", strong, [key]) is None
     assert signature_problem(b"data", weak, [key]) is not None
 

@@ -8,12 +8,15 @@ from pathlib import Path
 import pytest
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-JUDGES = Path(os.environ.get("CUDALOCK_JUDGES") or CHECKOUT / ".judges")  # what .ci/judges builds
+JUDGES = Path(os.environ.get("CUDALOCK_JUDGES") or CHECKOUT / ".judges")  # what .ci/run builds
 SYSTEM_PYTHON = "/usr/bin/python3"
 
 
 def lacking(what):
-    reason = f"{what} is missing; .ci/run installs it"
+    _cannot_run(f"{what} is missing; .ci/run installs it")
+
+
+def _cannot_run(reason):
     if os.environ.get("CI"):
         pytest.fail(reason)
     pytest.skip(reason)
@@ -26,7 +29,7 @@ def program(name):
 
 def need_root():
     if os.geteuid() != 0:
-        lacking("root, which installing RPMs needs,")
+        _cannot_run("installing RPMs needs root")
 
 
 def real_data(relative):

@@ -47,6 +47,13 @@ def test_gone_delisted_and_republished_are_told_apart(repo, index, verify):
     assert problems(verify(status=1)) == [("republished", "a"), ("republished", "w")]
 
 
+def test_the_hint_for_a_gone_file_can_be_pasted(project, repo, verify):
+    repo.remove("a-1-1")
+    repo.add("a-2-1")
+    project.run(*verify(status=1).finding("gone")["hint"].split("`")[1].split()[1:])
+    verify("--strict")
+
+
 def test_a_server_that_disagrees_with_its_own_metadata_shows_both_hashes(project, repo, verify):
     with repo.file("a-1-1").open("ab") as file:
         file.write(bytes(4))

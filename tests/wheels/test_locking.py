@@ -165,9 +165,10 @@ def test_relocking_moves_only_what_it_must_or_is_asked_to(project, index, lock):
     assert project.wheels()["a"] == "2"
 
 
-def test_a_blocked_upgrade_names_what_holds_it(index, lock):
+@pytest.mark.parametrize("named", ["nccl", "ncc*"])
+def test_a_blocked_upgrade_names_what_holds_it(index, lock, named):
     index.add(wheel("torch", "1", ["nccl==1"]), wheel("nccl", "1"), wheel("nccl", "2"))
-    finding = lock("torch", "--upgrade-package", "nccl").finding("upgrade-blocked")
+    finding = lock("torch", "--upgrade-package", named).finding("upgrade-blocked")
     assert finding["message"] == "nccl is held at 1 by torch, though 2 exists"
 
 

@@ -19,8 +19,8 @@ from cudalock.verify.release import Verification, VerifyOptions, verify_release
 @click.command(
     "verify",
     epilog=examples(
-        "cudalock verify --offline",
         "cudalock verify demo --contents",
+        "cudalock verify --offline       # every release in locks/",
         "cudalock verify 26.08 --stage runtime --image oci:build/runtime",
         "cudalock verify 26.08 --offline --dockerfile Dockerfile",
     ),

@@ -139,6 +139,16 @@ def classify(nevra: Nevra) -> NvidiaRpm | None:
     return None
 
 
+def names_another_cuda(spec: str, target: CudaBuild) -> bool:
+    """Whether a spec's own text asks for another major, or for a part of another toolkit."""
+    if not re.match(NAME_SIEVE, spec) or re.match(_EXEMPT, spec):
+        return False
+    if toolkit := _build(re.match(_META, spec) or re.match(_COMPONENT + r"(?![.\d])", spec)):
+        return toolkit != target
+    build = _build(re.match(_NAME_SUFFIX, spec) or re.match(_RELEASE_SUFFIX, spec))
+    return build is not None and build.major != target.major
+
+
 def is_runtime(nevra: Nevra, library: Library) -> bool:
     return re.fullmatch(library.runtime, nevra.name) is not None
 

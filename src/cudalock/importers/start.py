@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from cudalock.cuda.naming import names_another_cuda, parse_cuda
 from cudalock.errors import InputError
 from cudalock.fields import Table, parse_toml
 from cudalock.files import read_text, shown, write_atomically
@@ -54,10 +55,24 @@ def draft_release(release: Release, sources: Sources, options: ImportOptions) ->
     else:
         new = NewRelease(_blank(release, options))
     try:
-        _parsed(new.manifest, "the new manifest", release)
+        manifest = _parsed(new.manifest, "the new manifest", release)
     except InputError as error:  # what was left out is often the cause
         raise InputError.of([*new.findings, *error.findings]) from None
-    return new
+    return _with_cuda_warning(new, manifest) if sources.earlier and manifest.target.cuda else new
+
+
+def _with_cuda_warning(new: NewRelease, manifest: Manifest) -> NewRelease:
+    """An earlier release's specs stay as they are, since only the user knows which versions follow."""
+    cuda = parse_cuda(manifest.target.cuda)
+    stages = (stage.for_arch(arch) for stage in manifest.stages.values() for arch in manifest.target.arch)
+    specs = sorted({spec for stage in stages for spec in stage.rpms if names_another_cuda(spec, cuda)})
+    if not specs:
+        return new
+    message = f"target.cuda is {manifest.target.cuda}, but `rpms` has {', '.join(specs)}"
+    finding = Finding("import-conflict", "warning", message, f"change them to CUDA {cuda}'s packages")
+    return NewRelease(
+        f"{comment(f'To check: {message}')}\n{new.manifest}", new.lock, (*new.findings, finding)
+    )
 
 
 def write_release(release: Release, new: NewRelease, *, force: bool) -> None:

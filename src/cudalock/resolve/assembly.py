@@ -63,7 +63,11 @@ def assemble(
     lock = _with_replacements(
         Lock(manifest, tuple(sorted(repos, key=lambda repo: (repo.id, repo.arch))), stages)
     )
-    findings += [*check_coherence(lock, offered), *_short_lived(lock), *_unmoved_upgrades(lock, old, options)]
+    findings += [
+        *check_coherence(lock, offered),
+        *_short_lived(release, lock),
+        *_unmoved_upgrades(lock, old, options),
+    ]
     if has_errors(findings):
         raise RefusedError.of(findings)
     return lock, findings
@@ -153,7 +157,7 @@ def _with_replacements(lock: Lock) -> Lock:
     return replace(lock, stages=tuple(map(completed, lock.stages)))
 
 
-def _short_lived(lock: Lock) -> Iterator[Finding]:
+def _short_lived(release: str, lock: Lock) -> Iterator[Finding]:
     pins = {
         (rpm.repo, rpm.name) for s in lock.stages for rpm in s.rpms if lock.repo_of(rpm, s.arch).short_lived
     }
@@ -163,7 +167,7 @@ def _short_lived(lock: Lock) -> Iterator[Finding]:
             "short-lived",
             "warning",
             f"{repo} drops each build when the next appears; the lock has {counted(count, 'pin')} from it",
-            "`cudalock snapshot RELEASE DIR` saves the files",
+            f"`cudalock snapshot {release} DIR` saves the files",
             (", ".join(names[:20]) + (f" and {count - 20} more" if count > 20 else ""),),
         )
 

@@ -128,7 +128,7 @@ def rpm_findings(
                 f"dnf refuses it; add modules.yaml, or set repos.{rpm.repo}.module_hotfixes = true",
                 package=rpm.name,
             )
-        if rpm.name in options.upgrade_packages:
+        if options.names_rpm(rpm.name):
             yield from _held_back(solve, rpm)
     if moves := moves_for_dropped_pins(
         solve, rpms, [name for name, fetched in repos.items() if fetched.previous]

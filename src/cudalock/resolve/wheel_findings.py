@@ -11,7 +11,7 @@ from cudalock.findings import Finding
 from cudalock.lock import LockedStage, LockedWheel
 from cudalock.manifest import Stage
 from cudalock.moves import missing_pins_finding
-from cudalock.requirements import project_name, project_of
+from cudalock.requirements import project_of
 from cudalock.resolve.options import ResolveOptions
 from cudalock.wheels.graph import Node
 from cudalock.wheels.offers import Offers
@@ -39,7 +39,7 @@ def wheel_findings(
     if moves := _moves_for_dropped_pins(solved, pins):
         yield missing_pins_finding(moves, replaced=options.replace_missing)
     for wheel in solved.locked.projects:
-        if wheel.name in map(project_name, options.upgrade_packages):
+        if options.names_wheel(wheel.name):
             yield from _held_back(solved, wheel.name, wheel.version)
     for name, node in solved.nodes.items():
         for extra in sorted(node.unknown_extras):

@@ -1,6 +1,7 @@
 """The installs of a Dockerfile that go around the lock."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,12 +35,18 @@ class _Scope:
     stages: tuple[LockedStage, ...]
     held: bool
 
+    @property
+    def stage(self) -> str:
+        return self.stages[0].name if len(self.stages) == 1 else "STAGE"
+
+    @property
+    def emit_command(self) -> str:
+        return f"cudalock emit dockerfile {self.release} --stage {self.stage} --into {shlex.quote(self.file)}"
+
     def hint(self, key: str, *, locked: bool) -> str:
-        stage = self.stages[0].name if len(self.stages) == 1 else "STAGE"
-        if not locked:
-            return f"drop it here, or ask for it in stages.{stage}.{key} and resolve {self.release} again"
-        command = f"cudalock emit dockerfile {self.release} --stage {stage} --into {self.file}"
-        return f"drop it here, and install with `{command}`"
+        if locked:
+            return f"drop it here, and install with `{self.emit_command}`"
+        return f"drop it here, or ask for it in stages.{self.stage}.{key} and resolve {self.release} again"
 
 
 def check_dockerfile(
@@ -84,7 +91,7 @@ def _check_step(scope: _Scope, step: Step) -> Iterator[Finding]:
 def _check_gap(scope: _Scope, gap: Gap) -> Iterator[Finding]:
     message = f"{gap.place}: {gap.message}"
     if gap.kind == "upgrade" and not scope.held:
-        hint = "remove it, and upgrade with `cudalock resolve --upgrade` or a newer base image"
+        hint = f"remove it, and run `cudalock resolve {scope.release} --upgrade` or take a newer base image"
         yield Finding("unlocked-upgrade", "error", message, hint)
     elif gap.kind == "foreign":
         yield Finding("unlockable-install", "warning", message, gap.hint)
@@ -182,5 +189,5 @@ def _escape_from_hold(scope: _Scope, step: Step, actions: Actions, wanted: Requi
 
 def _unhashed(scope: _Scope, place: str, tool: str, text: str, package: str) -> Finding:
     message = f"{place}: {tool} installs {text} at the locked version, but doesn't check the locked sha256"
-    hint = f"`cudalock emit dockerfile {scope.release}` installs exactly the locked bytes"
+    hint = f"`{scope.emit_command}` installs exactly the locked bytes"
     return Finding("unhashed-install", "warning", message, hint, package=package)

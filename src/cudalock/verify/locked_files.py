@@ -136,11 +136,9 @@ def _open(client: Client, file: LockedFile, readers: threading.Semaphore) -> Ope
 def _unobtainable(supplier: Supplier, error: MismatchError | MissingError) -> Finding:
     details = (str(error), *error.findings[0].details)
     if isinstance(error, MissingError):
-        hint = "give a --snapshot that has it, or run `cudalock resolve --replace-missing`"
+        hint = "give a --snapshot that has it, or run `cudalock resolve RELEASE --replace-missing`"
         return Finding("gone", "error", f"{supplier.title} is gone", hint, details, supplier.name)
-    hint = (
-        f"if the publisher replaced it, accept that with `cudalock resolve --upgrade-package {supplier.name}`"
-    )
+    hint = f"if the publisher replaced it, run `cudalock resolve RELEASE --upgrade-package {supplier.name}`"
     return Finding(
         "hash-mismatch",
         "error",
@@ -158,7 +156,7 @@ def _disagreements(package: Package, entry: LockedRpm | LockedWheel) -> list[Fin
         details.append(f"the file has {contents.size} bytes, and the lock says {entry.size}")
     if isinstance(entry, LockedRpm) and contents.nevra not in ("", str(entry.nevra)):
         details.append(f"the file is {contents.nevra}")
-    hint = f"lock it again with `cudalock resolve --upgrade-package {entry.name}`"
+    hint = f"lock it again with `cudalock resolve RELEASE --upgrade-package {entry.name}`"
     text = "is not what its entry in the lock describes"
     return (
         [package.finding(code="entry-mismatch", severity="error", text=text, hint=hint, details=details)]

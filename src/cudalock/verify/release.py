@@ -64,7 +64,10 @@ def verify_release(
     result.run(
         partial(_verify, result, release, options or VerifyOptions(), settings or Settings.from_environment())
     )
-    result.findings = [replace(finding, release=release.name) for finding in result.findings]
+    result.findings = [  # most checks see only the lock, which doesn't know its name
+        replace(finding, release=release.name, hint=finding.hint.replace(" RELEASE ", f" {release.name} "))
+        for finding in result.findings
+    ]
     return result
 
 

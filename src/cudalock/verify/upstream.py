@@ -162,7 +162,7 @@ class _Upstream:
 
         if listed and listed != file.sha256:
             return republished_finding(file.name, file.file_name, file.sha256, listed)
-        save = "save it with `cudalock snapshot` while you can"
+        save = "save it with `cudalock snapshot RELEASE DIR` while you can"
         if self._has(file.origin, file.size):
             return (
                 None
@@ -232,4 +232,4 @@ def _rpm_file(repo: LockedRepo, rpm: LockedRpm) -> _File:
 
 
 def _move_hint(file: _File) -> str:
-    return f"move on with `cudalock resolve --upgrade-package {file.name}`"
+    return f"move on with `cudalock resolve RELEASE --upgrade-package {file.name}`"
