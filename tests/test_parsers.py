@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from packaging.requirements import Requirement
@@ -84,4 +85,9 @@ def test_a_nevra_survives_printing_and_needs_no_escaping(text):
 
 @given(st.text("ab1:/@#%.", max_size=6))
 def test_redaction_leaves_nothing_of_a_password(middle):
-    assert "secret" not in redact(f"cannot fetch https://me:x{middle}secret@host.invalid:8080/a@sha256:0")
+    assert "secret" not in redact(f"cannot fetch https://me:{middle}secret@host.invalid:8080/a@sha256:0")
+
+
+@pytest.mark.parametrize("path", ["repo/@python/x/", "a@sha256:0", "tool@1.2/", "x/@a.io/", "me@corp"])
+def test_an_at_sign_in_a_path_is_no_login(path):
+    assert redact(url := f"http://nexus:8081/{path}") == url

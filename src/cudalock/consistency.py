@@ -20,7 +20,10 @@ def inconsistencies(lock: Lock) -> list[str]:
                 f"the repository {repo.id} has the key {key}, which the manifest doesn't" for key in strangers
             ]
     for stage in lock.stages:
-        problems = (*_rpm_problems(lock, stage), *_wheel_problems(lock, stage))
+        problems = [*_rpm_problems(lock, stage), *_wheel_problems(lock, stage)]
+        if stage.lost_entries:
+            written = stage.entries + stage.lost_entries
+            problems.append(f"it has {stage.entries} packages, and was written with {written}")
         lines += [f"stage {stage.name} ({stage.arch}): {problem}" for problem in problems]
     return lines
 

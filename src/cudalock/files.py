@@ -4,6 +4,8 @@ import codecs
 import os
 import re
 import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from cudalock.errors import InputError, UnavailableError
@@ -27,6 +29,10 @@ def shown(path: Path) -> str:
         return str(path.absolute().relative_to(Path.cwd()))
     except (ValueError, OSError):
         return str(path)
+
+
+def home_path(text: str | Path) -> Path:
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - Path's own raises for a user with no home
 
 
 def read_bytes(path: Path) -> bytes:
@@ -91,6 +97,20 @@ def write_atomically(path: Path, content: str | bytes, *, mode: int | None = Non
             hint=DISK_HINT,
             code="disk",
         ) from None
+
+
+@contextmanager
+def editing_in(folder: Path) -> Iterator[None]:
+    """Runs that read a file in `folder` and then replace it take turns, where the system has such locks."""
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            folder.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
 def _replace(path: Path, data: bytes, mode: int | None, sync: bool) -> None:

@@ -30,14 +30,19 @@ ALLOWABLE_CODES = (
     "load-order",
 )
 
-# The first form is a password with a slash in it: what follows the colon is not a port.
-_USERINFO = re.compile(r"(?<=://)(?:[^\s/:@\[]*:(?!\d*(?:/|\s|$))\S*|[^\s/]*)@(?!sha256:)")
+_HOST = r"[\w.-]+\.[A-Za-z]{2,}|\d+(?:\.\d+){3}|[\w-]+:\d+"
+_USERINFO = (
+    r"(?:(?<=://)|(?<=http:/)(?!/)|(?<=https:/)(?!/))"  # a URL that was taken for a path has one slash
+    r"(?:[^\s/:@\[]*:(?!\d+(?:/|\s|$))\S*"  # a password with a slash in it: what follows the colon is no port
+    rf"|[^\s/:@.\[]*:\d+/\S*(?<!/)(?=@(?:{_HOST})(?::\d+)?/)"  # or it could be one, but a host follows
+    r"|[^\s/]*)@(?!sha256:)"
+)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def redact(text: str) -> str:
     """Drop the credentials of every URL in `text`, and defuse terminal control characters."""
-    return _CONTROL.sub("?", _USERINFO.sub("", text))
+    return _CONTROL.sub("?", re.sub(_USERINFO, "", text) if "@" in text else text)
 
 
 @dataclass(frozen=True, slots=True)

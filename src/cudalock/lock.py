@@ -90,6 +90,11 @@ class LockedStage:
     rpms: tuple[LockedRpm, ...] = ()  # what it adds to its base or parent
     wheels: tuple[LockedWheel, ...] = ()  # the whole closure of its own requirements
     omitted: tuple[OmittedWheel, ...] = ()
+    lost_entries: int = 0  # how many fewer it has than the file says; below 0 if more
+
+    @property
+    def entries(self) -> int:
+        return len(self.rpms) + len(self.wheels) + len(self.omitted)
 
     @property
     def projects(self) -> tuple[LockedWheel | OmittedWheel, ...]:

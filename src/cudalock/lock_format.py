@@ -1,7 +1,7 @@
 """The lock's TOML. Nothing that is read here is trusted: it ends up in scripts and paths."""
 
 import re
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ _FINGERPRINT = re.compile(r"[0-9A-F]{40}|[0-9A-F]{64}")
 _PROJECT = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _VERSION = re.compile(r"[0-9][0-9A-Za-z.+!_-]*")
 _NUMBERS = re.compile(r"[0-9.]*")
+_CUDA = re.compile(r"([0-9]+(\.[0-9]+)+)?")
 _MODULE = re.compile(f"({MODULE_STREAM})?", re.ASCII)
 WHEEL_FILE_NAME = re.compile(r"\w[\w.+!-]*\.whl", re.ASCII)
 
@@ -39,10 +40,16 @@ def dump_lock(lock: Lock) -> str:
         "lock-version": LOCK_VERSION,
         "input": manifest_as_table(lock.manifest),
         "repo": [_as_toml(repo) for repo in sorted(lock.repos, key=lambda repo: (repo.id, repo.arch))],
-        "stage": [_as_toml(stage) for stage in sorted(lock.stages, key=lambda s: (s.name, s.arch))],
+        "stage": [_stage_as_toml(stage) for stage in sorted(lock.stages, key=lambda s: (s.name, s.arch))],
     }
     present = {key: value for key, value in document.items() if value}
     return _HEADER + dump_toml(present)
+
+
+def _stage_as_toml(stage: LockedStage) -> dict[str, Any]:
+    """An entry names what needs it and not what it needs, so only a count shows that one was deleted."""
+    table: dict[str, Any] = _as_toml(replace(stage, lost_entries=0))
+    return table | {"entries": stage.entries + stage.lost_entries}
 
 
 def _as_toml(value: Any) -> Any:
@@ -139,7 +146,7 @@ def _stage(table: Table, manifest: Manifest, repos: set[tuple[str, str]]) -> Loc
         image=asked.image,
         digest=_matching(table, "digest", _DIGEST, None if asked.image else ""),
         parent=asked.parent,
-        cuda=_matching(table, "cuda", _NUMBERS, ""),
+        cuda=_matching(table, "cuda", _CUDA, ""),
         modules=table.each("modules", _module),
         base=table.each("base", Nevra.parse),
         replaces=table.each("replaces", Nevra.parse),
@@ -152,7 +159,7 @@ def _stage(table: Table, manifest: Manifest, repos: set[tuple[str, str]]) -> Loc
         raise table.error("rpm", "lists a package twice")
     if len({wheel.name for wheel in stage.wheels}) < len(stage.wheels):
         raise table.error("wheel", "lists a project twice")
-    return stage
+    return replace(stage, lost_entries=table.number("entries", stage.entries) - stage.entries)
 
 
 def _rpm(table: Table, arch: str, repos: set[tuple[str, str]]) -> LockedRpm:

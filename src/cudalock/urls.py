@@ -5,7 +5,10 @@ import re
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
+from cudalock.findings import redact
+
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://|file:/")
+_SECRET_PARAMETER = r"(^|&)([\w-]*(token|signature|password|secret|credential|api[-_]?key)|sig)="
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -27,7 +30,7 @@ def absolute(location: str, folder: Path) -> str:
 
 
 def to_path(url: str) -> Path:
-    return Path(unquote(urlsplit(url).path))
+    return Path(unquote(urlsplit(url).path, errors="surrogateescape"))
 
 
 def relative(url: str, folder: Path) -> str:
@@ -51,13 +54,18 @@ def stays_inside(path: str) -> bool:
     return all(parts) and ".." not in parts and "\\" not in path and not has_control_characters(path)
 
 
+def has_token(url: str) -> bool:
+    """Whether the query has one of the usual names for a secret."""
+    return "?" in url and re.search(_SECRET_PARAMETER, url.partition("?")[2], re.IGNORECASE) is not None
+
+
 def problem_with(location: str) -> str | None:
     """Why `location` can't go into a lock. The answer never repeats the location, which may hold a secret."""
     if not location or has_control_characters(location):
         return "is empty or has a control character"
     if not is_url(location):
         return None
-    if re.match(r"[^/]*//[^/]*@", location):
+    if re.match(r"[^/]*//[^/]*@", location) or redact(location) != location or has_token(location):
         return "has credentials in it; put them in ~/.netrc or CUDALOCK_CREDENTIALS"
     try:
         parts = urlsplit(location)

@@ -13,7 +13,7 @@ import yaml
 
 from cudalock.cli import COMMANDS, program
 from support import judges
-from support.project import PROGRAM
+from support.project import PROGRAM, Project
 
 
 def test_version(project):
@@ -30,6 +30,21 @@ def test_each_commands_help_has_examples_that_it_accepts(project, name):
     command = program.get_command(click.Context(program), name)
     for words in examples:
         command.make_parser(click.Context(command)).parse_args(words[2:])
+
+
+@pytest.mark.parametrize(
+    "arguments", [("verify", "demo", "--image", ""), ("verify", "demo", "--image="), ("snapshot", "demo", "")]
+)
+def test_an_unset_variable_is_bad_usage(project, arguments):
+    project.resolve(release="demo")
+    assert "is empty [bad-usage]" in project.run(*arguments, status=2).err
+
+
+def test_odd_surroundings_are_no_obstacle(tmp_path):
+    project = Project(tmp_path / os.fsdecode(b"caf\xe9"))
+    options = {"env": {"NETRC": "~nobody-here/netrc"}, "preexec_fn": lambda: os.close(2)}
+    project.spawn("resolve", "demo", **options)
+    assert "libnccl" in project.spawn("why", "demo", "libnccl", **options).out
 
 
 def test_the_hint_for_a_built_in_release_leads_to_it(project):

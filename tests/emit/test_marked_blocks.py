@@ -1,6 +1,7 @@
 """`emit dockerfile --into` keeps marked blocks current, and `verify` tells when they are not."""
 
 import codecs
+import subprocess
 
 import pytest
 from e2b_dockerfile_utils import parse_dockerfile_ast
@@ -11,6 +12,7 @@ from cudalock.emit.markers import END, Marker, find_blocks
 from cudalock.errors import InputError
 from cudalock.verify.blocks import marked_dockerfiles
 from support.images import base_layer, publish_statically
+from support.project import PROGRAM
 from support.standin import StandIn
 
 OWN = "# café\nFROM scratch AS mine\nRUN true"
@@ -166,3 +168,23 @@ def test_any_text_gives_whole_blocks_or_a_clear_error(pieces):
         assert error.findings[0].code == "damaged-block"
     else:
         assert all("cudalock:end" in lines[block.lines[-1] - 1] for block in blocks)
+
+
+def test_runs_side_by_side_lose_no_block(project, dockerfile):
+    command = [*PROGRAM, "emit", "dockerfile", "r", "--into", "Dockerfile", "-q", "--stage"]
+    runs = [subprocess.Popen([*command, stage], cwd=project.folder) for stage in ("base", "top")]
+    assert [run.wait(120) for run in runs] == [0, 0]
+    assert {block.marker.stage for block in find_blocks(dockerfile.read_text())} == {"base", "top"}
+
+
+def test_no_block_is_added_to_an_unfinished_instruction(project, dockerfile):
+    dockerfile.write_text(text := "FROM scratch\nRUN true \\\n\n# more\n")
+    assert "is not finished" in into(project, "--stage", "base", status=2).out
+    assert dockerfile.read_text() == text
+
+
+def test_a_block_of_an_unknown_release_is_not_passed_over(project, dockerfile):
+    into(project, "--stage", "base")
+    dockerfile.write_text(dockerfile.read_text().replace("release=r", "release=typo"))
+    result = project.run("verify", "r", "--offline", "--strict", "--dockerfile", "Dockerfile", status=1)
+    assert "typo has no lock" in result.err

@@ -5,6 +5,7 @@ import ssl
 
 import pytest
 
+from cudalock.net.credentials import Credentials
 from cudalock.net.mirrors import Mirrors
 from support.judges import program, run
 from support.manifests import PYTHON, stage, target
@@ -161,3 +162,42 @@ def test_a_broken_netrc_is_named_without_its_contents(project, server, tmp_path,
     error = publish(project, server, server.url).resolve(status=2).err
     assert "is not a netrc file" in error
     assert SECRET not in error
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+def test_a_netrc_as_people_save_it(tmp_path, monkeypatch, encoding):
+    lines = [
+        *("# café", "", "# more", "macdef init", "cd any thing", ""),
+        *("machine A.invalid", "  login me  # mine", "  password #a\\b"),
+        'machine b.invalid password "two \\"words" user you',
+        "default login anyone",
+    ]
+    (tmp_path / "netrc").write_bytes("\r\n".join(lines).encode(encoding))
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    logins = [Credentials().login(f"https://{host}.invalid", redirected=False) for host in "abc"]
+    assert logins == [("me", "#a\\b"), ("you", 'two "words'), ("anyone", "")]
+
+
+@pytest.mark.parametrize("password", [SECRET, f"/{SECRET}", f"12/{SECRET}"])
+@pytest.mark.parametrize(
+    "arguments",
+    ["emit urls r --snapshot {}", "audit {}.whl", "snapshot r {}", "init n --from {}", "why {}.lock.toml a"],
+)
+def test_a_password_in_any_argument_is_not_repeated(project, server, arguments, password):
+    publish(project, server, server.url).resolve()
+    url = server.url.replace("//", f"//localhost:{password}@") + "/x"
+    result = project.run(*arguments.format(url).split(), "--offline", status=None)
+    assert result.status == (0 if "emit" in arguments else 2)
+    assert SECRET not in result.out + result.err
+
+
+def test_a_password_in_an_imported_file_is_left_behind(project):
+    lines = f"FROM a\nRUN pip install $(curl -u me:{SECRET} x) `get --token={SECRET}`\n"
+    (project.folder / "Dockerfile").write_text(lines)
+    places = {"a": f"me:12/{SECRET}@a.invalid/x", "b": f"b.invalid/x?token={SECRET}"}
+    (project.folder / "x.repo").write_text(
+        "".join(f"[{k}]\nbaseurl=https://{v}\n" for k, v in places.items())
+    )
+    result = project.run("init", "r", "--from", "Dockerfile", "--from", "x.repo", "--dry-run")
+    assert "https://a.invalid/x" in result.out and "$(curl -u ...)" in result.err
+    assert SECRET not in result.out + result.err

@@ -31,17 +31,33 @@ def stall(handler):
     handler.close_connection = True
 
 
+def cut_off_with_no_length(handler):
+    data = handler.file().read_bytes()
+    handler.reply(200, data[: len(data) * 2 // 3], {"Content-Length": None, "Connection": "close"})
+
+
 PASSING = {
     "429": status(429, Retry_After="0"),
     "500": status(500),
     "reset": reset,
     "stall": stall,
     "cut-off": cut_off,
+    "cut-off, no length": cut_off_with_no_length,
 }
 LASTING = PASSING | {
     "loop": lambda handler: handler.reply(302, headers={"Location": handler.path}),
     "login": status(200, LOGIN_PAGE, Content_Type="text/html"),
     "401": status(401),
+}
+NOT_THE_FILE = {
+    "after a comment": status(200, b"<!-- Acme -->\n" + LOGIN_PAGE),
+    "names the path": status(200, b"<html>Sign in to reach /simple/w/ <a href='/sso'>here</a></html>"),
+    "only a link": status(200, b"<html><a href='/sso'>Sign in</a></html>"),
+    "refresh": status(200, b"<html><meta http-equiv='Refresh' content='0; url=/sso'></html>"),
+    "no markup": status(200, b"Please log in", Content_Type="text/html"),
+    "json": status(200, b'{"error": "login required"}', Content_Type="application/json"),
+    "empty": status(200),
+    "204": status(204),
 }
 RESOLVE_READS = ("repomd.xml", "primary.xml.gz", "RPM-GPG-KEY", "simple/w/")
 
@@ -93,6 +109,40 @@ def test_a_lasting_fault_on_a_locked_file_is_neither_gone_nor_tampered_with(
         result = release.run(*command, "--json", status=3)
         assert set(result.codes("error")) - {"snapshot-incomplete"} == {"network"}
         assert "a-1-1.x86_64.rpm" in result.out
+
+
+@pytest.mark.parametrize("answer", NOT_THE_FILE)
+def test_a_success_without_the_file_is_a_fault_and_spoils_no_offline_copy(release, server, answer, tmp_path):
+    release.resolve()
+    for path in ("repomd.xml", "RPM-GPG-KEY", "simple/w/"):
+        server.on(f"{path}$", NOT_THE_FILE[answer])
+        for command in (("resolve", "r", "--upgrade"), ("verify",)):
+            assert path in release.run(*command, status=3).err
+        server.clear_rules()
+        assert not release.resolve("--upgrade", "--offline", "--json").json["changed"]
+    server.on(r"\.(rpm|whl)$", NOT_THE_FILE[answer])
+    assert "a-1-1.x86_64.rpm" in release.run("snapshot", "r", tmp_path / "saved", status=3).err
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        b"<html><title>Links for w</title><body><h1>Links for w</h1></body></html>",
+        b"<h1>Index of /simple/w</h1><a href='../'>../</a>",
+        b"<!DOCTYPE html><html><body></body></html>",
+        b'{"files": []}',
+    ],
+)
+def test_an_indexs_own_empty_page_is_an_answer(release, server, page):
+    server.on("simple/w/$", status(200, page))
+    assert release.resolve("--json", status=1).codes() == ["unsolvable"]
+
+
+def test_a_file_of_unknown_size_with_no_stated_length_is_not_called_tampered_with(server, tmp_path):
+    (server.root / "file").write_bytes(DATA)
+    server.on("file", cut_off_with_no_length)
+    with pytest.raises(UnavailableError, match="cut off"):
+        Client(Settings(tmp_path / "cache")).download([f"{server.url}/file"], CHECKSUM)
 
 
 def test_gzip_as_a_content_encoding(release, server):

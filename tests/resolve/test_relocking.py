@@ -232,11 +232,23 @@ def test_a_new_key_is_one_finding_until_the_manifest_names_it(project, repo, loc
     assert [key.fingerprint for key in project.lock().repos[0].keys] == [repo.key.fingerprint]
 
 
-def test_a_lock_that_lost_an_entry_is_mended(project, repo, lock):
-    repo.add("a-1-1", "b-1-1")
-    lock("a b")
+@pytest.mark.parametrize("specs", ["a b", "a"], ids=["asked for", "a dependency"])
+def test_a_lock_that_lost_an_entry_is_mended(project, repo, lock, specs):
+    repo.add(rpm("a-1-1", requires=["b"]), "b-1-1")
+    write_layout(project.locks / "image", [base_layer()])
+    lock(specs, image="oci:image")
     whole = project.lock_path().read_text()
     project.lock_path().write_text(whole[: whole.rindex("[[stage.rpm]]")])
+    assert project.run("verify", "--offline", "--json", status=1).codes("error") == ["lock-inconsistent"]
+    project.resolve()
+    assert project.lock_path().read_text() == whole
+
+
+def test_a_merge_of_two_additions_is_solved_again(project, repo, lock):
+    repo.add("a-1-1", "b-1-1", "c-1-1")
+    lock("a b c")
+    whole = project.lock_path().read_text()
+    project.lock_path().write_text(whole.replace("entries = 3", "entries = 2"))
     assert project.run("verify", "--offline", "--json", status=1).codes("error") == ["lock-inconsistent"]
     project.resolve()
     assert project.lock_path().read_text() == whole

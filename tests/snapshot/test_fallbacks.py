@@ -58,7 +58,7 @@ def test_rebuilds_the_signed_file_from_the_unsigned_one_and_its_signature(koji, 
 
 
 @pytest.mark.parametrize(
-    "unsigned", [PACKAGE.build(None), b"", b"\xff" * 200], ids=["whole", "empty", "noise"]
+    "unsigned", [PACKAGE.build(None), b"\xed", b"\xff" * 200], ids=["whole", "one byte", "noise"]
 )
 def test_refuses_parts_that_make_another_file(koji, project, unsigned):
     koji.put("noarch", unsigned)

@@ -137,6 +137,12 @@ def test_folders_rpms_and_loose_files_each_get_a_floor(project):
     assert "a.tar.gz was not checked" in result.finding("not-checked")["message"]
 
 
+def test_a_library_that_git_lfs_did_not_fetch_is_named(project):
+    (project.folder / "libold.so.1").write_bytes(OLD)
+    (project.folder / "libbig.so").write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert "libbig.so was not" in audit(project, ".", "--target", "el8").finding("not-checked")["message"]
+
+
 def test_a_foreign_architecture_is_named(project):
     arm = library("libarm.so", arch="aarch64")
     path = save(project.folder, compiled_wheel("a", {"a/libold.so": OLD, "a/libarm.so": arm}))
@@ -330,7 +336,7 @@ def test_nothing_to_check_is_no_pass(project):
     [
         (["absent.whl"], "absent.whl does not exist"),
         ([".", "--target", "rokcy-9"], "did you mean `rocky-9`?"),
-        ([".", "--target", ""], "no known target"),
+        ([".", "--target", ""], "--target is empty"),
         ([".", "--target", "manylinux_2_280"], "did you mean `manylinux_2_28`?"),
         ([".", "--target", "el9", "--release", "r"], "exclude each other"),
         ([".", "--stage", "s"], "add --release"),

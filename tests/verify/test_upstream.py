@@ -62,6 +62,15 @@ def test_a_server_that_disagrees_with_its_own_metadata_shows_both_hashes(project
     assert "served sha256" in text
 
 
+def test_a_snapshot_that_lacks_a_file_gets_a_warning(project, verify):
+    assert "3 locked files" in verify("--snapshot", "absent").finding("snapshot-incomplete")["message"]
+    project.run("snapshot", "r", "saved")
+    verify("--snapshot", "saved", "--strict")
+    next(project.folder.glob("saved/files/*/a-1-1.*")).write_text("junk")
+    found = verify("--snapshot", "saved", "--strict", status=1).finding("snapshot-incomplete")
+    assert found["details"] == ["a-1-1.x86_64.rpm"]
+
+
 def test_a_new_key_is_one_finding(repo, verify):
     repo.key = signing_key("second")
     repo.add("a-1-1", "b-1-1")

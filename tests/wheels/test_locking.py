@@ -172,6 +172,22 @@ def test_a_blocked_upgrade_names_what_holds_it(index, lock, named):
     assert finding["message"] == "nccl is held at 1 by torch, though 2 exists"
 
 
+def test_a_dropped_dependency_does_not_take_its_parent_backwards(project, index, server, lock):
+    index.add(wheel("app", "1"), wheel("app", "2", ["dep"]), wheel("dep", "1"), wheel("other", "1"))
+    lock("app")
+    server.on("simple/dep/", status(404))
+    assert "dep-1-py3-none-any.whl -> removed" in text_of(lock("app other", status=1).finding("pin-missing"))
+    lock("app other", "--replace-missing")
+    assert project.wheels() == {"app": "1", "other": "1"}
+
+
+def test_a_signed_link_never_reaches_the_lock(project, index, server, lock):
+    server.on("simple/a/", status(200, b'<a href="/a-1-py3-none-any.whl?X-Amz-Signature=hunter2">a</a>'))
+    result = lock("a", "-v", status=3)
+    assert "signature or token" in result.out
+    assert "hunter2" not in result.out + result.err
+
+
 def test_a_yanked_pin_stays_but_is_never_chosen(project, index, lock):
     index.add(wheel("a", "1"), wheel("b", "1")).add(wheel("b", "2"), yanked=True)
     lock("a")

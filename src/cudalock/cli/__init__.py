@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import NoReturn
 
@@ -56,6 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     error: CudalockError
     try:
+        _refuse_empty(arguments)
         return int(program.main(arguments, "cudalock", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as usage:
         usage.show()
@@ -81,6 +83,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return error.exit_status
 
 
+def _refuse_empty(arguments: Sequence[str]) -> None:
+    """`--image "$UNSET"` must not read as no image, and pass without the check."""
+    for before, argument in pairwise(["cudalock", *arguments]):
+        option, _, value = argument.partition("=")
+        if not argument or (argument.startswith("--") and option != argument and not value):
+            what = option or (before if before.startswith("-") else "an argument")
+            raise InputError(f"{what} is empty", hint="give a value, or leave it out", code="bad-usage")
+
+
 def _disk_error(error: OSError) -> UnavailableError:
     place = f"{shown(Path(error.filename))}: " if isinstance(error.filename, str | Path) else ""
     return UnavailableError(f"{place}{error.strerror or error}", hint=DISK_HINT, code="disk")
@@ -88,6 +99,7 @@ def _disk_error(error: OSError) -> UnavailableError:
 
 def run() -> NoReturn:
     gc.set_threshold(200_000)  # a run is short, and makes many objects that all stay alive
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115 - it is None after 2>&-
     status = main()
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, AttributeError):

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from cudalock.cli import output
-from cudalock.cli.options import Run, complete_release, examples, shared_options
+from cudalock.cli.options import LocalPath, Run, complete_release, examples, shared_options
 from cudalock.elf.image import ARCHES
 from cudalock.elf.platforms import find_platform
 from cudalock.errors import InputError
@@ -24,7 +24,7 @@ from cudalock.verify.audit import Audited, audit, audit_for_stage
         "cudalock audit build/install --release 26.08 --stage runtime",
     ),
 )
-@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="PATH...")
+@click.argument("paths", nargs=-1, required=True, type=LocalPath(path_type=Path), metavar="PATH...")
 @click.option(
     "--target", metavar="TARGET", help="A tag such as manylinux_2_34, or a distribution such as rocky-9."
 )

@@ -8,10 +8,10 @@ from typing import Literal
 import click
 
 from cudalock.cli import output
-from cudalock.cli.options import Run, complete_release, examples, shared_options
+from cudalock.cli.options import LocalPath, Run, complete_release, examples, shared_options
 from cudalock.emit import FORMATS, render
 from cudalock.emit.request import EmitRequest
-from cudalock.files import read_bytes, read_text, shown, write_atomically
+from cudalock.files import editing_in, read_bytes, read_text, shown, write_atomically
 from cudalock.findings import Finding, redact
 
 
@@ -28,15 +28,15 @@ from cudalock.findings import Finding, redact
 @click.option("--stage", help="The stage, where the lock has several.")
 @click.option("--arch", help="The architecture, where the lock has several.")
 @click.option("--only", type=click.Choice(["rpms", "wheels"]), help="Leave the other kind out.")
-@click.option("-o", "--output", "path", type=click.Path(dir_okay=False, path_type=Path), help="Write a file.")
+@click.option("-o", "--output", "path", type=LocalPath(dir_okay=False, path_type=Path), help="Write a file.")
 @click.option(
     "--into",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=LocalPath(dir_okay=False, path_type=Path),
     help="dockerfile: keep the release's marked blocks in this file current, and their scripts beside it.",
 )
 @click.option(
     "--context",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=LocalPath(file_okay=False, path_type=Path),
     help="With --into: the build's context, if it is a folder above the Dockerfile's.",
 )
 @click.option("--no-from", is_flag=True, help="With --into: a new block has no FROM, and follows your own.")
@@ -97,12 +97,13 @@ def command(
 def _write_into(request: EmitRequest, dockerfile: Path, context: Path | None, no_from: bool) -> list[str]:
     from cudalock.emit.into import files_for
 
-    old = read_bytes(dockerfile) if dockerfile.exists() else b""
     written = []
-    for path, content in files_for(request, dockerfile, old, context=context, no_from=no_from).items():
-        if not path.exists() or read_bytes(path) != content:
-            write_atomically(path, content)
-            written.append(shown(path))
+    with editing_in(dockerfile.parent):
+        old = read_bytes(dockerfile) if dockerfile.exists() else b""
+        for path, content in files_for(request, dockerfile, old, context=context, no_from=no_from).items():
+            if not path.exists() or read_bytes(path) != content:
+                write_atomically(path, content)
+                written.append(shown(path))
     return written
 
 

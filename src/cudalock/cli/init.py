@@ -3,7 +3,7 @@
 import click
 
 from cudalock.cli import output
-from cudalock.cli.options import Run, examples, named_values, shared_options
+from cudalock.cli.options import LocalPath, Run, examples, named_values, shared_options
 from cudalock.files import shown
 
 
@@ -20,7 +20,7 @@ from cudalock.files import shown
     "sources",
     multiple=True,
     metavar="SOURCE",
-    type=click.Path(),
+    type=LocalPath(),
     help="An earlier release, a Dockerfile, an rpms.in.yaml, a .repo file or a requirements file.",
 )
 @click.option("--build-arg", multiple=True, metavar="NAME=VALUE", help="The value of a Dockerfile's ARG.")

@@ -14,6 +14,15 @@ from cudalock.errors import InputError
 from cudalock.findings import Finding, has_errors
 from cudalock.net.settings import Settings
 from cudalock.release import BUILT_IN, DEMO, Release, all_releases, find_release
+from cudalock.urls import is_url
+
+
+class LocalPath(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if isinstance(value, str) and is_url(value):  # it would become a folder named `https:`
+            self.fail("it must be a path on this machine, not a URL", param, ctx)
+        return super().convert(value, param, ctx)
+
 
 _OPTIONS = (
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
@@ -24,11 +33,11 @@ _OPTIONS = (
     click.option("--snapshot", metavar="URL", help="A snapshot's URL or folder, to look in first."),
     click.option(
         "--locks-dir",
-        type=click.Path(file_okay=False, path_type=Path),
+        type=LocalPath(file_okay=False, path_type=Path),
         default="locks",
         help="Where manifests and locks are.  [default: locks]",
     ),
-    click.option("--cache-dir", type=click.Path(file_okay=False), help="Where downloads are kept."),
+    click.option("--cache-dir", type=LocalPath(file_okay=False), help="Where downloads are kept."),
     click.option("-v", "--verbose", is_flag=True, help="Show each request and decision."),
     click.option("-q", "--quiet", is_flag=True, help="Show only data, warnings and errors."),
 )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cudalock.cli.options import Run, complete_release, examples, shared_options
+from cudalock.cli.options import LocalPath, Run, complete_release, examples, shared_options
 from cudalock.files import shown
 from cudalock.progress import counted, human_size
 
@@ -14,7 +14,7 @@ from cudalock.progress import counted, human_size
     epilog=examples("cudalock snapshot demo snapshots", "cudalock snapshot 26.08 /srv/snapshots --images"),
 )
 @click.argument("release", shell_complete=complete_release)
-@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("folder", metavar="DIR", type=LocalPath(file_okay=False, path_type=Path))
 @click.option("--images", is_flag=True, help="Save the base images too, as OCI layouts.")
 @shared_options
 def command(run: Run, release: str, folder: Path, images: bool) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from cudalock.cli.options import Run, complete_release, examples, named_values, shared_options
+from cudalock.cli.options import LocalPath, Run, complete_release, examples, named_values, shared_options
 from cudalock.errors import InputError
 from cudalock.findings import Finding
 from cudalock.progress import counted
@@ -36,7 +36,7 @@ from cudalock.verify.release import Verification, VerifyOptions, verify_release
     "--dockerfile",
     "dockerfiles",
     multiple=True,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=LocalPath(exists=True, dir_okay=False, path_type=Path),
     help="Report the installs in it that bypass the lock.",
 )
 @click.option("--build-arg", "build_args", multiple=True, metavar="NAME=VALUE", help="For --dockerfile.")

@@ -33,6 +33,7 @@ def files_for(
     blocks = find_blocks(text, shown(dockerfile))
     edits = [(block.lines, block.marker) for block in blocks if _selects(request, block.marker)]
     if all(marker.part == "args" for _, marker in edits):
+        _refuse_an_open_end(text, dockerfile)
         if lines:
             lines[-1:] = [lines[-1].rstrip("\r\n") + ending, *([ending] if lines[-1].strip() else [])]
         new = replace(marker_for(request), part="steps" if no_from else None)
@@ -55,6 +56,15 @@ def block_in(text: str, request: EmitRequest, marker: Marker, dockerfile: Path) 
     if _BACKTICK_ESCAPE.match(text) and not marker.script:
         return replace(made, text=made.text.replace(" \\\n", " `\n"))
     return made
+
+
+def _refuse_an_open_end(text: str, dockerfile: Path) -> None:
+    """A continuation runs on over blank lines and comments, into the new block."""
+    code = [line.rstrip() for line in text.split("\n") if line.strip() and not line.lstrip().startswith("#")]
+    if code and code[-1].endswith(escape := "`" if _BACKTICK_ESCAPE.match(text) else "\\"):
+        raise InputError(
+            f"the last instruction of {shown(dockerfile)} is not finished", hint=f"remove its last {escape}"
+        )
 
 
 def _selects(request: EmitRequest, marker: Marker) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cudalock.errors import InputError
-from cudalock.files import read_text, shown
+from cudalock.files import home_path, read_text, shown
 from cudalock.images.documents import field, parse_json
 from cudalock.images.reference import DOCKER_HUB, DOCKER_HUB_HOSTS
 from cudalock.progress import Progress
@@ -46,7 +46,7 @@ def stored_login(host: str, repository: str, progress: Progress) -> Login | None
 
 def _auth_files() -> Iterator[Path]:
     def folder(variable: str, default: str) -> Path:
-        return Path(os.environ.get(variable) or os.path.expanduser(default))  # noqa: PTH111 - it can't raise
+        return home_path(os.environ.get(variable) or default)
 
     paths = (
         folder("REGISTRY_AUTH_FILE", os.devnull),

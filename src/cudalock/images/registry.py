@@ -20,7 +20,7 @@ from cudalock.images.documents import (
 from cudalock.images.logins import Login, stored_login
 from cudalock.images.reference import DOCKER_HUB, DOCKER_HUB_API, Reference
 from cudalock.images.source import check_digest
-from cudalock.net.client import Checksum, Client, looks_like_html, web_page_error
+from cudalock.net.client import Checksum, Client, Page, looks_like_html, web_page_error
 from cudalock.net.credentials import Credentials
 from cudalock.net.failures import StatusError
 from cudalock.net.transport import basic_authorization
@@ -71,9 +71,12 @@ class Registry:
     def _get_manifest(self, name: str) -> bytes:
         def get(url: str, headers: Mapping[str, str]) -> bytes:
             accepted = {"Accept": ", ".join(MANIFEST_TYPES), **headers}
-            body = self._client.get(url, accepted, limit=MAX_DOCUMENT_BYTES).body
-            self._json_answer(body, url)
-            return body
+
+            def checked(page: Page) -> bytes:
+                self._json_answer(page.body, url)
+                return page.body
+
+            return self._client.read(url, checked, accepted, limit=MAX_DOCUMENT_BYTES)
 
         return self._request(f"manifests/{name}", get)
 

@@ -1,5 +1,6 @@
 """What a command does that matters to a lock."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -8,6 +9,8 @@ from cudalock.findings import redact
 from cudalock.importers.words import Word
 
 MAX_QUOTED_LENGTH = 80
+
+_COMMAND_WITH_VALUES = re.compile(r"((?:\$\(|`) ?[^\s=)`]+(?: -\w(?=[ )`]))*+)[ =].*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +64,9 @@ class Actions:
 
 
 def quoted(text: str) -> str:
+    """A command inside the text keeps only its name and flags, since its arguments may hold a password."""
     line = " ".join(redact(text).split())
+    line = _COMMAND_WITH_VALUES.sub(lambda match: f"{match[1]} ...{'`' if match[1][0] == '`' else ')'}", line)
     return f"`{line if len(line) <= MAX_QUOTED_LENGTH else line[: MAX_QUOTED_LENGTH - 3] + '...'}`"
 
 

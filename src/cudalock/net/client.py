@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cudalock.errors import CudalockError, UnavailableError
 from cudalock.files import shown
@@ -20,10 +20,16 @@ from cudalock.net.transport import Transport
 from cudalock.progress import human_size
 from cudalock.urls import absolute, file_name, is_remote, to_path
 
+T = TypeVar("T")
+
 MAX_PAGE_BYTES = 128 << 20
 MAX_FILE_BYTES = 64 << 30
 
-_HTML = re.compile(rb"\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)", re.IGNORECASE)
+_HTML = re.compile(
+    rb"\s*(<\?xml[^>]*>\s*)?(?><!--.*?-->\s*)*<(!doctype html|html|head|body|meta|script|title)\b",
+    re.IGNORECASE | re.DOTALL,
+)
+_CUT_OFF_OR_WRONG = "the answer has no stated length, and was cut off or is not the file"
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 
 
@@ -37,6 +43,12 @@ class Page:
     url: str  # where it was found, after mirrors and redirects
     body: bytes
     headers: Mapping[str, str] = field(default_factory=dict)  # names in lower case
+    is_framed: bool = True  # or else HTTP couldn't tell if it was cut off
+
+
+class _Transfer(NamedTuple):
+    resumed: bool = False
+    is_whole: bool = True  # by HTTP's framing or by its listed size
 
 
 def looks_like_html(data: bytes) -> bool:
@@ -63,33 +75,47 @@ class Client:
         return None if is_remote(url) else to_path(url)
 
     def get(
+        self, location: str, headers: Mapping[str, str] | None = None, *, limit: int = MAX_PAGE_BYTES
+    ) -> Page:
+        """A small file, always fetched afresh."""
+        return self.read(location, lambda page: page, headers, limit=limit)
+
+    def read(
         self,
         location: str,
+        parse: Callable[[Page], T],
         headers: Mapping[str, str] | None = None,
         *,
         limit: int = MAX_PAGE_BYTES,
         remember: bool = False,
-    ) -> Page:
-        """A small file, always fetched afresh. With `remember`, a copy is kept for `--offline`."""
+    ) -> T:
+        """Get a small file and parse it. With `remember`, one that parses is kept for `--offline`."""
         if path := self.local_path(location):
             with self._local(path).open("rb") as file:
-                return Page(path.as_uri(), self._bounded([file.read(limit + 1)], limit, location))
+                return parse(Page(path.as_uri(), self._bounded([file.read(limit + 1)], limit, location)))
         key = redact(location)
         if self.settings.offline and (kept := self.cache.named("page", key)):
             head, _, body = kept.read_bytes().partition(b"\n")
             url, content_type = json.loads(head)
-            return Page(url, body, {"content-type": content_type})
+            return parse(Page(url, body, {"content-type": content_type}))
 
-        def attempt() -> Page:
+        def attempt() -> tuple[Page, T]:
             with self.transport.open(location, {"Accept-Encoding": "gzip", **(headers or {})}) as response:
                 body = self._bounded(self.transport.chunks(response, decode=True), limit, location)
-                return Page(response.url, body, {k.lower(): v for k, v in response.headers.items()})
+            received = {name.lower(): value for name, value in response.headers.items()}
+            page = Page(response.url, body, received, _is_framed(response.headers))
+            try:
+                return page, parse(page)
+            except UnavailableError:
+                if page.is_framed:
+                    raise
+                raise PassingFault(_CUT_OFF_OR_WRONG) from None
 
-        page = self.transport.retrying(location, attempt)
+        page, parsed = self.transport.retrying(location, attempt)
         if remember:
             head = json.dumps([page.url.partition("?")[0], page.headers.get("content-type", "")]).encode()
             self.cache.name("page", key, head + b"\n" + page.body)
-        return page
+        return parsed
 
     def size(self, location: str) -> int | None:
         """A file's size, if the server tells it. Raises MissingError where there is no file."""
@@ -98,21 +124,27 @@ class Client:
 
         def attempt(method: str, headers: Mapping[str, str]) -> int | None:
             with self.transport.open(location, headers, method) as response:
-                if looks_like_a_page(response.headers):
+                if _is_a_message(response.headers, location):
                     raise self._web_page(location)
                 if span := _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", "")):
                     return int(span[3])
                 length = response.headers.get("Content-Length", "")
+                if length == "0" or response.status_code == 204:
+                    if method == "HEAD":  # some servers give every HEAD that length
+                        return 0
+                    raise PassingFault("the answer is empty")
                 return (
                     int(length) if length.isdecimal() and "Content-Encoding" not in response.headers else None
                 )
 
         try:
-            return self.transport.retrying(location, lambda: attempt("HEAD", {}))
+            if (size := self.transport.retrying(location, lambda: attempt("HEAD", {}))) != 0:
+                return size
         except MissingError:
             raise
         except StatusError:  # object stores sign a URL for GET alone
-            return self.transport.retrying(location, lambda: attempt("GET", {"Range": "bytes=0-0"}))
+            pass
+        return self.transport.retrying(location, lambda: attempt("GET", {"Range": "bytes=0-0"}))
 
     def read_range(self, location: str, start: int, stop: int) -> bytes | None:
         """Those bytes of a remote file, or None where the server doesn't serve ranges."""
@@ -177,11 +209,11 @@ class Client:
     ) -> Path:
         if not checksum:
             partial.unlink(missing_ok=True)  # nothing could prove that old bytes belong to this file
-        resumed = self._transfer(place, partial, size, headers)
+        transfer = self._transfer(place, partial, size, headers)
         actual = file_digest(partial, checksum.algorithm if checksum else "sha256")
-        if checksum and actual != checksum.value and resumed:
+        if checksum and actual != checksum.value and (transfer.resumed or not transfer.is_whole):
             partial.unlink()
-            self._transfer(place, partial, size, headers)
+            transfer = self._transfer(place, partial, size, headers)
             actual = file_digest(partial, checksum.algorithm)
         if checksum and actual == checksum.value:
             if checksum.algorithm == "sha256":
@@ -194,6 +226,10 @@ class Client:
         partial.unlink()
         if is_page or not checksum:
             raise self._web_page(place)
+        if not transfer.is_whole:
+            raise UnavailableError(
+                f"cannot fetch {self.describe(place)}: {_CUT_OFF_OR_WRONG}", code="network"
+            )
         error = MismatchError(
             f"{self.describe(place)} is not the expected file",
             details=[
@@ -204,26 +240,24 @@ class Client:
         error.actual = actual
         raise error
 
-    def _transfer(self, place: str, partial: Path, size: int | None, headers: Mapping[str, str]) -> bool:
-        """Complete `partial`, and say whether it was pieced together."""
+    def _transfer(self, place: str, partial: Path, size: int | None, headers: Mapping[str, str]) -> _Transfer:
+        """Complete `partial`."""
         if path := self.local_path(place):
             shutil.copyfile(self._local(path), partial)
-            return False
-        resumed = False
+            return _Transfer()
         furthest = 0
 
-        def attempt(advance: Callable[[int], None]) -> None:
-            nonlocal resumed, furthest
+        def attempt(advance: Callable[[int], None]) -> _Transfer:
+            nonlocal furthest
             try:
-                resumed = self._append(place, partial, size, headers, advance)
+                return self._append(place, partial, size, headers, advance)
             except PassingFault as fault:
                 have = partial.stat().st_size if partial.exists() else 0
                 fault.progressed, furthest = have > furthest, max(have, furthest)
                 raise
 
         with self.progress.task(f"downloading {file_name(place)}", size) as advance:
-            self.transport.retrying(place, lambda: attempt(advance))
-        return resumed
+            return self.transport.retrying(place, lambda: attempt(advance))
 
     def _append(
         self,
@@ -232,7 +266,7 @@ class Client:
         size: int | None,
         headers: Mapping[str, str],
         advance: Callable[[int], None],
-    ) -> bool:
+    ) -> _Transfer:
         have = partial.stat().st_size if partial.exists() else 0
         wanted = {"Range": f"bytes={have}-"} if have else {}
         try:
@@ -253,12 +287,17 @@ class Client:
                             partial.unlink()
                             raise self._too_large(place, limit)
                     received = file.tell()
+                if not received and size != 0:
+                    raise PassingFault("the answer is empty")
                 if response.headers.get("Content-Encoding") in ("gzip", "x-gzip"):
                     if received != size:  # else it is a .gz file, which some servers label as an encoding
                         self._decode_in_place(partial, place, limit)
+                elif size not in (None, received) and not span and _is_a_message(response.headers, place):
+                    partial.unlink()
+                    raise self._web_page(place)
                 elif received < _promised(response.headers, size):
                     raise PassingFault("the answer was cut off")
-                return have > 0
+                return _Transfer(have > 0, size is not None or _is_framed(response.headers))
         except StatusError as error:
             if not have or error.status not in (416, 501):
                 raise
@@ -307,11 +346,18 @@ def _promised(headers: Mapping[str, str], size: int | None) -> int:
     """The size that a file must reach, where HTTP's own framing can't tell that it was cut off."""
     if span := _CONTENT_RANGE.fullmatch(headers.get("Content-Range", "")):
         return int(span[3])
-    return 0 if "Content-Length" in headers or "Transfer-Encoding" in headers else size or 0
+    return 0 if _is_framed(headers) else size or 0
 
 
-def looks_like_a_page(headers: Mapping[str, str]) -> bool:
-    return headers.get("Content-Type", "").startswith("text/html")
+def _is_framed(headers: Mapping[str, str]) -> bool:
+    return "Content-Length" in headers or "Transfer-Encoding" in headers
+
+
+def _is_a_message(headers: Mapping[str, str], location: str) -> bool:
+    """Whether a server or a proxy says something, such as "log in", in place of sending the file."""
+    kind = headers.get("Content-Type", "")
+    is_json = kind.startswith("application/json") and not location.endswith(".json")
+    return is_json or kind.startswith("text/html")
 
 
 def web_page_error(described: str) -> UnavailableError:

@@ -1,11 +1,14 @@
 """Logins, from the environment and netrc. Each belongs to one host."""
 
-import netrc
 import os
-from pathlib import Path
+import re
 from urllib.parse import unquote, urlsplit
 
 from cudalock.errors import InputError
+from cudalock.files import encoding_of, home_path
+
+_NETRC_WORD = re.compile(r'"((?:\\.|[^"\\])*)"|(\S+)')
+_NETRC_KEYWORDS = ("machine", "login", "user", "password", "account", "port", "macdef")
 
 
 class Credentials:
@@ -26,21 +29,40 @@ def _from_environment() -> dict[str, tuple[str, str]]:
     for entry in os.environ.get("CUDALOCK_CREDENTIALS", "").split():
         host, _, login = entry.partition("=")
         user, colon, password = login.partition(":")
-        if not colon:
+        if not colon or "/" in host:
             raise InputError("CUDALOCK_CREDENTIALS is not a list of HOST=USER:PASSWORD")
         logins[host.lower()] = (user, password)
     return logins
 
 
 def _from_netrc() -> dict[str, tuple[str, str]]:
-    path = Path(os.environ.get("NETRC") or "~/.netrc").expanduser()
+    """As curl reads it. Python's own parser stumbles over comments, and quotes passwords in its errors."""
+    path = home_path(os.environ.get("NETRC") or "~/.netrc")
     try:
-        hosts = netrc.netrc(path).hosts
+        data = path.read_bytes()
     except OSError:
         return {}
-    except (netrc.NetrcParseError, UnicodeError):
-        # The parser's own message quotes the word it stopped at, which may be a password.
-        raise InputError(
-            f"{path} is not a netrc file", hint="write `machine HOST login USER password SECRET`, as UTF-8"
-        ) from None
-    return {host.lower(): (user, password) for host, (user, _, password) in hosts.items()}
+    text = data.decode(encoding_of(data), errors="replace" if b"\0" in data else "surrogateescape")
+    machines: dict[str, dict[str, str]] = {}
+    entry: dict[str, str] = {}
+    keyword, in_macro = "", False
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+        in_macro = in_macro and bool(line.strip())
+        for quoted, bare in () if in_macro else _NETRC_WORD.findall(line):
+            word = bare or re.sub(r"\\(.)", r"\1", quoted)
+            if keyword == "machine" or (not keyword and word == "default"):
+                machines.setdefault(word.lower(), entry := {})
+                keyword = ""
+            elif keyword:
+                entry[keyword], in_macro, keyword = word, keyword == "macdef", ""
+            elif word.startswith("#"):
+                break
+            elif (keyword := word.lower()) not in _NETRC_KEYWORDS:
+                hint = (
+                    "write `machine HOST login USER password SECRET`, with quotes around a value with spaces"
+                )
+                raise InputError(f"{path} is not a netrc file: line {number} has a stray word", hint=hint)
+    return {
+        host: (entry.get("login") or entry.get("user", ""), entry.get("password", ""))
+        for host, entry in machines.items()
+    }

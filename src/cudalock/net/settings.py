@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from cudalock.errors import InputError
+from cudalock.files import home_path
 from cudalock.findings import redact
 from cudalock.net.mirrors import Mirrors
 from cudalock.progress import Progress
@@ -37,7 +38,7 @@ class Settings:
         if snapshot and (problem := problem_with(redact(snapshot))):
             raise InputError(f"the snapshot's location {problem}")
         return cls(
-            cache_dir=Path(cache_dir).expanduser().absolute() if cache_dir else None,
+            cache_dir=home_path(cache_dir).absolute() if cache_dir else None,
             mirrors=Mirrors.parse([*os.environ.get("CUDALOCK_MIRRORS", "").split(), *mirrors]),
             snapshot=absolute(snapshot, Path()).rstrip("/") if snapshot else None,
             offline=offline,

@@ -47,7 +47,7 @@ def _site(url: str) -> tuple[str, str]:
 
 
 def basic_authorization(user: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode(errors="surrogateescape")).decode()
 
 
 class Transport:

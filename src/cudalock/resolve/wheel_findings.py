@@ -55,22 +55,29 @@ def wheel_findings(
 
 def _moves_for_dropped_pins(solved: SolvedWheels, pins: Sequence[LockedWheel]) -> list[str]:
     """What moves only because its index dropped a pin, and not because a requirement rules it out."""
-    unasked, along = [], []
+    unasked, along, has_moved_one_that_fits = [], [], False
     for wheel in (wheel for wheel in solved.locked.wheels if wheel.index):
         own = [pin for pin in pins if pin.name == wheel.name]
         if not own or any(pin.file_name == wheel.file_name for pin in own):
             continue
         pin = own[0]
-        is_listed = any(link.file_name == pin.file_name for link in solved.offers(wheel.name).values())
         fits = all(
             b.specifier.contains(pin.version, prereleases=True) for b in solved.bounds(wheel.name).values()
         )
         line = f"{pin.file_name} -> {wheel.file_name if pin.version == wheel.version else wheel.version}"
-        if fits and not is_listed:
+        has_moved_one_that_fits |= fits
+        if fits and not _is_listed(solved, pin):
             unasked.append(line)
         else:
             along.append(f"{line}, along with it")
+    if has_moved_one_that_fits:  # perhaps to a version that can do without a dropped dependency
+        left = {pin.file_name: pin for pin in pins if pin.name not in solved.nodes}
+        unasked += [f"{name} -> removed" for name, pin in left.items() if not _is_listed(solved, pin)]
     return unasked + along if unasked else []
+
+
+def _is_listed(solved: SolvedWheels, pin: LockedWheel) -> bool:
+    return any(link.file_name == pin.file_name for link in solved.offers(pin.name).values())
 
 
 def _held_back(solved: SolvedWheels, name: str, version: str) -> Iterator[Finding]:

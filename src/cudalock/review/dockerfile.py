@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from cudalock.cuda.naming import classify
-from cudalock.emit.markers import find_blocks
+from cudalock.emit.markers import Block, find_blocks
 from cudalock.emit.script import constraints_file, is_held
 from cudalock.files import read_text, shown
 from cudalock.findings import Finding
@@ -58,7 +58,8 @@ def check_dockerfile(
     build_args: Mapping[str, str],
 ) -> list[Finding]:
     """With `stage`, the file is taken to run on top of that stage, so what it holds is covered."""
-    ours = {line for block in find_blocks(read_text(path), shown(path)) for line in block.lines}
+    blocks = find_blocks(read_text(path), shown(path))
+    ours = {line for block in blocks for line in block.lines}
     selected = lock.select(stage, arch)
     arches = list(dict.fromkeys(locked.arch for locked in selected))
     seen: dict[Finding, list[str]] = {}
@@ -72,10 +73,19 @@ def check_dockerfile(
             for step in (step for step in docker_stage.steps if step.line not in ours):
                 for finding in _check_step(scope, step):
                     seen.setdefault(replace(finding, release=release.name), []).append(one_arch)
-    return [
+    others = [_other_release(release, path, b) for b in blocks if b.marker.release != release.name]
+    return others + [
         replace(finding, arch="" if {*where} == {*arches} else ", ".join(dict.fromkeys(where)))
         for finding, where in seen.items()
     ]
+
+
+def _other_release(release: Release, path: Path, block: Block) -> Finding:
+    name = block.marker.release
+    message = f"{shown(path)}:{block.lines.start}: the block is for release {name}, so it was not checked"
+    if replace(release, name=name).lock_path.exists():
+        return Finding("install-not-checked", "note", message, f"run `cudalock verify {name}`")
+    return Finding("install-not-checked", "warning", message, f"{name} has no lock; correct the marker")
 
 
 def _check_step(scope: _Scope, step: Step) -> Iterator[Finding]:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from cudalock.errors import RefusedError, UnavailableError
 from cudalock.files import decode_text
 from cudalock.lock import LockedKey
 from cudalock.manifest import Repo
-from cudalock.net.client import Client, looks_like_html, web_page_error
+from cudalock.net.client import Client, Page, looks_like_html, web_page_error
 from cudalock.presets import DATA
 
 MAX_KEY_BYTES = 1 << 20
@@ -19,17 +20,19 @@ def fetch_keys(client: Client, urls: Sequence[str]) -> tuple[LockedKey, ...]:
     """Every key at those locations, in fingerprint order."""
     keys: dict[str, LockedKey] = {}
     for url in urls:
-        data = client.get(url, limit=MAX_KEY_BYTES, remember=True).body
-        if looks_like_html(data):
-            raise web_page_error(client.describe(url))
-        found = _parse_keys(data, url)
-        if not found:
-            hint = "check the repository's gpgkey"
-            raise UnavailableError(
-                f"{client.describe(url)} is not an OpenPGP key", hint=hint, code="bad-metadata"
-            )
+        parse = partial(_keys_in, url, client.describe(url))
+        found = client.read(url, parse, limit=MAX_KEY_BYTES, remember=True)
         keys = {key.fingerprint: key for key in found} | keys
     return tuple(keys[fingerprint] for fingerprint in sorted(keys))
+
+
+def _keys_in(url: str, described: str, page: Page) -> list[LockedKey]:
+    if looks_like_html(page.body):
+        raise web_page_error(described)
+    if not (found := _parse_keys(page.body, url)):
+        hint = "check the repository's gpgkey"
+        raise UnavailableError(f"{described} is not an OpenPGP key", hint=hint, code="bad-metadata")
+    return found
 
 
 def _parse_keys(data: bytes, url: str) -> list[LockedKey]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from cudalock.errors import CudalockError, RefusedError, UnavailableError
 from cudalock.lock import LockedKey
@@ -13,6 +14,8 @@ from cudalock.net.failures import MismatchError, MissingError, PassingFault
 from cudalock.rpm.keys import signature_problem
 from cudalock.rpm.repomd import REPOMD, MirrorList, Record, bad_metadata, parse_mirror_list, parse_repomd
 from cudalock.urls import join
+
+T = TypeVar("T")
 
 MAX_REPOMD_BYTES = 4 << 20
 MAX_DOCUMENT_BYTES = 512 << 20  # modules, groups and advisories, which are held in memory
@@ -86,8 +89,7 @@ def _places(client: Client, repo: Repo, failures: list[CudalockError]) -> Iterat
     yield repo.baseurl, MirrorList(())
     for url in filter(None, (repo.metalink, repo.mirrorlist)):
         try:
-            page = client.get(url, limit=MAX_REPOMD_BYTES, remember=True)
-            mirror_list = parse_mirror_list(page.body, client.describe(url))
+            mirror_list = _read(client, url, parse_mirror_list)
         except UnavailableError as error:
             failures.append(error)
         else:
@@ -109,8 +111,8 @@ def _consistent_publication(
         nonlocal attempts
         attempts += 1
         try:
-            repomd = client.get(url, _AFRESH, limit=MAX_REPOMD_BYTES, remember=True).body
-            data = RepoData(client, repo, baseurl, repomd, parse_repomd(repomd, client.describe(url)))
+            repomd, records = _read(client, url, lambda body, name: (body, parse_repomd(body, name)))
+            data = RepoData(client, repo, baseurl, repomd, records)
             if not mirror_list.accepts(repomd):
                 raise bad_metadata(client.describe(url), "is not the one that the metalink names")
             if repo.repo_gpgcheck:
@@ -125,14 +127,27 @@ def _consistent_publication(
     return client.transport.retrying(url, attempt)
 
 
+def _read(client: Client, url: str, parse: Callable[[bytes, str], T]) -> T:
+    name = client.describe(url)
+    return client.read(
+        url, lambda page: parse(page.body, name), _AFRESH, limit=MAX_REPOMD_BYTES, remember=True
+    )
+
+
+def _signature(body: bytes, name: str) -> bytes:
+    if looks_like_html(body):
+        raise web_page_error(name)
+    if not body or (b"-----BEGIN" in body and b"-----END" not in body):
+        raise bad_metadata(name, "is empty or cut off")
+    return body
+
+
 def _check_signature(client: Client, repo: Repo, url: str, repomd: bytes, keys: Sequence[LockedKey]) -> None:
     try:
-        signature = client.get(url + ".asc", _AFRESH, limit=MAX_REPOMD_BYTES, remember=True).body
+        signature = _read(client, url + ".asc", _signature)
     except MissingError:
         problem: str | None = "there is no repomd.xml.asc"
     else:
-        if looks_like_html(signature):
-            raise web_page_error(client.describe(url + ".asc"))
         problem = signature_problem(repomd, signature, keys)
     if problem:
         raise RefusedError(

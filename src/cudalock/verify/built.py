@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,7 @@ LOOSE = Supplier("files", "files", "the audited files", is_audited=True)
 
 _FORMATS: dict[str, Format] = {".whl": "wheel", ".rpm": "rpm"}
 _OTHER_ARCHIVE = re.compile(r".*\.(tar(\.\w+)?|t[gx]z|zip|deb|conda|egg|jar)", re.IGNORECASE)
+_LFS_POINTER = b"version https://git-lfs"
 _OURS = re.compile(r".*\.(whl|rpm|so(\.\d+)*)", re.IGNORECASE)
 
 
@@ -103,10 +105,17 @@ def read_built(paths: Sequence[Path], settings: Settings) -> Built:
     others = [path for path in listing.files if path not in results]
     loose = replace(_read_loose(others), symlinks=listing.symlinks)
     named = set(paths)
-    for path in (path for path in others if path in named or _OTHER_ARCHIVE.fullmatch(path.name)):
+    for path in (path for path in others if path in named or _is_expected_to_hold_code(path)):
         if _printable(path) not in loose.problems and not _is_elf(path):
             listing.passed_over[_printable(path)] = "it is no wheel, RPM or ELF file"
     return Built(tuple(results[path] for path in archives), Package(LOOSE, loose), listing.passed_over)
+
+
+def _is_expected_to_hold_code(path: Path) -> bool:
+    if _OURS.fullmatch(path.name):
+        with suppress(OSError), path.open("rb") as file:
+            return file.read(len(_LFS_POINTER)) == _LFS_POINTER
+    return _OTHER_ARCHIVE.fullmatch(path.name) is not None
 
 
 def _read_loose(paths: Sequence[Path]) -> Contents:

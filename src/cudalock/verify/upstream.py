@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from cudalock.errors import CudalockError, UnavailableError
+from cudalock.errors import CudalockError, InputError, UnavailableError
 from cudalock.findings import Finding, Severity
 from cudalock.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
 from cudalock.manifest import Repo
@@ -19,6 +19,7 @@ from cudalock.rpm.keys import fetch_keys
 from cudalock.rpm.listing import listed_packages
 from cudalock.rpm.repodata import fetch_repodata
 from cudalock.urls import join
+from cudalock.verify.packages import abridged
 from cudalock.wheels.indexes import Indexes
 
 
@@ -62,11 +63,18 @@ def check_upstream(
                 ]
             faults.append(fault)
             return []
+        except InputError as fault:
+            faults.append(fault)
+            return []
         except CudalockError as error:
             return list(error.findings)
 
     with client.progress.task("checking that the locked files are still upstream"):
-        found = parallel_map(ask, upstream.sources(stages), CONNECTIONS)
+        sources = list(upstream.sources(stages))
+        if client.settings.snapshot:
+            files = [file for source in sources for file in source.files]
+            sources.append(_Source(partial(upstream.check_snapshot, files), ()))
+        found = parallel_map(ask, sources, CONNECTIONS)
     return [finding for findings in found for finding in findings], sorted(faults, key=str)
 
 
@@ -94,6 +102,14 @@ class _Upstream:
         return snapshot is not None and self._has(
             snapshot_file(snapshot, file.sha256, file.file_name), file.size
         )
+
+    def check_snapshot(self, files: Sequence[_File]) -> Iterator[Finding]:
+        """A build that is given the snapshot looks nowhere else."""
+        saved = parallel_map(self.in_snapshot, files, CONNECTIONS)
+        if lacking := {file.file_name for file, is_saved in zip(files, saved, strict=True) if not is_saved}:
+            message = f"the snapshot lacks {counted(len(lacking), 'locked file')} at the locked size"
+            hint = "check its location, or run `cudalock snapshot RELEASE DIR` again"
+            yield Finding("snapshot-incomplete", "warning", message, hint, abridged(sorted(lacking)))
 
     def _has(self, url: str, size: int | None = None) -> bool:
         try:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping
 from urllib.parse import quote, urljoin, urlsplit
 
+from cudalock.errors import UnavailableError
 from cudalock.findings import redact
 from cudalock.manifest import DEFAULT_INDEX, Index
-from cudalock.net.client import Client
+from cudalock.net.client import Client, Page
 from cudalock.net.failures import MissingError, StatusError
 from cudalock.net.parallel import Memo
 from cudalock.places import twins
-from cudalock.urls import is_remote, is_url, join, problem_with, relative
+from cudalock.urls import has_token, is_remote, is_url, join, problem_with, relative
 from cudalock.wheels.pages import ACCEPT, Link, parse_page
 from cudalock.wheels.uv import default_index_url
 
@@ -42,20 +43,28 @@ class Indexes:
                 url = self._canonical(link, found_at, location)
             except ValueError:
                 continue
+            if has_token(url):
+                raise UnavailableError(
+                    f"{self.client.describe(location)} links to its files with a signature or token",
+                    hint="a lock can't hold those; have the index redirect to them from plain links",
+                    code="bad-metadata",
+                )
             # Only a page on this machine may link to a file on it.
             if not problem_with(url) and (is_remote(url) or not is_remote(location)):
                 links.append(link._replace(url=url))
         return links
 
     def _fetch(self, project: str, location: str) -> tuple[str, list[Link]]:
+        def parse(page: Page) -> tuple[str, list[Link]]:
+            return page.url, parse_page(page, project, self.client.describe(location))
+
         try:
-            page = self.client.get(location, {"Accept": ACCEPT}, remember=True)
+            return self.client.read(location, parse, {"Accept": ACCEPT}, remember=True)
         except StatusError as error:
             is_static = urlsplit(location).hostname in _FORBIDDEN_MEANS_ABSENT
             if isinstance(error, MissingError) or (error.status == 403 and is_static):
                 return location, []
             raise
-        return page.url, parse_page(page, project, self.client.describe(location))
 
     def _canonical(self, link: Link, found_at: str, location: str) -> str:
         mirrors = self.client.settings.mirrors

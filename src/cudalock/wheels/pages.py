@@ -39,11 +39,19 @@ def parse_page(page: Page, project: str, described: str) -> list[Link]:
         raise UnavailableError(
             f"{described} is not a project page of an index", code="bad-metadata"
         ) from None
-    # An empty page is rare and says at most the project's name. A login page must not pass for one.
-    words = project_name(" ".join(parser.words))
-    if not links and (parser.has_form or (words and project not in words)):
+    if not links and not _lists_nothing(parser, project):
         raise web_page_error(described)
+    if not page.is_framed and not parser.is_closed:
+        raise UnavailableError(f"{described} is cut off", code="network")
     return links
+
+
+def _lists_nothing(page: "_Anchors", project: str) -> bool:
+    """An index's empty page is rare, and says little. A login page must not pass for one."""
+    words = project_name(" ".join(page.words))
+    if re.search(rf"(links for|index of|directory listing for) \S*{re.escape(project)}", words):
+        return True
+    return page.is_closed and not (page.is_active or page.anchors) and set(words.split()) <= {project}
 
 
 def _file_name(url: str) -> str:
@@ -88,12 +96,17 @@ class _Anchors(HTMLParser):
         super().__init__()
         self.anchors: list[dict[str, str | None]] = []
         self.words: list[str] = []
-        self.has_form = False
+        self.is_active = False  # it asks for something, or leads elsewhere
+        self.is_closed = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self.has_form |= tag in ("form", "script")
         if tag == "a":
             self.anchors.append(dict(attrs))
+        elif tag in ("form", "script", "iframe") or str(dict(attrs).get("http-equiv")).lower() == "refresh":
+            self.is_active = True
+
+    def handle_endtag(self, tag: str) -> None:
+        self.is_closed |= tag in ("body", "html")
 
     def handle_data(self, data: str) -> None:
         if not self.anchors:
