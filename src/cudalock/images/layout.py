@@ -13,8 +13,9 @@ from cudalock.images.documents import (
     parse_manifest,
 )
 from cudalock.images.source import check_digest
+from cudalock.net.answers import looks_like_html, web_page_error
 from cudalock.net.cache import file_digest
-from cudalock.net.client import Checksum, Client, looks_like_html, web_page_error
+from cudalock.net.client import Checksum, Client
 from cudalock.net.failures import MissingError
 from cudalock.urls import join
 

@@ -20,7 +20,8 @@ from cudalock.images.documents import (
 from cudalock.images.logins import Login, stored_login
 from cudalock.images.reference import DOCKER_HUB, DOCKER_HUB_API, Reference
 from cudalock.images.source import check_digest
-from cudalock.net.client import Checksum, Client, Page, looks_like_html, web_page_error
+from cudalock.net.answers import looks_like_html, web_page_error
+from cudalock.net.client import Checksum, Client, Page
 from cudalock.net.credentials import Credentials
 from cudalock.net.failures import StatusError
 from cudalock.net.transport import basic_authorization

@@ -1,9 +1,7 @@
 """Fetching pages and files, from URLs and paths alike."""
 
 import json
-import re
 import shutil
-import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,24 +11,26 @@ from cudalock.errors import CudalockError, UnavailableError
 from cudalock.files import shown
 from cudalock.findings import redact
 from cudalock.manifest import Tls
+from cudalock.net.answers import (
+    content_range,
+    is_a_message,
+    is_framed,
+    looks_like_html,
+    too_large_error,
+    web_page_error,
+)
 from cudalock.net.cache import Cache, file_digest
 from cudalock.net.failures import MismatchError, MissingError, PassingFault, StatusError
 from cudalock.net.settings import Settings
+from cudalock.net.transfer import Received, Transfer
 from cudalock.net.transport import Transport
-from cudalock.progress import human_size
 from cudalock.urls import absolute, file_name, is_remote, to_path
 
 T = TypeVar("T")
 
 MAX_PAGE_BYTES = 128 << 20
-MAX_FILE_BYTES = 64 << 30
 
-_HTML = re.compile(
-    rb"\s*(<\?xml[^>]*>\s*)?(?><!--.*?-->\s*)*<(!doctype html|html|head|body|meta|script|title)\b",
-    re.IGNORECASE | re.DOTALL,
-)
 _CUT_OFF_OR_WRONG = "the answer has no stated length, and was cut off or is not the file"
-_CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 
 
 class Checksum(NamedTuple):
@@ -44,15 +44,6 @@ class Page:
     body: bytes
     headers: Mapping[str, str] = field(default_factory=dict)  # names in lower case
     is_framed: bool = True  # or else HTTP couldn't tell if it was cut off
-
-
-class _Transfer(NamedTuple):
-    resumed: bool = False
-    is_whole: bool = True  # by HTTP's framing or by its listed size
-
-
-def looks_like_html(data: bytes) -> bool:
-    return _HTML.match(data.removeprefix(b"\xef\xbb\xbf")) is not None
 
 
 class Client:
@@ -103,7 +94,7 @@ class Client:
             with self.transport.open(location, {"Accept-Encoding": "gzip", **(headers or {})}) as response:
                 body = self._bounded(self.transport.chunks(response, decode=True), limit, location)
             received = {name.lower(): value for name, value in response.headers.items()}
-            page = Page(response.url, body, received, _is_framed(response.headers))
+            page = Page(response.url, body, received, is_framed(response.headers))
             try:
                 return page, parse(page)
             except UnavailableError:
@@ -124,9 +115,9 @@ class Client:
 
         def attempt(method: str, headers: Mapping[str, str]) -> int | None:
             with self.transport.open(location, headers, method) as response:
-                if _is_a_message(response.headers, location):
+                if is_a_message(response.headers, location):
                     raise self._web_page(location)
-                if span := _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", "")):
+                if span := content_range(response.headers):
                     return int(span[3])
                 length = response.headers.get("Content-Length", "")
                 if length == "0" or response.status_code == 204:
@@ -151,7 +142,7 @@ class Client:
 
         def attempt() -> bytes | None:
             with self.transport.open(location, {"Range": f"bytes={start}-{stop - 1}"}) as response:
-                span = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
+                span = content_range(response.headers)
                 if (
                     response.status_code != 206
                     or not span
@@ -240,87 +231,12 @@ class Client:
         error.actual = actual
         raise error
 
-    def _transfer(self, place: str, partial: Path, size: int | None, headers: Mapping[str, str]) -> _Transfer:
-        """Complete `partial`."""
+    def _transfer(self, place: str, partial: Path, size: int | None, headers: Mapping[str, str]) -> Received:
         if path := self.local_path(place):
             shutil.copyfile(self._local(path), partial)
-            return _Transfer()
-        furthest = 0
-
-        def attempt(advance: Callable[[int], None]) -> _Transfer:
-            nonlocal furthest
-            try:
-                return self._append(place, partial, size, headers, advance)
-            except PassingFault as fault:
-                have = partial.stat().st_size if partial.exists() else 0
-                fault.progressed, furthest = have > furthest, max(have, furthest)
-                raise
-
+            return Received()
         with self.progress.task(f"downloading {file_name(place)}", size) as advance:
-            return self.transport.retrying(place, lambda: attempt(advance))
-
-    def _append(
-        self,
-        place: str,
-        partial: Path,
-        size: int | None,
-        headers: Mapping[str, str],
-        advance: Callable[[int], None],
-    ) -> _Transfer:
-        have = partial.stat().st_size if partial.exists() else 0
-        wanted = {"Range": f"bytes={have}-"} if have else {}
-        try:
-            with self.transport.open(place, {**headers, **wanted}) as response:
-                span = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
-                if response.status_code != 206:
-                    have = 0
-                elif not span or int(span[1]) != have:
-                    partial.unlink(missing_ok=True)
-                    raise PassingFault("the server sent another range than was asked for")
-                # A re-signed file is a little longer, and its hash is worth telling.
-                limit = MAX_FILE_BYTES if size is None else 2 * size + (1 << 20)
-                with partial.open("ab" if have else "wb") as file:
-                    for chunk in self.transport.chunks(response, decode=False):
-                        file.write(chunk)
-                        advance(len(chunk))
-                        if file.tell() > limit:
-                            partial.unlink()
-                            raise self._too_large(place, limit)
-                    received = file.tell()
-                if not received and size != 0:
-                    raise PassingFault("the answer is empty")
-                if response.headers.get("Content-Encoding") in ("gzip", "x-gzip"):
-                    if received != size:  # else it is a .gz file, which some servers label as an encoding
-                        self._decode_in_place(partial, place, limit)
-                elif size not in (None, received) and not span and _is_a_message(response.headers, place):
-                    partial.unlink()
-                    raise self._web_page(place)
-                elif received < _promised(response.headers, size):
-                    raise PassingFault("the answer was cut off")
-                return _Transfer(have > 0, size is not None or _is_framed(response.headers))
-        except StatusError as error:
-            if not have or error.status not in (416, 501):
-                raise
-            partial.unlink()
-            return self._append(place, partial, size, headers, advance)
-
-    def _decode_in_place(self, partial: Path, place: str, limit: int) -> None:
-        import gzip
-
-        with self.cache.scratch() as folder:
-            try:
-                with gzip.open(partial) as source, (folder / "decoded").open("w+b") as decoded:
-                    while chunk := source.read(1 << 20):
-                        decoded.write(chunk)
-                        if decoded.tell() > limit:
-                            raise self._too_large(place, limit)
-                    decoded.seek(0)
-                    if file_name(place).endswith(".gz") and decoded.read(2) != b"\x1f\x8b":
-                        return
-            except (gzip.BadGzipFile, EOFError, zlib.error):
-                partial.unlink()
-                raise PassingFault("the answer's gzip encoding is damaged") from None
-            (folder / "decoded").replace(partial)
+            return Transfer(self.transport, self.cache, place, partial, size, headers, advance).complete()
 
     def _local(self, path: Path) -> Path:
         if not path.is_file():
@@ -332,40 +248,11 @@ class Client:
         for chunk in chunks:
             data += chunk
             if len(data) > limit:
-                raise self._too_large(location, limit)
+                raise too_large_error(self.describe(location), limit)
         return bytes(data)
-
-    def _too_large(self, location: str, limit: int) -> UnavailableError:
-        return UnavailableError(f"{self.describe(location)} is over {human_size(limit)}", code="too-large")
 
     def _web_page(self, location: str) -> UnavailableError:
         return web_page_error(self.describe(location))
-
-
-def _promised(headers: Mapping[str, str], size: int | None) -> int:
-    """The size that a file must reach, where HTTP's own framing can't tell that it was cut off."""
-    if span := _CONTENT_RANGE.fullmatch(headers.get("Content-Range", "")):
-        return int(span[3])
-    return 0 if _is_framed(headers) else size or 0
-
-
-def _is_framed(headers: Mapping[str, str]) -> bool:
-    return "Content-Length" in headers or "Transfer-Encoding" in headers
-
-
-def _is_a_message(headers: Mapping[str, str], location: str) -> bool:
-    """Whether a server or a proxy says something, such as "log in", in place of sending the file."""
-    kind = headers.get("Content-Type", "")
-    is_json = kind.startswith("application/json") and not location.endswith(".json")
-    return is_json or kind.startswith("text/html")
-
-
-def web_page_error(described: str) -> UnavailableError:
-    return UnavailableError(
-        f"{described} answered with a web page in place of the file",
-        hint="a proxy or the server may want a login: give one in ~/.netrc or CUDALOCK_CREDENTIALS",
-        code="network",
-    )
 
 
 def most_telling(failures: Sequence[CudalockError]) -> CudalockError:

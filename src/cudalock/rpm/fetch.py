@@ -6,8 +6,9 @@ from pathlib import Path
 
 from cudalock.errors import CudalockError, UnavailableError
 from cudalock.lock import LockedRepo, LockedRpm
+from cudalock.net.answers import looks_like_html, web_page_error
 from cudalock.net.cache import file_digest
-from cudalock.net.client import Checksum, Client, looks_like_html, most_telling, web_page_error
+from cudalock.net.client import Checksum, Client, most_telling
 from cudalock.net.failures import MismatchError
 from cudalock.places import koji_signatures, koji_unsigned, rpm_places
 

@@ -8,7 +8,8 @@ from cudalock.errors import RefusedError, UnavailableError
 from cudalock.files import decode_text
 from cudalock.lock import LockedKey
 from cudalock.manifest import Repo
-from cudalock.net.client import Client, Page, looks_like_html, web_page_error
+from cudalock.net.answers import looks_like_html, web_page_error
+from cudalock.net.client import Client, Page
 from cudalock.presets import DATA
 
 MAX_KEY_BYTES = 1 << 20

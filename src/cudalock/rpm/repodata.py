@@ -8,7 +8,8 @@ from typing import TypeVar
 from cudalock.errors import CudalockError, RefusedError, UnavailableError
 from cudalock.lock import LockedKey
 from cudalock.manifest import Repo
-from cudalock.net.client import Client, looks_like_html, most_telling, web_page_error
+from cudalock.net.answers import looks_like_html, web_page_error
+from cudalock.net.client import Client, most_telling
 from cudalock.net.compression import decompressed_chunks
 from cudalock.net.failures import MismatchError, MissingError, PassingFault
 from cudalock.rpm.keys import signature_problem

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from cudalock.errors import UnavailableError
-from cudalock.net.client import Checksum, looks_like_html, web_page_error
+from cudalock.net.answers import looks_like_html, web_page_error
+from cudalock.net.client import Checksum
 from cudalock.urls import is_remote, problem_with, stays_inside
 
 REPOMD = "repodata/repomd.xml"

@@ -14,7 +14,8 @@ from packaging.metadata import parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 
 from cudalock.errors import UnavailableError
-from cudalock.net.client import Checksum, Client, looks_like_html
+from cudalock.net.answers import looks_like_html
+from cudalock.net.client import Checksum, Client
 from cudalock.net.failures import StatusError
 from cudalock.requirements import project_name
 from cudalock.wheels.pages import Link
