@@ -1,15 +1,18 @@
 """Our parsers of servers' text give an answer or one of our errors, whatever they are fed."""
 
+import os
 from contextlib import suppress
+from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
-from cudalock.errors import CudalockError
+from cudalock.errors import CudalockError, InputError
 from cudalock.findings import redact
 from cudalock.net.client import Page
+from cudalock.net.credentials import Credentials
 from cudalock.nevra import Nevra
 from cudalock.requirements import normal_requirement
 from cudalock.rpm.modulemd import parse_modules, split_documents
@@ -91,3 +94,23 @@ def test_redaction_leaves_nothing_of_a_password(middle):
 @pytest.mark.parametrize("path", ["repo/@python/x/", "a@sha256:0", "tool@1.2/", "x/@a.io/", "me@corp"])
 def test_an_at_sign_in_a_path_is_no_login(path):
     assert redact(url := f"http://nexus:8081/{path}") == url
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                *["machine", "default", "login", "password", "macdef", "secret", "#", '"', "\\", "ÿ", "\x00"],
+                "\n",
+            ]
+        )
+    )
+)
+def test_any_netrc_gives_logins_or_an_error_without_its_words(tmp_path_factory, words):
+    path = tmp_path_factory.getbasetemp() / "any-netrc"
+    path.write_bytes(" ".join(["machine a login me password first\n", *words]).encode("latin-1"))
+    with mock.patch.dict(os.environ, NETRC=str(path)):
+        try:
+            assert Credentials().login("https://a", redirected=True) is not None
+        except InputError as error:
+            assert "secret" not in str(error)

@@ -1,18 +1,19 @@
 """What is known of libraries by their names alone. The facts are in data/libraries.toml."""
 
 import re
-import tomllib
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
+
+import tomli
 
 from cudalock.presets import DATA
 
 
 @cache
 def _data() -> dict[str, Any]:
-    return tomllib.loads((DATA / "libraries.toml").read_text(encoding="utf-8"))
+    return tomli.loads((DATA / "libraries.toml").read_text(encoding="utf-8"))
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:

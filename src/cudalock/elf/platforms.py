@@ -1,11 +1,12 @@
 """What manylinux policies and distributions offer. The facts are in data/platforms.toml."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
+
+import tomli
 
 from cudalock.errors import InputError
 from cudalock.fields import nearest
@@ -39,7 +40,7 @@ class Platform:
 
 @cache
 def _data() -> dict[str, Any]:
-    return tomllib.loads((DATA / "platforms.toml").read_text(encoding="utf-8"))
+    return tomli.loads((DATA / "platforms.toml").read_text(encoding="utf-8"))
 
 
 def _number(text: str) -> Version:
