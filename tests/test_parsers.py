@@ -96,16 +96,10 @@ def test_an_at_sign_in_a_path_is_no_login(path):
     assert redact(url := f"http://nexus:8081/{path}") == url
 
 
-@given(
-    st.lists(
-        st.sampled_from(
-            [
-                *["machine", "default", "login", "password", "macdef", "secret", "#", '"', "\\", "ÿ", "\x00"],
-                "\n",
-            ]
-        )
-    )
-)
+NETRC_WORDS = ["machine", "default", "login", "password", "macdef", "secret", *'#"\\\xff\0\n']
+
+
+@given(st.lists(st.sampled_from(NETRC_WORDS)))
 def test_any_netrc_gives_logins_or_an_error_without_its_words(tmp_path_factory, words):
     path = tmp_path_factory.getbasetemp() / "any-netrc"
     path.write_bytes(" ".join(["machine a login me password first\n", *words]).encode("latin-1"))
