@@ -70,9 +70,11 @@ def _with_cuda_warning(new: NewRelease, manifest: Manifest) -> NewRelease:
         return new
     message = f"target.cuda is {manifest.target.cuda}, but `rpms` has {', '.join(specs)}"
     finding = Finding("import-conflict", "warning", message, f"change them to CUDA {cuda}'s packages")
-    return NewRelease(
-        f"{comment(f'To check: {message}')}\n{new.manifest}", new.lock, (*new.findings, finding)
-    )
+    return NewRelease(f"{_to_check(finding)}\n{new.manifest}", new.lock, (*new.findings, finding))
+
+
+def _to_check(finding: Finding) -> str:
+    return comment(f"To check: {finding.message}")
 
 
 def write_release(release: Release, new: NewRelease, *, force: bool) -> None:
@@ -167,7 +169,7 @@ def _from_files(
     document = finish(draft, before.get("target"))
     tables = merged(before, document.tables) | {"target": document.tables["target"]}
     findings = tuple(dict.fromkeys(draft.findings))
-    to_check = [comment(f"To check: {f.message}") for f in findings if f.severity == "warning"]
+    to_check = [_to_check(finding) for finding in findings if finding.severity == "warning"]
     text = "\n".join([_header(release), *to_check, "", dump_manifest(tables, document.comments)])
     # A file's name or an argument may hold bytes that are not UTF-8.
     return NewRelease(text.encode(errors="replace").decode(), findings=findings)

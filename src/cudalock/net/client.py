@@ -1,9 +1,8 @@
 """Fetching pages and files, from URLs and paths alike."""
 
-import json
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -42,7 +41,6 @@ class Checksum(NamedTuple):
 class Page:
     url: str  # where it was found, after mirrors and redirects
     body: bytes
-    headers: Mapping[str, str] = field(default_factory=dict)  # names in lower case
     is_framed: bool = True  # or else HTTP couldn't tell if it was cut off
 
 
@@ -85,16 +83,14 @@ class Client:
             with self._local(path).open("rb") as file:
                 return parse(Page(path.as_uri(), self._bounded([file.read(limit + 1)], limit, location)))
         key = redact(location)
-        if self.settings.offline and (kept := self.cache.named("page", key)):
-            head, _, body = kept.read_bytes().partition(b"\n")
-            url, content_type = json.loads(head)
-            return parse(Page(url, body, {"content-type": content_type}))
+        if self.settings.offline and (kept := self.cache.named("page-1", key)):
+            url, _, body = kept.read_bytes().partition(b"\n")
+            return parse(Page(url.decode(), body))
 
         def attempt() -> tuple[Page, T]:
             with self.transport.open(location, {"Accept-Encoding": "gzip", **(headers or {})}) as response:
                 body = self._bounded(self.transport.chunks(response, decode=True), limit, location)
-            received = {name.lower(): value for name, value in response.headers.items()}
-            page = Page(response.url, body, received, is_framed(response.headers))
+            page = Page(response.url, body, is_framed(response.headers))
             try:
                 return page, parse(page)
             except UnavailableError:
@@ -104,8 +100,7 @@ class Client:
 
         page, parsed = self.transport.retrying(location, attempt)
         if remember:
-            head = json.dumps([page.url.partition("?")[0], page.headers.get("content-type", "")]).encode()
-            self.cache.name("page", key, head + b"\n" + page.body)
+            self.cache.name("page-1", key, page.url.partition("?")[0].encode() + b"\n" + page.body)
         return parsed
 
     def size(self, location: str) -> int | None:
@@ -221,15 +216,13 @@ class Client:
             raise UnavailableError(
                 f"cannot fetch {self.describe(place)}: {_CUT_OFF_OR_WRONG}", code="network"
             )
-        error = MismatchError(
+        raise MismatchError(
             f"{self.describe(place)} is not the expected file",
             details=[
                 f"expected {checksum.algorithm} {checksum.value}",
                 f"received {checksum.algorithm} {actual}",
             ],
         )
-        error.actual = actual
-        raise error
 
     def _transfer(self, place: str, partial: Path, size: int | None, headers: Mapping[str, str]) -> Received:
         if path := self.local_path(place):

@@ -23,7 +23,6 @@ class MismatchError(RefusedError):
     """A whole file arrived, and it is another file than the one asked for."""
 
     default_code = "hash-mismatch"
-    actual: str = ""
 
 
 class PassingFault(Exception):

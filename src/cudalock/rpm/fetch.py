@@ -49,9 +49,7 @@ def _rebuild(client: Client, unsigned_url: str, signature_url: str, sha256: str)
             shutil.copyfileobj(unsigned, signed)
         if (actual := file_digest(folder / "signed")) == sha256:
             return client.cache.adopt(folder / "signed", sha256)
-    error = MismatchError(
+    raise MismatchError(
         f"{client.describe(unsigned_url)} and its signature do not make the expected file",
         details=[f"expected sha256 {sha256}", f"received sha256 {actual}"],
     )
-    error.actual = actual
-    raise error
