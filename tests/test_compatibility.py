@@ -8,7 +8,7 @@ import pytest
 from cudalock.emit import FORMATS
 from cudalock.lock_format import dump_lock
 from support.judges import CHECKOUT
-from support.surface import RECORD, surface
+from support.surface import recorded, surface
 
 
 @pytest.fixture
@@ -18,9 +18,9 @@ def stored(project):
 
 
 def test_commands_flags_codes_json_keys_and_python_names_stay(project):
-    recorded, present = set(RECORD.read_text().splitlines()), surface(project)
-    assert recorded - present == set(), "programs rely on these"
-    assert present - recorded == set(), "record additions as support/surface.py says"
+    promised, present = recorded(), surface(project)
+    assert promised - present == set(), "programs rely on these"
+    assert present - promised == set(), "record additions as support/surface.py says"
 
 
 def test_a_version_1_lock_is_read_whole_and_matches_its_manifest(stored):

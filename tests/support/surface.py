@@ -1,6 +1,6 @@
 """Everything that programs may rely on, as lines. To record additions:
 
-python -m support.surface >> stored/surface.txt    (in tests/; it prints only what is new)
+python -m support.surface >> stored/surface-added.txt    (in tests/; it prints only what is new)
 """
 
 import dataclasses
@@ -16,7 +16,6 @@ from support.judges import CHECKOUT
 from support.manual import documented_codes
 from support.project import Project
 
-RECORD = CHECKOUT / "tests/stored/surface.txt"
 JSON_RUNS = (
     "resolve demo",
     "emit dnf demo --stage base",
@@ -31,6 +30,11 @@ JSON_RUNS = (
     "cache",
     "cache prune",
 )
+
+
+def recorded():
+    files = (CHECKOUT / "tests/stored").glob("surface*.txt")
+    return {line for file in files for line in file.read_text().splitlines()}
 
 
 def surface(project):
@@ -68,5 +72,5 @@ def _parts(value):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for line in sorted(surface(Project(Path(folder))) - set(RECORD.read_text().splitlines())):
+        for line in sorted(surface(Project(Path(folder))) - recorded()):
             print(line)

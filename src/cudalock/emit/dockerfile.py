@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cudalock.emit import script
@@ -26,6 +26,10 @@ _PLAIN_PATH = re.compile(r"[\w./+:-]+", re.ASCII)
 class Snippet:
     text: str
     scripts: dict[Path, str]
+    # What the text and the scripts install. A block of an earlier release is judged by these.
+    plan: script.Plan | None = None
+    start: tuple[str, ...] = ()  # the FROM lines, after the arguments that they read
+    environment: dict[str, str] = field(default_factory=dict)
 
 
 def render(request: EmitRequest) -> str:
@@ -47,9 +51,9 @@ def snippet(request: EmitRequest, marker: Marker, folder: Path) -> Snippet:
     if marker.part == "args":
         return Snippet("\n".join([str(marker), *(f"ARG {name}" for name in starts), END, ""]), {})
     lines = [str(marker), "# Written by `cudalock emit dockerfile`. Change the manifest, not this block."]
-    if has_from(request, marker):
-        lines += _from_lines(stages, starts)
-    elif not starts and marker.only != "wheels":
+    start = _from_lines(stages, starts) if has_from(request, marker) else []
+    lines += start
+    if not start and not starts and marker.only != "wheels":
         lines.append(
             f"# The stage names no image. Put `FROM IMAGE AS {docker_name(marker.stage)}` before this block."
         )
@@ -60,7 +64,8 @@ def snippet(request: EmitRequest, marker: Marker, folder: Path) -> Snippet:
     if script.uses_local_files(request):
         mounts.append(f"--mount=type=bind,target={_CONTEXT_MOUNT}")
         locks_dir = f"{_CONTEXT_MOUNT}/{_from_context(request.folder, context)}"
-    text, scripts = script.render(request, locks_dir), {}
+    plan = script.plan_for(request, locks_dir)
+    text, scripts = script.script_text(plan), {}
     if marker.script == "inline":
         # Without `sh` it becomes a file of any size, which buildah can't do under chroot isolation.
         shell = "sh " if len(text.encode()) < _COMMAND_BYTES else ""
@@ -73,7 +78,12 @@ def snippet(request: EmitRequest, marker: Marker, folder: Path) -> Snippet:
         )
         command = f"sh {_SCRIPT_MOUNT}"
     lines.append(" \\\n    ".join([f"RUN {mounts[0]}", *mounts[1:], command]))
-    return Snippet("\n".join([*lines, *_environment(request, stages), END, ""]), scripts)
+    environment, differing = _environment(request, stages)
+    if differing:
+        lines.append(f"# Not the same on all architectures, so set only with --arch: {' '.join(differing)}")
+    if environment:
+        lines.append("ENV " + " \\\n    ".join(f"{name}={value}" for name, value in environment.items()))
+    return Snippet("\n".join([*lines, END, ""]), scripts, plan, tuple(start), environment)
 
 
 def has_from(request: EmitRequest, marker: Marker) -> bool:
@@ -118,19 +128,16 @@ def _from_lines(stages: tuple[LockedStage, ...], starts: dict[str, str]) -> list
     return [*lines, f"FROM {name}-${{TARGETARCH}} AS {name}"]
 
 
-def _environment(request: EmitRequest, stages: tuple[LockedStage, ...]) -> list[str]:
+def _environment(request: EmitRequest, stages: tuple[LockedStage, ...]) -> tuple[dict[str, str], list[str]]:
+    """The variables that all architectures share, and the names of those that differ."""
     first, *others = (version_variables(request, stage) for stage in stages)
     shared = {name: value for name, value in first.items() if all(o.get(name) == value for o in others)}
-    lines = []
-    if differing := sorted({name for found in (first, *others) for name in found} - shared.keys()):
-        lines.append(f"# Not the same on all architectures, so set only with --arch: {' '.join(differing)}")
+    differing = sorted({name for found in (first, *others) for name in found} - shared.keys())
     has_wheels = any(map(request.lock.installed_wheels, stages))
     if script.is_held(request.lock, stages[0]) and request.only != "rpms" and has_wheels:
         # The script tells pip itself; uv has no settings for one interpreter.
         shared["UV_CONSTRAINT"] = script.constraints_file(request.lock, stages[0].name)
-    if shared:
-        lines.append("ENV " + " \\\n    ".join(f"{name}={value}" for name, value in shared.items()))
-    return lines
+    return shared, differing
 
 
 def docker_name(stage: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from urllib.parse import quote
 
 from cudalock.cuda.naming import needs_loader_path
@@ -13,6 +14,11 @@ from cudalock.presets import DATA
 from cudalock.urls import is_url
 
 _PARTS = ("frame", "download", "rpms", "wheels", "hold")
+_OVERRIDES = {
+    "snapshot": "CUDALOCK_SNAPSHOT",
+    "interpreter": "CUDALOCK_PYTHON",
+    "locks_dir": "CUDALOCK_LOCKS_DIR",
+}
 _PYTHON_PACKAGE = re.compile(r"(.*-)?python[\d.]*(-pip)?")
 _NOT_ARMOUR = re.compile(r"[^A-Za-z0-9+/=:\n -]")
 _HEADER = """\
@@ -32,33 +38,49 @@ _HEADER = """\
 """
 
 
-def render(request: EmitRequest, locks_dir: str | None = None) -> str:
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What a script installs: its variables, and for each architecture its flags and its tables by name."""
+
+    variables: dict[str, str]
+    flags: dict[str, dict[str, str]]
+    tables: dict[str, dict[str, list[str]]]
+
+
+def render(request: EmitRequest) -> str:
+    return script_text(plan_for(request))
+
+
+def plan_for(request: EmitRequest, locks_dir: str | None = None) -> Plan:
     """`locks_dir` is where the script will find the lock's folder, if not where it is now."""
     stages = request.lock.select_arches(request.stage, request.arch)
     manifest, name = request.lock.manifest, stages[0].name
-    title = f"release {request.release}, stage {name}"
-    constants = {
-        "title": title,
+    variables = {
+        "title": f"release {request.release}, stage {name}",
         "releasever": manifest.target.releasever or "0",
         "wanted_python": ".".join(manifest.target.python.split(".")[:2]),
         "hold": _flag(is_held(request.lock, stages[0])),
         "constraints_file": constraints_file(request.lock, name),
         "snapshot_index": snapshot_index(".", request.release).removeprefix("./"),
+        "snapshot": request.snapshot or "",
+        "interpreter": manifest.interpreter(name),
+        "locks_dir": (locks_dir or str(request.folder.absolute())) if uses_local_files(request) else "",
     }
-    local = (locks_dir or str(request.folder.absolute())) if uses_local_files(request) else ""
-    defaults = {
-        "snapshot": ("CUDALOCK_SNAPSHOT", request.snapshot or ""),
-        "interpreter": ("CUDALOCK_PYTHON", manifest.interpreter(name)),
-        "locks_dir": ("CUDALOCK_LOCKS_DIR", local),
-    }
-    arches = " and ".join(stage.arch for stage in stages)
+    return Plan(
+        variables,
+        flags={stage.arch: _flags(request, stage) for stage in stages},
+        tables={stage.arch: _tables(request, stage) for stage in stages},
+    )
+
+
+def script_text(plan: Plan) -> str:
+    arches = " and ".join(plan.tables)
     lines = [
-        _HEADER.format(title=title),
-        *(f"{key}={_quoted(value)}" for key, value in constants.items()),
-        *(f"{key}={_quoted(value)}" for key, (_, value) in defaults.items()),
-        *(f"{key}=${{{source}:-${key}}}" for key, (source, _) in defaults.items()),
+        _HEADER.format(title=plan.variables["title"]),
+        *(f"{key}={_quoted(value)}" for key, value in plan.variables.items()),
+        *(f"{key}=${{{source}:-${key}}}" for key, source in _OVERRIDES.items()),
         "\nwrite_tables() {\n    case $1 in",
-        *(f"        {stage.arch})\n{_tables(request, stage)}            ;;" for stage in stages),
+        *(_branch(arch, plan.flags[arch], tables) for arch, tables in plan.tables.items()),
         f'        *) fail 1 "this machine is $1, and the lock is for {arches}" ;;\n    esac\n}}\n',
         *((DATA / "script" / f"{part}.sh").read_text(encoding="utf-8") for part in _PARTS),
         'main "$@" </dev/null\n',
@@ -85,7 +107,7 @@ def uses_local_files(request: EmitRequest) -> bool:
     return not all(is_url(place) for own in places for place in own)
 
 
-def _tables(request: EmitRequest, stage: LockedStage) -> str:
+def _tables(request: EmitRequest, stage: LockedStage) -> dict[str, list[str]]:
     lock, held = request.lock, is_held(request.lock, stage)
     tables: dict[str, Iterable[object]] = {}
     installed = sorted(lock.installed_nevras(stage))
@@ -108,9 +130,18 @@ def _tables(request: EmitRequest, stage: LockedStage) -> str:
         ]
     if held and request.only != "rpms":
         tables["constraints"] = [f"{wheel.name}=={wheel.version}" for wheel in lock.installed_wheels(stage)]
+    return {name: list(map(str, rows)) for name, rows in tables.items()}
+
+
+def _flags(request: EmitRequest, stage: LockedStage) -> dict[str, str]:
     brings_python = any(_PYTHON_PACKAGE.fullmatch(rpm.name) for rpm in request.rpms(stage))
-    flags = f"erases={_quoted(_flag(bool(stage.erases)))} brings_python={_quoted(_flag(brings_python))}\n"
-    return "".join(" " * 12 + part for part in (flags, *(_table(*item) for item in tables.items())))
+    return {"erases": _flag(bool(stage.erases)), "brings_python": _flag(brings_python)}
+
+
+def _branch(arch: str, flags: dict[str, str], tables: dict[str, list[str]]) -> str:
+    assignments = " ".join(f"{name}={_quoted(value)}" for name, value in flags.items())
+    commands = (f"{assignments}\n", *(_table(name, rows) for name, rows in tables.items()), ";;")
+    return f"        {arch})\n" + "".join(" " * 12 + command for command in commands)
 
 
 def _rpm_rows(request: EmitRequest, stage: LockedStage) -> Iterable[str]:

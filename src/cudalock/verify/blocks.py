@@ -1,17 +1,22 @@
-"""Whether a Dockerfile's marked blocks, and their scripts, are what the lock gives today."""
+"""Whether a Dockerfile's marked blocks, and their scripts, install what the lock says."""
 
 import os
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cudalock.emit.markers import MARK, find_blocks
 from cudalock.emit.request import EmitRequest
 from cudalock.errors import InputError
-from cudalock.files import MAX_TEXT_BYTES, encoding_of, read_text, shown
+from cudalock.files import MAX_TEXT_BYTES, encoding_of, read_bytes, read_text, shown
 from cudalock.findings import Finding
 from cudalock.lock import Lock
 from cudalock.release import Release
+
+if TYPE_CHECKING:
+    from cudalock.emit.dockerfile import Snippet
 
 MAX_SEARCH_DEPTH = 4
 MAX_SEARCH_FOLDERS = 2000
@@ -42,17 +47,32 @@ def check_blocks(release: Release, lock: Lock, dockerfile: Path) -> list[Finding
             findings.append(Finding("stale-block", "error", message, mend, release=release.name))
             continue
         findings += check_parent(request, block, text, name)
-        if text.split("\n")[block.lines.start - 1 : block.lines.stop - 1] != wanted.text.split("\n")[:-1]:
-            message = f"{place}: the block is out of date"
-            findings.append(Finding("stale-block", "error", message, hint, stage=stage, release=release.name))
-        for path, content in wanted.scripts.items():
-            # By bytes, since a script that a checkout gave CRLF line ends doesn't run.
-            if not path.is_file() or path.read_bytes() != content.encode():
-                message = f"{shown(path)} is {'out of date' if path.is_file() else 'missing'}"
-                findings.append(
-                    Finding("stale-script", "error", message, hint, stage=stage, release=release.name)
-                )
+        written = "\n".join(text.split("\n")[block.lines.start - 1 : block.lines.stop - 1])
+        problems = _compare(written, place, wanted, dockerfile.parent / (block.marker.context or ""))
+        findings += [replace(finding, hint=hint, stage=stage, release=release.name) for finding in problems]
     return findings
+
+
+def _compare(written: str, place: str, wanted: "Snippet", context: Path) -> list[Finding]:
+    from cudalock.verify.released_blocks import block_installs, script_installs
+
+    stale = []
+    is_older = written != wanted.text.removesuffix("\n")
+    if is_older and not block_installs(written, wanted, context):
+        stale.append(Finding("stale-block", "error", f"{place}: the block is out of date"))
+    for path, content in wanted.scripts.items():
+        # By bytes, since a script that a checkout gave CRLF line ends doesn't run.
+        script = read_bytes(path).decode(errors="replace") if path.is_file() else ""
+        if script == content:
+            continue
+        is_older = True
+        if not (wanted.plan and script_installs(script, wanted.plan)):
+            message = f"{shown(path)} is {'out of date' if path.is_file() else 'missing'}"
+            stale.append(Finding("stale-script", "error", message))
+    if stale or not is_older:
+        return stale
+    message = f"{place}: an earlier cudalock wrote the block, and it still installs what the lock says"
+    return [Finding("older-block", "note", message)]
 
 
 def marked_dockerfiles(folder: Path) -> list[Path]:
