@@ -3,7 +3,7 @@
 import pytest
 
 from support.installing import TARGET, new_python, wheels_in
-from support.judges import run
+from support.judges import in_dnf5_chroot, run
 from support.repos import rpm, wheel
 
 LOCK_LIST = "etc/dnf/plugins/versionlock.list"
@@ -76,3 +76,24 @@ def test_after_a_snapshot_later_lines_ask_no_origin(held, project, root, server,
     assert not server.requests
     written = [tmp_path / "venv/pip.conf", *(path for path in root.path.rglob("*") if path.is_file())]
     assert not [path for path in written if b"s3cret" in path.read_bytes()]
+
+
+@pytest.mark.parametrize("engine", ["dnf", "dnf5"])
+def test_a_later_line_takes_the_build_that_fits_the_held_packages(project, repo, root, tmp_path, engine):
+    def openssl(release):
+        devel = rpm(f"openssl-devel-1:3.0.7-{release}", requires=[f"openssl-libs = 1:3.0.7-{release}"])
+        return f"openssl-libs-1:3.0.7-{release}", devel
+
+    project.manifest(
+        repo.add(*openssl(27)).toml(), '[stages.s]\nhold = true\nrpms = ["openssl-libs"]'
+    ).resolve()
+    (root.path / "etc/dnf").mkdir(parents=True)
+    (root.path / "etc/dnf/dnf.conf").write_text("[main]\ngpgcheck=1\nbest=True\n")  # as on AlmaLinux
+    inside = in_dnf5_chroot(tmp_path) if engine == "dnf5" else ()
+    root.install(prefix=inside)
+    repo.add(*openssl(28))
+    root.add_repo_file(project.run("emit", "repo", "r").out)
+    plugins = [plugin_reads(root), "--disableplugin=local"] if engine == "dnf" else []
+    dnf = (*inside, engine, "-y", f"--installroot={root.path}", "--releasever=9", *plugins)
+    run(*dnf, "install", "openssl-devel")
+    assert root.rpms(inside) == ["openssl-devel-1:3.0.7-27", "openssl-libs-1:3.0.7-27"]

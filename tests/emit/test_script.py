@@ -1,17 +1,13 @@
 """The emitted script installs exactly the lock. Real dnf, rpm and pip judge."""
 
 import os
-import shlex
 from pathlib import Path
-from types import SimpleNamespace
 
-import pysequoia
 import pytest
-import rpm_rs
 import uv
 
 from support.installing import PYTHON, TARGET, new_python, wheels_in
-from support.judges import JUDGES, lacking, program, run
+from support.judges import in_dnf5_chroot, program, run
 from support.repos import Repo, module_yaml, rpm, wheel
 
 MODULAR = "node-18.1-1.module+el9+7+abc"
@@ -51,23 +47,35 @@ def test_is_exact_with_every_kind_of_change_and_can_run_twice(project, repo, roo
     assert root.rpms() == CHANGED
 
 
-def test_is_exact_and_holds_under_dnf5(project, server, root, tmp_path):
-    if not (JUDGES / "dnf5/usr/bin/dnf5").exists():
-        lacking("the chroot with dnf5")
-    # rpm 6 wants a key that is marked for signing, which here is a subkey.
-    secret = pysequoia.Tsk.generate("stand-in")
-    key = SimpleNamespace(
-        public=str(secret.extract_certificate()), signer=rpm_rs.Signer(str(secret).encode())
-    )
-    repo = Repo(server, "repo", key)
+def test_rpm_6_accepts_the_demos_signatures(project, root, tmp_path):
+    project.resolve(release="demo")
+    root.install("--stage", "base", release="demo", prefix=in_dnf5_chroot(tmp_path))
+    assert root.rpms(in_dnf5_chroot(tmp_path)) == project.rpms("base", release="demo")
+
+
+@pytest.mark.parametrize(("releasever", "folder"), [("9", "var/lib/rpm"), ("10", "usr/lib/sysimage/rpm")])
+def test_the_database_goes_where_the_targets_rpm_looks(project, repo, root, releasever, folder):
+    target = f'[target]\nreleasever = "{releasever}"'
+    project.manifest(target, repo.add("a-1-1").toml(), '[stages.s]\nrpms = ["a"]').resolve()
+    root.install()
+    assert not (root.path / folder).is_symlink()
+    assert run(program("rpm"), "--dbpath", root.path / folder, "-q", "a").stdout == "a-1-1.x86_64\n"
+    assert root.rpms() == ["a-1-1"]  # as the host's rpm sees them
+
+
+def test_a_root_with_two_databases_is_left_alone(project, repo, root):
+    project.manifest(repo.add("a-1-1", "b-1-1").toml(), '[stages.s]\nrpms = ["a"]').resolve()
+    if run(program("rpm"), "--eval", "%{_dbpath}").stdout == "/var/lib/rpm\n":
+        pytest.skip("this host's rpm looks where EL 9's does")
+    for options in ((), ("--dbpath", "/var/lib/rpm")):
+        run(program("rpm"), "--root", root.path, *options, "--install", repo.file("b-1-1"))
+    assert "two rpm databases" in root.install(status=1).stderr
+    assert root.rpms() == ["b-1-1"]
+
+
+def test_is_exact_and_holds_under_dnf5(project, repo, root, tmp_path):
     lock_changes(project, repo, "hold = true")
-    # The test's folder shows at its own path in the chroot, in mounts that end with the command.
-    chroot, folder = shlex.quote(str(JUDGES / "dnf5")), shlex.quote(str(tmp_path))
-    enter = (
-        f"mount --rbind /dev {chroot}/dev && mount -t tmpfs none {chroot}/{tmp_path.parts[1]} && "
-        f'mkdir -p {chroot}{folder} && mount --bind {folder} {chroot}{folder} && exec chroot {chroot} "$@"'
-    )
-    inside = (program("unshare"), "--mount", "sh", "-c", enter, "sh")
+    inside = in_dnf5_chroot(tmp_path)
     root.install("--stage", "base", prefix=inside)
     root.install("--stage", "child", prefix=inside)
     repo.add("up-3-1", "extra-1-1")

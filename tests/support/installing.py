@@ -62,8 +62,8 @@ class Root:
         (self.path / "etc/yum.repos.d").mkdir(parents=True, exist_ok=True)
         (self.path / "etc/yum.repos.d/test.repo").write_text(text)
 
-    def rpms(self):
-        return [nevra.removesuffix(".x86_64") for nevra in installed_rpms(self.path)]
+    def rpms(self, prefix=()):
+        return [nevra.removesuffix(".x86_64") for nevra in installed_rpms(self.path, prefix)]
 
     def is_untouched(self):
         """No package, and no key either."""

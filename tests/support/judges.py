@@ -1,6 +1,7 @@
 """Real programs that judge our output. In CI a missing one fails the test; elsewhere the test skips."""
 
 import os
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -53,7 +54,19 @@ def run(*command, status=0, env=None, **options):
     return done
 
 
-def installed_rpms(root):
+def installed_rpms(root, prefix=()):
     """What `rpm -qa` lists under an install root, spelled as the lock spells it."""
-    listed = run(program("rpm"), "--root", root, "-qa", "--qf", "%{NEVRA}\n").stdout.split()
+    listed = run(*prefix, program("rpm"), "--root", root, "-qa", "--qf", "%{NEVRA}\n").stdout.split()
     return sorted(nevra for nevra in listed if not nevra.startswith("gpg-pubkey-"))
+
+
+def in_dnf5_chroot(folder):
+    """The words that run a command with dnf5 and rpm 6. `folder` shows there at its own path."""
+    if not (JUDGES / "dnf5/usr/bin/dnf5").exists():
+        lacking("the chroot with dnf5")
+    chroot, shared = shlex.quote(str(JUDGES / "dnf5")), shlex.quote(str(folder))
+    enter = (
+        f"mount --rbind /dev {chroot}/dev && mount -t tmpfs none {chroot}/{folder.parts[1]} && "
+        f'mkdir -p {chroot}{shared} && mount --bind {shared} {chroot}{shared} && exec chroot {chroot} "$@"'
+    )
+    return program("unshare"), "--mount", "sh", "-c", enter, "sh"

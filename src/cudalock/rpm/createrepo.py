@@ -4,12 +4,16 @@ import bz2
 import gzip
 import hashlib
 import lzma
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from cudalock.files import write_atomically
 from cudalock.net.compression import zstd_module
+from cudalock.presets import DATA
 
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": lambda data: gzip.compress(data, 6, mtime=0),
@@ -78,10 +82,22 @@ def write_repodata(
 
 
 def _describe(entry: RepoEntry) -> tuple[str, str, str]:
-    import createrepo_c
-
+    createrepo_c = _createrepo_c()
     package = createrepo_c.package_from_rpm(str(entry.file), createrepo_c.SHA256, entry.href, None, 0)
     package.time_file = package.time_build
     package.rpm_sourcerpm = entry.sourcerpm or package.rpm_sourcerpm
     primary, filelists, other = createrepo_c.xml_dump(package)[:3]
     return primary, filelists, other
+
+
+@cache
+def _createrepo_c() -> Any:
+    """Its copy of librpm reads rpm's settings on import, and prints an error on a machine without rpm."""
+    hosts = os.environ.get("RPM_CONFIGDIR")
+    os.environ["RPM_CONFIGDIR"] = str(DATA / "rpm-config")
+    try:
+        import createrepo_c
+    finally:
+        del os.environ["RPM_CONFIGDIR"]
+        os.environ.update({"RPM_CONFIGDIR": hosts} if hosts else {})
+    return createrepo_c

@@ -33,7 +33,23 @@ has_versionlock_plugin() (
     return 1
 )
 
+# set_dnf_option NAME VALUE
+set_dnf_option() {
+    file=$root/etc/dnf/dnf.conf
+    {
+        printf '[main]\n%s=%s\n' "$1" "$2"
+        [ ! -f "$file" ] || while IFS= read -r line || [ -n "$line" ]; do
+            case $line in
+                '[main]'* | "$1"[\ =]*) ;;
+                *) printf '%s\n' "$line" ;;
+            esac
+        done <"$file"
+    } | put "$file"
+}
+
 hold_rpms() {
+    # The newest openssl-devel may need a newer openssl-libs than the held one. Let dnf take the build that fits.
+    set_dnf_option best False
     if [ -n "$dnf5" ]; then
         file=$root/etc/dnf/versionlock.toml
         # dnf5 writes an empty list as `packages = []`, which no table can be added to.
@@ -64,16 +80,8 @@ point_dnf_at_snapshot() {
             label='       '
         done
     done <snapshot-repos | put "$root/etc/cudalock/repos.d/snapshot.repo"
-    file=$root/etc/dnf/dnf.conf
-    {
-        printf '[main]\nreposdir=/etc/cudalock/repos.d\nskip_if_unavailable=True\n'
-        [ ! -f "$file" ] || while IFS= read -r line || [ -n "$line" ]; do
-            case $line in
-                '[main]'* | reposdir[\ =]* | skip_if_unavailable[\ =]*) ;;
-                *) printf '%s\n' "$line" ;;
-            esac
-        done <"$file"
-    } | put "$file"
+    set_dnf_option skip_if_unavailable True
+    set_dnf_option reposdir /etc/cudalock/repos.d
 }
 
 hold_wheels() {

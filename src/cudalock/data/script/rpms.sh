@@ -2,6 +2,33 @@ run_rpm() {
     rpm --root "${root:-/}" "$@"
 }
 
+has_database() {
+    [ -f "$1/rpmdb.sqlite" ] || [ -f "$1/Packages" ] || [ -f "$1/Packages.db" ]
+}
+
+# The host's rpm may keep its database elsewhere than the target's does, as Debian's does in ~/.rpmdb.
+# Its folder in the install root becomes a link to the target's, so that both see the same packages.
+place_database() {
+    case ${releasever%%.*} in
+        [1-9][0-9]) database=/usr/lib/sysimage/rpm ;; # EL 10 and Fedora
+        *) database=/var/lib/rpm ;;
+    esac
+    [ ! -L "$root/var/lib/rpm" ] || database=/usr/lib/sysimage/rpm
+    for folder in /var/lib/rpm /usr/lib/sysimage/rpm; do
+        [ -L "$root$folder" ] || ! has_database "$root$folder" || database=$folder
+    done
+    own=$root$(rpm --eval '%{_dbpath}') database=$root$database
+    mkdir -p "$database" "${own%/*}"
+    [ "$(readlink -f "$own")" != "$(readlink -f "$database")" ] && [ ! -L "$own" ] || return 0
+    if has_database "$own" && ! has_database "$database"; then
+        cp -R "$own/." "$database"
+    elif has_database "$own" && [ -n "$(run_rpm --query --all)" ]; then
+        fail 1 "the install root has two rpm databases, $database and $own" "hint: remove the one that is out of date"
+    fi
+    rm -rf "$own"
+    ln -s -r "$database" "$own"
+}
+
 list_installed() {
     run_rpm --query --all --queryformat '%{NAME}-%|EPOCH?{%{EPOCH}}:{0}|:%{VERSION}-%{RELEASE}.%{ARCH}\n' >rpms.raw ||
         fail 3 "rpm cannot read its database"
@@ -34,7 +61,7 @@ plan_rpms() {
         */dnf5) dnf5=yes all_excludes='*' ;;
         *) dnf5='' all_excludes=all ;;
     esac
-    [ -z "$root" ] || mkdir -p "$root"
+    [ -z "$root" ] || place_database
     list_installed rpms.before
     before=$(cat rpms.before)
     while read -r nevra reason keyring size sha256 rest; do
