@@ -1,11 +1,14 @@
 import ipaddress
 import os
 import socket
+from contextlib import ExitStack, closing
+from functools import cache
 
 import pytest
 from hypothesis import settings
 
 from cudalock.findings import Finding
+from support.builders import Buildah, BuildKit
 from support.manual import documented_codes
 from support.project import Project
 from support.repos import Index, Repo
@@ -124,3 +127,18 @@ def index(server):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def _started_builder(tmp_path_factory):
+    """Each builder starts once, when a test first needs it."""
+    with ExitStack() as started:
+        yield cache(lambda kind: started.enter_context(closing(kind(tmp_path_factory.mktemp(kind.name)))))
+
+
+@pytest.fixture(params=[Buildah, BuildKit], ids=lambda kind: kind.name)
+def builder(request, _started_builder):
+    """Runs the test under each builder. For just one: `parametrize("builder", [BuildKit], indirect=True)`."""
+    started = _started_builder(request.param)
+    yield started
+    started.island.dismiss_all()

@@ -1,13 +1,10 @@
-"""Real buildah builds images from the emitted blocks."""
+"""Real buildah and real BuildKit build images from the emitted blocks."""
 
 import base64
 import shutil
 import ssl
 
-import pytest
-
 from support.images import base_layer, publish_statically
-from support.installing import Buildah
 from support.judges import program, run
 from support.repos import rpm, wheel
 
@@ -35,18 +32,10 @@ RUN ! ls -d /var/tmp/cudalock* /run/cudalock* /run/secrets/*
 """
 
 
-@pytest.fixture(scope="module")
-def buildah(tmp_path_factory):
-    tool = Buildah(tmp_path_factory.mktemp("buildah"))
-    yield tool
-    tool("rm", "--all")
-    tool("rmi", "--all", "--force")
-
-
-def test_two_stages_build_verify_hold_and_outlive_their_origins(buildah, project, server, repo, index, serve):
+def test_two_stages_build_verify_hold_and_outlive_their_origins(builder, project, server, repo, index, serve):
     repo.add("tool-1-1", "libnccl-2.29.7-1+cuda13.0", "libnccl-2.30.7-1+cuda13.0")
     index.add(wheel("torch", "2.14.0", requires=["dep"]), wheel("dep", "1.0"))
-    project.manifest(STAGES.format(image=buildah.publish_base(server)), repo.toml(), index.toml()).resolve()
+    project.manifest(STAGES.format(image=builder.publish_base(server)), repo.toml(), index.toml()).resolve()
     dockerfile = project.folder / "Dockerfile"
     into = ("emit", "dockerfile", "r", "--into", dockerfile)
 
@@ -69,34 +58,33 @@ def test_two_stages_build_verify_hold_and_outlive_their_origins(buildah, project
     project.run("snapshot", "r", saved.root, "--images")
 
     def verify(tag, status=0):
-        image = buildah.export(tag)
+        image = builder.export(tag)
         return project.run("verify", "r", "--image", image, "--stage", "app", "--offline", status=status)
 
     repo.add("tool-2-1", "libnccl-2.32.3-1+cuda13.0")
     index.add(wheel("torch", "2.15.0"), wheel("dep", "2.0"))
-    buildah.build(project.folder, "live")
+    builder.build(project.folder, "live")
     verify("live")
 
     swap = project.folder.parent / "swap"
     swap.mkdir()
     shutil.copy(repo.file("tool-2-1"), swap / "tool.rpm")
     (swap / "Dockerfile").write_text("FROM live\nCOPY tool.rpm /tmp\nRUN rpm -U /tmp/tool.rpm\n")
-    buildah.build(swap, "swapped")
+    builder.build(swap, "swapped")
     assert "tool-2-1" in verify("swapped", status=1).err
 
     server.stop()
     (layout,) = (saved.root / "images").iterdir()
-    base = f"CUDALOCK_BASE_IMAGE=oci:saved/images/{layout.name}"
-    buildah.build(
-        project.folder, "saved", "--build-arg", f"CUDALOCK_SNAPSHOT={saved.url}", "--build-arg", base
-    )
+    base, options = builder.base_from_layout(project.folder, layout, f"sha256:{layout.name}")
+    args = {"CUDALOCK_SNAPSHOT": saved.url, "CUDALOCK_BASE_IMAGE": base}
+    builder.build(project.folder, "saved", *options, args=args)
     verify("saved")
     for large in (saved.root, project.folder.parent / "cache"):
         shutil.rmtree(large)
 
 
 def test_the_plain_snippet_builds_alone_with_a_login_and_an_authority_from_secrets(
-    buildah, project, server, repo, serve, tmp_path
+    builder, project, server, repo, serve, tmp_path
 ):
     key, authority = tmp_path / "key.pem", tmp_path / "ca.pem"
     subject = ("-subj", "/CN=stand-in", "-addext", "subjectAltName=IP:127.0.0.1")
@@ -112,27 +100,26 @@ def test_the_plain_snippet_builds_alone_with_a_login_and_an_authority_from_secre
     project.manifest(
         '[target]\narch = ["x86_64", "aarch64"]',
         repo.add("tool-1-1.aarch64").toml(),
-        f'[stages.s]\nimage = "{buildah.publish_base(server)}"\nrpms = ["tool"]',
+        f'[stages.s]\nimage = "{builder.publish_base(server)}"\nrpms = ["tool"]',
         f'[stages.s.arch.aarch64]\nimage = "{_arm_image(server)}"',
     ).resolve()
     snippet = project.run("emit", "dockerfile", "r").out
     (project.folder / "Dockerfile").write_text(f"{snippet}RUN test -f /opt/tool\n")
-    secrets = ("--secret", f"id=netrc,src={tmp_path / 'netrc'}", "--secret", f"id=ca,src={authority}")
-    buildah.build(
-        project.folder, "alone", *secrets, "--build-arg", f"CUDALOCK_MIRRORS={repo.url}={mirror.url}"
-    )
+    secrets = {"netrc": tmp_path / "netrc", "ca": authority}
+    args = {"CUDALOCK_MIRRORS": f"{repo.url}={mirror.url}"}
+    builder.build(project.folder, "alone", secrets=secrets, args=args)
     assert mirror.paths() == ["/tool-1-1.x86_64.rpm"]
 
 
-def test_the_demo_builds_from_the_files_beside_its_lock(buildah, project, server):
+def test_the_demo_builds_from_the_files_beside_its_lock(builder, project, server):
     project.resolve(release="demo")
-    (project.folder / "Dockerfile").write_text(f"FROM {buildah.publish_base(server)}\n")
+    (project.folder / "Dockerfile").write_text(f"FROM {builder.publish_base(server)}\n")
     project.run("emit", "dockerfile", "demo", "--stage", "base", "--into", "Dockerfile")
-    assert "stage base is installed" in buildah.build(project.folder, "demo").stderr
+    assert "stage base is installed" in builder.build(project.folder, "demo")
 
 
 def test_wheels_go_into_a_python_that_a_stage_installs_and_a_child_fetches_only_what_is_missing(
-    buildah, project, server, repo, index
+    builder, project, server, repo, index
 ):
     repo.add(rpm("python3.11-1-1", symlinks={"/opt/python": "/usr/bin/python3"}), "python3.11-pip-1-1")
     index.add(wheel("dep", "1.0", files={"dep.py": b""}), wheel("app", "1.0", requires=["dep"]))
@@ -144,11 +131,26 @@ def test_wheels_go_into_a_python_that_a_stage_installs_and_a_child_fetches_only_
         '[stages.child]\nparent = "s"\nrpms = ["python3.11-pip"]\nwheels = ["app"]',
     ).resolve()
     blocks = "".join(project.run("emit", "dockerfile", "r", "--stage", name).out for name in ("s", "child"))
-    text = f"FROM {buildah.publish_base(server)} AS s\n{blocks}RUN /opt/python -c 'import dep'\n"
+    text = f"FROM {builder.publish_base(server)} AS s\n{blocks}RUN /opt/python -c 'import dep'\n"
     (project.folder / "Dockerfile").write_text(text)
     server.requests.clear()
-    assert "Python is checked after the RPMs" in buildah.build(project.folder, "python").stderr
+    assert "Python is checked after the RPMs" in builder.build(project.folder, "python")
     assert [path.rpartition("/")[2][:3] for path in server.paths(r"\.whl$")] == ["dep", "app"]
+
+
+def test_a_build_has_no_way_out_and_takes_a_step_from_the_cache_only_when_asked(builder, server, tmp_path):
+    (server.root / "word").write_text("first")
+    step = f"RUN curl -sSf {server.url}/word >/word && cat /proc/net/route >/routes"
+    (context := tmp_path / "context").mkdir()
+    (context / "Dockerfile").write_text(f"FROM {builder.publish_base(server)}\n{step}\n")
+    builder.build(context, "first", cache=True)
+    routes = builder.run("first", "cat", "/routes").stdout.splitlines()[1:]
+    assert {route.split()[0] for route in routes} <= {"docker0"}  # a bridge with nothing on it
+    (server.root / "word").write_text("second")
+    builder.build(context, "cached", cache=True)
+    builder.build(context, "fresh")
+    assert builder.layers("first") == builder.layers("cached") != builder.layers("fresh")
+    assert builder.run("fresh", "cat", "/word").stdout == "second"
 
 
 def _arm_image(server):

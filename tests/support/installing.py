@@ -1,18 +1,13 @@
-"""Running what cudalock emits: the script in an install root, and Dockerfiles through buildah."""
+"""Running the emitted script in an install root."""
 
-import json
 import shlex
 import sys
 import venv
 
 import pip
 
-from cudalock.net.cache import file_digest
-from support.images import digest
-from support.judges import JUDGES, installed_rpms, lacking, need_root, program, run
-from support.server import status as answer
+from support.judges import installed_rpms, need_root, program, run
 
-BASE_FILES = JUDGES / "dnf-base.tar"
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 TARGET = f'[target]\npython = "{PYTHON}"\nglibc = "2.28"\n'
 
@@ -79,77 +74,3 @@ def new_python(folder):
 
 def wheels_in(folder):
     return sorted(path.stem for path in folder.rglob("*.dist-info"))
-
-
-class Buildah:
-    """Real buildah with a store of its own, and a Debian image with dnf that stands in for an EL one."""
-
-    def __init__(self, folder):
-        need_root()
-        if not BASE_FILES.exists():
-            lacking("the base image with dnf")
-        self.folder = folder
-        (folder / "policy.json").write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
-        # Unless it is volatile, each unmount of an overlay waits for the whole disk.
-        storage = ("--storage-driver", "overlay", "--storage-opt", "overlay.mountopt=volatile")
-        self._command = (
-            program("buildah"),
-            "--root",
-            folder / "store",
-            "--runroot",
-            folder / "run",
-            *storage,
-        )
-        self._policy = ("--signature-policy", folder / "policy.json")
-        self._limits = ("--ulimit", "nofile=4096:4096", "--ulimit", "nproc=4096:4096")
-        self._layer = f"sha256:{file_digest(BASE_FILES)}"
-
-    def __call__(self, *arguments, status=0, **options):
-        return run(*self._command, *arguments, status=status, **options)
-
-    def build(self, context, tag, *arguments, status=0):
-        options = ("--isolation", "chroot", "--tls-verify=false", *self._limits, *self._policy, "--tag", tag)
-        return self("build", *options, *arguments, ".", status=status, cwd=context)
-
-    def export(self, tag):
-        """An OCI layout that has the base's layer from the start, which saves copying it."""
-        layout = self.folder / "layout"
-        self._link_layer(layout / "blobs" / self._layer.replace(":", "/"))
-        self("push", *self._policy, "--quiet", "--disable-compression", tag, f"oci:{layout}:{tag}")
-        return f"oci:{layout}:{tag}"
-
-    def publish_base(self, server):
-        """Serve the base image as a registry would, and return its name."""
-        kind, blobs = "application/vnd.oci.image", server.root / "v2/base/blobs"
-        layers = {"type": "layers", "diff_ids": [self._layer]}
-        settings = {"Env": ["PATH=/usr/sbin:/usr/bin"]}
-        config = json.dumps({"os": "linux", "architecture": "amd64", "config": settings, "rootfs": layers})
-        self._link_layer(blobs / self._layer)
-        (blobs / digest(config.encode())).write_text(config)
-        manifest = {
-            "schemaVersion": 2,
-            "mediaType": f"{kind}.manifest.v1+json",
-            "config": {
-                "mediaType": f"{kind}.config.v1+json",
-                "digest": digest(config.encode()),
-                "size": len(config),
-            },
-            "layers": [
-                {
-                    "mediaType": f"{kind}.layer.v1.tar",
-                    "digest": self._layer,
-                    "size": BASE_FILES.stat().st_size,
-                }
-            ],
-        }
-        server.on("^/v2/$", answer(200))
-        server.on(
-            "^/v2/base/manifests/",
-            answer(200, json.dumps(manifest).encode(), Content_Type=manifest["mediaType"]),
-        )
-        return f"{server.url.removeprefix('http://')}/base:1"
-
-    def _link_layer(self, path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not path.exists():
-            path.symlink_to(BASE_FILES)

@@ -5,6 +5,7 @@ import threading
 import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import ClassVar
 from urllib.parse import unquote, urlsplit
 
 
@@ -17,6 +18,8 @@ class Request:
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    # Docker tries TLS first, and goes on without it only if the refusal has a status line.
+    default_request_version = "HTTP/1.0"
     disable_nagle_algorithm = True
 
     def log_message(self, *arguments):
@@ -72,6 +75,8 @@ class _QuietServer(ThreadingHTTPServer):
 
 
 class Server:
+    running: ClassVar[set] = set()
+
     def __init__(self, root, tls=None, host="127.0.0.1"):
         root.mkdir(parents=True, exist_ok=True)
         self.root, self.requests, self.latency, self.stopped = root, [], 0, False
@@ -82,6 +87,7 @@ class Server:
             self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://{host}:{self._http.server_port}"
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        self.running.add(self)
 
     def on(self, pattern, action, times=None):
         """Let `action(handler)` answer the paths that match: that many times, or always."""
@@ -105,6 +111,7 @@ class Server:
     def stop(self):
         if not self.stopped:
             self.stopped = True
+            self.running.remove(self)
             self._http.shutdown()
             self._http.server_close()
 

@@ -1,0 +1,188 @@
+"""Real buildah and real Docker with BuildKit, behind one interface. The `builder` fixture gives each in turn.
+
+A build reaches the test's own servers and nothing else. A Debian image with dnf stands in for an EL one.
+"""
+
+import json
+import shutil
+from abc import ABC, abstractmethod
+from functools import cache
+
+from cudalock.net.cache import file_digest
+from support.docker_daemon import DockerDaemon
+from support.images import digest
+from support.island import Island
+from support.judges import JUDGES, lacking, program, run
+from support.server import status as answer
+
+BASE_FILES = JUDGES / "dnf-base.tar"
+
+_OCI = "application/vnd.oci.image"
+
+
+class Builder(ABC):
+    name: str
+
+    def __init__(self, folder):
+        if not BASE_FILES.exists():
+            lacking("the base image with dnf")
+        self.folder, self.island = folder, Island()
+
+    def build(self, context, tag, *arguments, args=None, secrets=None, cache=False, status=0):
+        """Build `context/Dockerfile`, and return all that the builder printed.
+
+        `args` and `secrets` are dicts by name. Only with `cache` may a step come from an earlier build.
+        """
+        for name, value in (args or {}).items():
+            arguments += ("--build-arg", f"{name}={value}")
+        for name, path in (secrets or {}).items():
+            arguments += ("--secret", f"id={name},src={path}")
+        done = self(*self._build_command(tag, cache), *arguments, ".", cwd=context, status=status)
+        return done.stdout + done.stderr
+
+    @abstractmethod
+    def __call__(self, *arguments, **options):
+        """Run the builder's own command."""
+
+    @abstractmethod
+    def run(self, tag, *command, status=0):
+        """Run a command in a new container of the image. The result has `stdout` and `stderr`."""
+
+    @abstractmethod
+    def export(self, tag):
+        """The image as `oci:FOLDER:TAG`, which `verify --image` reads."""
+
+    @abstractmethod
+    def layers(self, tag):
+        """The digests of the image's uncompressed layers, the base's first."""
+
+    @abstractmethod
+    def base_from_layout(self, context, layout, image_digest):
+        """A name for FROM, and the options of `build`, that take a base from an OCI layout."""
+
+    @abstractmethod
+    def _build_command(self, tag, cache): ...
+
+    def publish_base(self, server, files=BASE_FILES, name="base"):
+        """Serve a tar of a root folder as a registry serves an image, and return the image's name."""
+        blobs, layer = server.root / f"v2/{name}/blobs", _layer_digest(files)
+        config = json.dumps(
+            {
+                "os": "linux",
+                "architecture": "amd64",
+                "config": {"Env": ["PATH=/usr/sbin:/usr/bin"]},
+                "rootfs": {"type": "layers", "diff_ids": [layer]},
+                "history": [{"created": "2026-01-01T00:00:00Z"}],  # buildah's cache needs one
+            }
+        )
+        _link(blobs / layer, files)
+        (blobs / digest(config.encode())).write_text(config)
+        manifest = {
+            "schemaVersion": 2,
+            "mediaType": f"{_OCI}.manifest.v1+json",
+            "config": {
+                "mediaType": f"{_OCI}.config.v1+json",
+                "digest": digest(config.encode()),
+                "size": len(config),
+            },
+            "layers": [{"mediaType": f"{_OCI}.layer.v1.tar", "digest": layer, "size": files.stat().st_size}],
+        }
+        server.on("^/v2/$", answer(200))
+        server.on(
+            f"^/v2/{name}/manifests/",
+            answer(200, json.dumps(manifest).encode(), Content_Type=manifest["mediaType"]),
+        )
+        return f"{server.url.removeprefix('http://')}/{name}:1"
+
+    def close(self):
+        self.island.close()
+        shutil.rmtree(self.folder)
+
+
+class Buildah(Builder):
+    name = "buildah"
+    _LIMITS = ("--ulimit", "nofile=4096:4096", "--ulimit", "nproc=4096:4096")
+
+    def __init__(self, folder):
+        # Unless it is volatile, each unmount of an overlay waits for the whole disk.
+        storage = ("--storage-driver", "overlay", "--storage-opt", "overlay.mountopt=volatile")
+        self._command = (program("buildah"), f"--root={folder}/store", f"--runroot={folder}/run", *storage)
+        super().__init__(folder)
+        (folder / "policy.json").write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
+        self._policy = ("--signature-policy", folder / "policy.json")
+
+    def __call__(self, *arguments, **options):
+        return run(*self.island.enter(), "unshare", "--mount", *self._command, *arguments, **options)
+
+    def _build_command(self, tag, cache):
+        options = ("--isolation=chroot", "--tls-verify=false", *self._LIMITS, *self._policy)
+        return ("build", *options, f"--layers={cache}", "--tag", tag)
+
+    def run(self, tag, *command, status=0):
+        container = self("from", "--pull=never", *self._LIMITS, *self._policy, tag).stdout.strip()
+        return self("run", "--isolation=chroot", container, "--", *command, status=status)
+
+    def export(self, tag):
+        layout = self.folder / "layout"
+        # With the base's layer there from the start, buildah doesn't copy it.
+        _link(layout / "blobs" / _layer_digest(BASE_FILES).replace(":", "/"), BASE_FILES)
+        self("push", *self._policy, "--quiet", "--disable-compression", tag, f"oci:{layout}:{tag}")
+        return f"oci:{layout}:{tag}"
+
+    def layers(self, tag):
+        return json.loads(self("inspect", "--type=image", tag).stdout)["OCIv1"]["rootfs"]["diff_ids"]
+
+    def base_from_layout(self, context, layout, image_digest):
+        return f"oci:{layout.relative_to(context)}", ()
+
+
+class BuildKit(Builder):
+    name = "buildkit"
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self._daemon = DockerDaemon(folder, self.island)
+
+    def __call__(self, *arguments, **options):
+        return self._daemon.docker(*arguments, **options)
+
+    def _build_command(self, tag, cache):
+        # The "host" is the island.
+        options = ("--network=host", "--progress=plain", "--provenance=false", f"--no-cache={not cache}")
+        return ("build", *options, f"--output=type=image,name={tag},compression=uncompressed")
+
+    def run(self, tag, *command, status=0):
+        return self("run", "--rm", "--pull=never", "--network=host", tag, *command, status=status)
+
+    def export(self, tag):
+        """The layout's blobs are the daemon's own, which saves copying them."""
+        layout = self.folder / "layouts" / tag
+        _link(layout / "blobs", self._daemon.blobs)
+        entry = self._inspect(tag)["Descriptor"] | {"annotations": {"org.opencontainers.image.ref.name": tag}}
+        (layout / "oci-layout").write_text('{"imageLayoutVersion": "1.0.0"}')
+        (layout / "index.json").write_text(json.dumps({"schemaVersion": 2, "manifests": [entry]}))
+        return f"oci:{layout}:{tag}"
+
+    def layers(self, tag):
+        return self._inspect(tag)["RootFS"]["Layers"]
+
+    def base_from_layout(self, context, layout, image_digest):
+        return "saved-base", ("--build-context", f"saved-base=oci-layout://{layout}@{image_digest}")
+
+    def _inspect(self, tag):
+        return json.loads(self("image", "inspect", tag).stdout)[0]
+
+    def close(self):
+        self._daemon.close()
+        super().close()
+
+
+@cache
+def _layer_digest(files):
+    return f"sha256:{file_digest(files)}"
+
+
+def _link(path, target):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.is_symlink():
+        path.symlink_to(target)
