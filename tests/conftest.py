@@ -29,7 +29,8 @@ def pytest_make_parametrize_id(val, argname):
 def _own_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("CUDALOCK_")]:
-            patch.delenv(name)
+            if not name.startswith("CUDALOCK_TEST_"):
+                patch.delenv(name)
         patch.setenv("CUDALOCK_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("CUDALOCK_RETRY_DELAY", "0")
         patch.setenv("NETRC", os.devnull)

@@ -1,9 +1,7 @@
 """torch's real wheels, about 3.5 GB. CUDALOCK_TEST_CACHE names a folder that keeps them between runs."""
 
 import json
-import os
 import platform
-import shutil
 import sys
 import zipfile
 from pathlib import Path
@@ -11,38 +9,20 @@ from pathlib import Path
 import pytest
 
 from cudalock.elf.members import read_wheel
-from cudalock.net.client import Client
-from cudalock.net.settings import Settings
-from cudalock.wheels.fetch import fetch_wheel
 from support.binaries import as_readelf_has_it, as_we_have_it, ldd
 from support.judges import run
+from support.real_wheels import fetched
 from support.repos import rpm
 
-pytestmark = [pytest.mark.large, pytest.mark.pypi]
+pytestmark = [pytest.mark.large, pytest.mark.pypi, pytest.mark.usefixtures("kept_wheels")]
 
 TARGET = '[target]\npython = "3.12"\ncuda = "13.0"\nglibc = "{}"\n'
 TORCH = '[stages.s]\nwheels = ["torch==2.14.0"]\n'
 
 
-@pytest.fixture(autouse=True)
-def cache(_loopback_only, monkeypatch, tmp_path_factory):
-    folder = Path(os.environ.get("CUDALOCK_TEST_CACHE") or tmp_path_factory.getbasetemp() / "large-cache")
-    monkeypatch.setenv("CUDALOCK_CACHE_DIR", str(folder))
-    for facts in folder.glob("names/contents-*"):  # only the downloads are kept: each test reads them anew
-        shutil.rmtree(facts)
-
-
-@pytest.fixture
-def scratch(tmp_path):
-    (folder := tmp_path / "scratch").mkdir()
-    yield folder
-    shutil.rmtree(folder)
-
-
 def wheel_files(project, folder, release="r"):
-    client = Client(Settings.from_environment())
     for wheel in project.stage(release=release).wheels:
-        (folder / wheel.file_name).symlink_to(fetch_wheel(client, wheel))
+        (folder / wheel.file_name).symlink_to(fetched(wheel))
         yield folder / wheel.file_name
 
 
