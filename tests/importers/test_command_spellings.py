@@ -151,3 +151,22 @@ def test_a_value_that_nothing_gave_is_marked_as_a_placeholder(init):
 def test_quotes_around_a_repository_files_values_are_not_part_of_them(init):
     imported = init({"a.repo": "[a]\nbaseurl=\"https://example.org/a\"\ngpgcheck='0'"})
     assert imported.toml["repos"]["a"] == {"baseurl": "https://example.org/a", "gpgcheck": False}
+
+
+@pytest.mark.parametrize(
+    ("path", "line", "interpreter"),
+    [
+        ("/opt/venv/bin:$PATH", "pip3 install a", "/opt/venv/bin/python"),
+        ("/srv/bin:/app/.venv/bin/:$PATH", "python3 -m pip install a", "/app/.venv/bin/python"),
+        ("$PATH:/opt/venv/bin", "pip3 install a", None),
+        ("/opt/venv/bin:$PATH", "uv pip install --system a", None),
+    ],
+)
+def test_a_venv_at_the_front_of_path_gets_the_wheels(init, path, line, interpreter):
+    imported = init({"Dockerfile": f"{FROM}ENV PATH={path}\nRUN {line}\n"}, "--python", "3.12")
+    assert imported.last.get("interpreter") == interpreter
+
+
+def test_a_python_that_pyenv_compiles_is_reported(init):
+    imported = init(run_lines(["pyenv versions", "pyenv install 3.12.3", "dnf install a"]))
+    assert reported_lines(imported) == {3}

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from cudalock.importers.actions import Actions, Gap, installs_elsewhere, quoted
 from cudalock.importers.arguments import Arguments
@@ -23,6 +24,8 @@ _FROM_ENVIRONMENT = (
     "constraint",
 )
 _VERSION_IN_NAME = re.compile(r"/cp3(\d+)-cp|(?:^|/)(?:python|pip)3\.(\d+)t?$|^3\.(\d+)(?:\.\d+)?$")
+# The second is the venv that pipx keeps in the manylinux images, which Triton's build uses as its Python.
+_VENV_PROGRAMS = re.compile(r"/.*(venv|/pipx/shared)/bin/?")
 
 
 def python_version(name: str) -> str:
@@ -94,7 +97,7 @@ def _interpreter(actions: Actions, program: str, arguments: Arguments, step: Ste
     folder, name = posixpath.split(program)
     chosen = given[-1] if given else variables.get("UV_PYTHON") if actions.tool == "uv" else None
     environment = None if arguments.has("--system") else variables.get("VIRTUAL_ENV")
-    on_path = next(filter(python_version, (variables.get("PATH") or "").split(":")), "")
+    on_path = _python_folder((variables.get("PATH") or "").split(":"), venvs=not arguments.has("--system"))
     if chosen and not chosen[0].isdigit():
         is_program = posixpath.basename(chosen).startswith("python")
         actions.interpreter = chosen if is_program else f"{chosen.rstrip('/')}/bin/python"
@@ -103,6 +106,15 @@ def _interpreter(actions: Actions, program: str, arguments: Arguments, step: Ste
     elif environment or on_path:
         actions.interpreter = f"{environment}/bin/python" if environment else f"{on_path}/python"
     actions.python = python_version(chosen or "") or python_version(actions.interpreter)
+
+
+def _python_folder(path: list[str], *, venvs: bool) -> str:
+    """The first folder of PATH whose name shows that it has a Python."""
+    before_system = list(takewhile(lambda folder: folder != "/usr/bin", path))
+    for folder in path:
+        if python_version(folder) or (venvs and folder in before_system and _VENV_PROGRAMS.fullmatch(folder)):
+            return folder.rstrip("/")
+    return ""
 
 
 def _options_from_environment(actions: Actions, step: Step) -> Iterator[tuple[str, Word]]:

@@ -69,6 +69,11 @@ def _other_installer(name: str, program: Word, texts: list[str]) -> Gap | None:
     if name in _ALWAYS_INSTALLING or (name in _OTHER_MANAGERS and _INSTALLING_VERBS.intersection(texts)):
         hint = "ask for what it installs in the manifest, as RPMs or wheels"
         return Gap("foreign", program.place, f"{name} installs packages that the lock doesn't cover", hint)
+    if name == "pyenv" and texts[:1] == ["install"]:
+        message = (
+            "pyenv compiles a Python outside the lock, and a hold binds its pip only through /etc/pip.conf"
+        )
+        return Gap("script", program.place, message)
     inner = None if name in _SILENT else _INSTALL_LINE.search(" ".join([program.text, *texts]))
     if inner or (not program.known and "install" in texts):
         verbs = filter(None, inner.groups()) if inner else ["install"]
