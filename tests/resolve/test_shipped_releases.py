@@ -5,9 +5,11 @@ import pytest
 from cudalock.presets import presets
 from cudalock.release import built_in_manifest
 from support.images import Registry
-from support.judges import SYSTEM_PYTHON, program, run
+from support.judges import SYSTEM_PYTHON, program, real_data, run
 from support.manifests import stage, target
 from support.standin import StandIn
+from support.standin_toolkit import toolkits
+from support.triton import BUILD_ARGS, GENERATED, STAGES
 
 
 def resolve(project, standin, *options, status=0, manifest=None):
@@ -32,6 +34,9 @@ def test_26_08_takes_the_builds_that_belong_together_and_keeps_them(project, ser
             ("cuda-nvcc-13-4", "13.4.59-1"),
             ("libcublas-devel-13-4", "13.7.0.27-1"),
             ("libcufile-13-4", "1.19.0.109-1"),
+            ("cccl-13-4", "13.3.4.2.1-1"),
+            ("cuda-nvml-devel-13-4", "13.4.61-1"),
+            ("libnvjitlink-13-4", "13.4.52-1"),
             ("libnccl", "2.30.7-1+cuda13.3"),
             ("libcusparselt0-cuda-13", "0.8.1.1-1"),
             ("libcudnn9-cuda-13", "9.25.1.1-1"),
@@ -42,7 +47,7 @@ def test_26_08_takes_the_builds_that_belong_together_and_keeps_them(project, ser
         tensorrt = [
             evr for name, evr in before.items() if name.startswith(("libnvinfer", "libnvonnx", "tensorrt"))
         ]
-        assert tensorrt == ["11.2.1.2-1.cuda13.3"] * 10
+        assert tensorrt == ["11.2.1.2-1.cuda13.3"] * 14
         for name in ("pytorch", "runtime"):
             wheels = project.wheels(name, release="26.08")
             assert (wheels["torch"], wheels["filelock"]) == ("2.14.0+cu132", "25.0")
@@ -68,6 +73,13 @@ def test_26_08_takes_the_builds_that_belong_together_and_keeps_them(project, ser
         "libnvinfer11",
     ):
         assert after[name] == before[name]
+
+
+def test_the_stand_ins_toolkits_have_nvidias_names_and_versions():
+    rows = real_data("nvidia/rpm-names.tsv").read_text().splitlines()
+    real = {row.split("\t")[0] for row in rows}
+    listed_updates = toolkits("13.4.2", "13.4.3", "13.5.0")
+    assert {package.nevra.rpartition(".")[0] for package in listed_updates} - real == set()
 
 
 def test_plain_dnf_picks_otherwise(server, tmp_path):
@@ -115,6 +127,35 @@ def test_26_05_builds_on_the_toolkit_of_its_image(project, server):
     assert not [name for name in project.rpms("base", release="26.05") if name.startswith("cuda-")]
     assert installed(project, "runtime", "26.05")["libnvinfer10"] == "10.16.1.11-1.cuda13.2"
     assert project.wheels("runtime", release="26.05")["torch"] == "2.13.0+cu132"
+
+
+def bypasses(project, release, file):
+    """The errors and warnings for one of the generated Dockerfiles, on the stage that it is built on."""
+    arguments = [f"--build-arg={name}={value}" for name, value in BUILD_ARGS[release].items()]
+    arguments += ["--stage", STAGES[file], "--dockerfile", GENERATED / file]
+    result = project.run("verify", release, "--offline", "--json", *arguments, status=None)
+    return [finding for finding in result.json["findings"] if finding["severity"] != "note"]
+
+
+@pytest.mark.parametrize("release", BUILD_ARGS)
+def test_the_held_stages_have_all_that_tritons_build_installs(project, server, release):
+    resolve(project, StandIn(server, release))
+    assert bypasses(project, release, "Dockerfile.buildbase") == []
+    assert bypasses(project, release, "Dockerfile.ort") == []
+    (own_wheels,) = bypasses(project, release, "Dockerfile.server")
+    assert (own_wheels["code"], own_wheels["severity"]) == ("install-not-checked", "warning")
+    assert "xargs" in own_wheels["message"]
+    setuptools = [project.wheels(name, release=release)["setuptools"] for name in ("builder", "serving")]
+    assert setuptools == ["75.3.0", "84.2.1"]
+
+
+def test_wheels_held_in_a_python_that_triton_does_not_use_are_found(project, server):
+    standin = StandIn(server)
+    manifest = standin.manifest().replace("/opt/_internal/pipx/shared", "/opt/python/cp312-cp312")
+    resolve(project, standin, manifest=manifest)
+    found = {finding["package"]: finding for finding in bypasses(project, "26.08", "Dockerfile.buildbase")}
+    assert found["cmake"]["code"] == "unlocked-install"
+    assert found["cmake"]["details"][-1].endswith("not of /opt/_internal/pipx/shared/bin/python")
 
 
 def test_vllm_locks_both_architectures_with_no_cuda_rpm(project, server):

@@ -5,95 +5,7 @@ from dataclasses import replace
 from cudalock.nevra import Nevra
 from cudalock.presets import presets
 from support.repos import rpm, wheel
-
-# Per update: cudart, nvcc, cuBLAS, cuFFT, cuSPARSE, cuSOLVER, cuRAND, cuFile.
-TOOLKITS = {
-    "12.9.1": (
-        "12.9.79",
-        "12.9.86",
-        "12.9.1.4",
-        "11.4.1.4",
-        "12.5.10.65",
-        "11.7.5.82",
-        "10.3.10.19",
-        "1.14.1.1",
-    ),
-    "13.2.1": (
-        "13.2.75",
-        "13.2.78",
-        "13.4.0.1",
-        "12.2.0.46",
-        "12.7.10.1",
-        "12.2.0.1",
-        "10.4.2.55",
-        "1.17.1.22",
-    ),
-    "13.4.1": (
-        "13.4.49",
-        "13.4.59",
-        "13.7.0.27",
-        "12.4.0.34",
-        "12.8.6.49",
-        "12.3.2.15",
-        "10.4.4.49",
-        "1.19.0.109",
-    ),
-    "13.4.2": (
-        "13.4.92",
-        "13.4.92",
-        "13.8.0.4",
-        "12.4.0.43",
-        "12.8.6.72",
-        "12.3.4.7",
-        "10.4.4.72",
-        "1.19.1.55",
-    ),
-}
-NEWER_TOOLKITS = {  # made up
-    "13.4.3": ("13.4.99", "13.4.99", "13.8.1.1", "12.4.1.1", "12.8.7.1", "12.3.5.1", "10.4.5.1", "1.19.2.1"),
-    "13.5.0": ("13.5.10", "13.5.10", "13.9.0.1", "12.5.0.1", "12.9.0.1", "12.4.0.1", "10.5.0.1", "1.20.0.1"),
-}
-MATHS = ("libcublas", "libcufft", "libcusparse", "libcusolver", "libcurand", "libcufile")
-GLIBC = ["glibc >= 2.28"]
-
-
-def toolkit(update, versions):
-    major, minor, _ = update.split(".")
-    suffix, (cudart, nvcc, *maths) = f"{major}-{minor}", versions
-    cccl = "cccl" if (int(major), int(minor)) >= (13, 3) else "cuda-cccl"
-    libraries = {"cuda-cudart": cudart, "cuda-nvrtc": nvcc, **dict(zip(MATHS, maths, strict=True))}
-    tools = dict.fromkeys(("cuda-cupti", "cuda-nvtx", "cuda-nvml-devel"), cudart)
-    compiler = {"cuda-nvcc": nvcc, "cuda-crt": nvcc, "libnvvm": nvcc, cccl: cudart}
-    config = [
-        "cuda-toolkit-config-common",
-        f"cuda-toolkit-{major}-config-common",
-        f"cuda-toolkit-{suffix}-config-common",
-    ]
-    yield from (rpm(f"{name}-{cudart}-1.noarch") for name in config)
-    for name, version in libraries.items():
-        yield rpm(f"{name}-{suffix}-{version}-1", requires=[*GLIBC, *config])
-        needs = [f"{name}-{suffix} >= {version}", *([f"{cccl}-{suffix}"] if name == "cuda-cudart" else [])]
-        yield rpm(f"{name}-devel-{suffix}-{version}-1", requires=needs)
-    for name, version in (tools | compiler).items():
-        obsoletes = ["cuda-cccl-12-9", "cuda-cccl-13-2"] if name == "cccl" else []
-        yield rpm(f"{name}-{suffix}-{version}-1", requires=GLIBC, obsoletes=obsoletes)
-    metas = {
-        "cuda-libraries": libraries,
-        "cuda-libraries-devel": {f"{name}-devel": version for name, version in libraries.items()},
-        "cuda-compiler": compiler,
-        "cuda-minimal-build": {"cuda-compiler": update, "cuda-cudart-devel": cudart},
-        "cuda-command-line-tools": {"cuda-cupti": cudart, "cuda-nvtx": cudart},
-        "cuda-tools": {"cuda-command-line-tools": update, "cuda-nvml-devel": cudart},
-        "cuda-toolkit": dict.fromkeys(
-            ("cuda-compiler", "cuda-libraries", "cuda-libraries-devel", "cuda-tools"), update
-        ),
-    }
-    for name, members in metas.items():
-        yield rpm(
-            f"{name}-{suffix}-{update}-1", requires=[f"{m}-{suffix} >= {v}" for m, v in members.items()]
-        )
-    for name in ("cuda-toolkit", f"cuda-toolkit-{major}"):
-        yield rpm(f"{name}-{update}-1", requires=[f"cuda-toolkit-{suffix} >= {update}"])
+from support.standin_toolkit import GLIBC, NEWER_UPDATES, UPDATES, components, toolkits
 
 
 def nccl(*builds):
@@ -125,7 +37,8 @@ def tensorrt(*builds, with_release=False):
     """By default members require each other's version with no release, which any CUDA's build satisfies."""
     for build in builds:
         bound, number = build if with_release else build.split("-")[0], build.split(".")[0]
-        stems = ("libnvinfer", "libnvinfer-lean", "libnvinfer-plugin", "libnvonnxparsers")
+        runtimes = ("", "-lean", "-dispatch", "-plugin", "-vc-plugin")
+        stems = (*(f"libnvinfer{runtime}" for runtime in runtimes), "libnvonnxparsers")
         for stem in stems:
             yield rpm(f"{stem}{number}-{build}", requires=GLIBC)
             yield rpm(
@@ -146,7 +59,7 @@ def dcgm(*versions):
 
 def nvidia():
     return [
-        *(package for update, versions in TOOLKITS.items() for package in toolkit(update, versions)),
+        *toolkits(*UPDATES),
         *nccl("2.28.9-1+cuda13.0", "2.29.7-1+cuda13.2", "2.30.4-1+cuda12.9", "2.30.4-1+cuda13.2"),
         *nccl("2.30.7-1+cuda12.9", "2.30.7-1+cuda13.3", "2.31.2-1+cuda13.4", "2.32.3-1+cuda13.4"),
         *cudnn("9.20.0.48", "9.24.0.43", "9.25.1.1", "9.26.0.51"),
@@ -186,13 +99,13 @@ def repositories(preset):
         rpm(f"{preset.release_package}-{el}.8-1.el{el}.noarch"),
         rpm(f"openssl-libs-1:3.5.1-4.el{el}", requires=GLIBC),
         rpm(f"libpng-2:1.6.37-12.el{el}", requires=GLIBC),
-        *plain("lshw shadow-utils sudo yum-utils tree jq", el),
+        *plain("lshw shadow-utils sudo yum-utils tree jq zip python3-setuptools", el),
         *plain("pkgconf-pkg-config", el, provides=["pkg-config"]),
         *plain("python3-dnf-plugin-versionlock", el, provides=["dnf-command(versionlock)"]),
     ]
     appstream = [
         *plain("git-core gcc-toolset-13-gcc gcc-toolset-14 libjpeg-turbo libtool wget rdma-core-devel", el),
-        *plain("python3.12 python3.12-devel python3.12-pip", el),
+        *plain("python3.12 python3.12-devel python3.12-pip python3-pip", el),
         *plain(" ".join(f"{name}-devel" for name in devel.split()), el),
         *plain("git", el, requires=["git-core"]),
         *plain("gcc-toolset-13", el, requires=["gcc-toolset-13-gcc"]),
@@ -202,7 +115,7 @@ def repositories(preset):
     return {
         "baseos": baseos,
         "appstream": appstream,
-        "crb": plain("gperf", el),
+        "crb": plain("gperf python3-scons", el),
         "epel": plain("ccache epel-release re2-devel libb64-devel rapidjson-devel gperftools-devel", el),
         "docker": plain(docker, el),
         "cuda": nvidia(),
@@ -215,15 +128,15 @@ def newer_repositories(preset):
         requires = [text + ".1" if " = " in text else text for text in package.requires]
         return replace(package, nevra=str(nevra._replace(release=nevra.release + ".1")), requires=requires)
 
+    published = toolkits(*UPDATES)
     return {repo_id: list(map(rebuilt, rpms)) for repo_id, rpms in repositories(preset).items()} | {
         "cuda": [
-            *(
-                package
-                for update, versions in NEWER_TOOLKITS.items()
-                for package in toolkit(update, versions)
-            ),
+            *(package for package in toolkits(*NEWER_UPDATES) if package not in published),
+            *nccl("2.32.6-1+cuda13.5"),
+            *cudnn("9.27.0.42", "9.28.1.4"),
+            # The rest is made up.
             *nccl("2.33.1-1+cuda13.4", "2.33.1-1+cuda13.5", "2.34.0-1+cuda14.0"),
-            *cudnn("9.27.0.1", majors=(13, 14)),
+            *cudnn("9.29.0.1", majors=(13, 14)),
             *per_major("libcusparselt0", "0.10.0.1"),
             *per_major("libnvshmem3", "3.8.0"),
             *tensorrt("11.2.1.2-1.cuda13.5", "11.4.0.1-1.cuda13.5"),
@@ -233,10 +146,9 @@ def newer_repositories(preset):
 
 
 def images(release):
-
     alma8, alma9 = in_image(presets()["almalinux-8"]), in_image(presets()["almalinux-9"])
     cuda = [
-        *toolkit("13.2.1", TOOLKITS["13.2.1"]),
+        *toolkits("13.2.1"),
         *cudnn("9.20.0.48", majors=(13,)),
         *nccl("2.29.7-1+cuda13.2"),
     ]
@@ -263,7 +175,13 @@ _TORCH = {
     "cu129": {"2.11.0": ("12.9.1", "9.20.0.48", "2.29.7", "0.8.1", "3.4.5")},
 }
 _LIBRARIES = ("cudnn", "nccl", "cusparselt", "nvshmem")
-_TOOLS = "pip build wheel setuptools docker virtualenv auditwheel scons filelock"
+_TOOLS = "pip build wheel docker virtualenv auditwheel scons filelock packaging pytest"
+# What Triton pins, or gets from the default index beside those pins.
+_PINNED = """
+    setuptools==75.3.0 setuptools==84.2.1 wheel==0.44.0 mypy==1.11.0 cupy-cuda13x==13.6.0 pydantic==2.10.6
+    fastapi==0.121.2 httpx==0.27.2 openai==1.107.3 partial-json-parser==0.2.1.1.post7 scipy==1.16.3
+    starlette==0.49.3
+"""
 
 
 def binary(name, version, arch, requires=(), python="py3-none"):
@@ -293,11 +211,13 @@ def pytorch_wheels(cuda, arches):
 
 def default_index_wheels(arches):
     yield from (wheel(name, "25.0") for name in _TOOLS.split())
-    for update, (cudart, _, cublas, *_) in TOOLKITS.items():
+    yield from (wheel(*pin.split("==")) for pin in _PINNED.split())
+    for update in UPDATES:
+        versions = components(update)
         suffix = "-cu12" if update.startswith("12") else ""
         parts = {
-            "cudart": (f"nvidia-cuda-runtime{suffix}", cudart),
-            "cublas": (f"nvidia-cublas{suffix}", cublas),
+            "cudart": (f"nvidia-cuda-runtime{suffix}", versions["cuda-cudart"]),
+            "cublas": (f"nvidia-cublas{suffix}", versions["libcublas"]),
         }
         needs = [f'{name}=={version}.*; extra == "{extra}"' for extra, (name, version) in parts.items()]
         yield wheel("cuda-toolkit", update, needs, extras=list(parts))
@@ -314,6 +234,7 @@ def default_index_wheels(arches):
 
 def newer_default_index_wheels(arches):
     yield from (wheel(name, "26.0") for name in _TOOLS.split())
+    yield from (wheel(name, "99.0") for name in ("setuptools", "starlette"))
     for arch in arches:
         yield binary("numpy", "1.26.5", arch)
         yield from (binary(f"nvidia-{name}-cu13", "99.0", arch) for name in _LIBRARIES)
