@@ -75,7 +75,7 @@ def test_a_higher_minor_is_taken_with_a_warning_about_its_driver(project, lock):
 )
 def test_the_targets_minor_comes_first_then_a_lower_then_a_higher(project, lock, cuda, release):
     lock(cuda, "tensorrt-devel-11.2.1.2")
-    assert len(chosen(project)) == 10
+    assert len(chosen(project)) == 14
     assert set(chosen(project).values()) == {(f"11.2.1.2-{release}", "manifest")}
 
 
