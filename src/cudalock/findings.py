@@ -28,6 +28,7 @@ ALLOWABLE_CODES = (
     ),
     *("unknown-version", "corrupt-file", "path-clash", "missing-library", "missing-symbol", "two-suppliers"),
     "load-order",
+    *("driver-pulled-in", "wrong-distribution"),
 )
 
 _HOST = r"[\w.-]+\.[A-Za-z]{2,}|\d+(?:\.\d+){3}|[\w-]+:\d+"

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from cudalock.cuda import version_checks, wheel_checks
+from cudalock.cuda import source_checks, version_checks, wheel_checks
 from cudalock.cuda.facts import StageFacts
 from cudalock.findings import Finding, apply_allow
 from cudalock.lock import Lock
 from cudalock.nevra import Nevra
+
+_CHECKS = (*version_checks.CHECKS, *wheel_checks.CHECKS, *source_checks.CHECKS)
 
 
 def check_coherence(lock: Lock, offered: Mapping[str, Sequence[Nevra]] | None = None) -> list[Finding]:
@@ -15,9 +17,7 @@ def check_coherence(lock: Lock, offered: Mapping[str, Sequence[Nevra]] | None = 
     by_stage = {}
     for stage in lock.stages:
         facts = StageFacts.of(lock, stage, (offered or {}).get(stage.arch, ()))
-        found = (
-            finding for check in (*version_checks.CHECKS, *wheel_checks.CHECKS) for finding in check(facts)
-        )
+        found = (finding for check in _CHECKS for finding in check(facts))
         by_stage[stage.name, stage.arch] = apply_allow(found, facts.allowed)
     return [
         replace(finding, stage=stage.name, arch=stage.arch)

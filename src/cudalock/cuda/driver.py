@@ -7,6 +7,7 @@ import tomli
 
 from cudalock.cuda.inventory import Inventory
 from cudalock.cuda.naming import CudaBuild
+from cudalock.cuda.table import table
 from cudalock.lock import Lock, LockedStage
 from cudalock.presets import DATA
 
@@ -28,17 +29,18 @@ class Driver:
 
 
 @cache
-def _table() -> dict[str, dict[str, str]]:
+def _versions() -> dict[str, dict[str, str]]:
     return tomli.loads((DATA / "drivers.toml").read_text(encoding="utf-8"))
 
 
 def driver_for(cuda: CudaBuild) -> Driver:
-    return Driver(cuda, _table()["major"].get(str(cuda.major), ""), _table()["minor"].get(str(cuda), ""))
+    return Driver(
+        cuda, _versions()["major"].get(str(cuda.major), ""), _versions()["minor"].get(str(cuda), "")
+    )
 
 
 def lowest_driver(lock: Lock, stage: LockedStage) -> Driver | None:
     """For the newest CUDA that anything in the stage was built for; None for a stage without CUDA."""
     inventory = Inventory.of(lock, stage)
-    # nvjitlink floats to the newest minor under any toolkit, and is made to run on older drivers.
-    builds = [user.cuda for user in inventory.cuda_users() if user.name != "nvidia-nvjitlink"]
+    builds = [user.cuda for user in inventory.cuda_users() if user.name not in table().any_driver]
     return driver_for(max(builds, key=lambda cuda: (cuda.major, cuda.minor or 0))) if builds else None

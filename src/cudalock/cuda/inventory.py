@@ -8,11 +8,12 @@ from cudalock.cuda.naming import (
     CudaBuild,
     NvidiaRpm,
     classify,
+    classify_all,
     is_toolkit_wheel,
-    provided_as_rpm,
     replaces_wheel,
     wheel_cuda,
 )
+from cudalock.cuda.sonames import provided_as_rpm
 from cudalock.lock import Lock, LockedRpm, LockedStage, LockedWheel, OmittedWheel
 from cudalock.nevra import Nevra
 
@@ -51,8 +52,7 @@ class Inventory:
         locked = {rpm.nevra: rpm for rpm in lock.installed_rpms(stage)}
         rpms = [
             InstalledNvidiaRpm(nevra, what, "rpm" if nevra in locked else "image", locked.get(nevra))
-            for nevra in sorted(lock.installed_nevras(stage))
-            if (what := classify(nevra))
+            for nevra, what in classify_all(sorted(lock.installed_nevras(stage))).items()
         ]
         for nevra in map(provided_as_rpm, lock.provided(stage)):
             if what := classify(nevra):

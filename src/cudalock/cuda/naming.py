@@ -1,80 +1,24 @@
-"""NVIDIA's naming, as tables of patterns. They stay text until used, since every command imports them."""
+"""What the name of one of NVIDIA's RPMs or wheels means. The names themselves are in data/nvidia.toml."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
+from cudalock.cuda.table import Library, standalone_libraries, table
 from cudalock.nevra import Nevra
 
 TOOLKIT = "CUDA toolkit"
-
-# A cheap first sieve for repository queries, as a POSIX pattern. `classify` has the last word.
-NAME_SIEVE = (
-    "^(cuda|cccl|cudnn|cusparselt|cutensor|cudss|nvshmem|tensorrt|gds-tools|nvidia-gds"
-    "|lib(cu|nccl|npp|nv)|python3-libnvinfer|(cu|nv).*-cuda-[0-9][0-9])"
-)
-
-# These follow the driver, or float over toolkits, so no CUDA rule applies to them.
-_EXEMPT = r"cuda-compat.*|cuda-drivers.*|cuda-toolkit(-\d+)?-config-common|cuda-repo-.*|libnvidia-.*"
-
-_METAS = (
-    "cuda|cuda-toolkit|cuda-libraries|cuda-libraries-devel|cuda-compiler|cuda-minimal-build|cuda-tools"
-    "|cuda-command-line-tools|cuda-visual-tools|cuda-runtime"
-)
-_META = rf"({_METAS})-(?P<major>\d\d)-(?P<minor>\d+)"
-_FLOATING_META = r"(cuda|cuda-toolkit)(-\d\d)?"
-_COMPONENT = (
-    r"(?P<stem>cuda-[a-z0-9-]+?|cccl|gds-tools|nvidia-gds|lib(cu|npp|nv)[a-z0-9]*)(-devel|-static)?"
-    r"-(?P<major>\d\d)-(?P<minor>\d+)(-config-common)?"
-)
-_CONFIG = r"(?P<stem>cuda-toolkit)-(?P<major>\d\d)-(?P<minor>\d+)-config-common"
-_NAME_SUFFIX = r".*-cuda-(?P<major>\d\d)(-(?P<minor>\d+))?"
-_OTHER_LIBRARY = r"(lib)?(?P<stem>(cu|nv)[a-z0-9]*[a-z])\d*(-[a-z]+)*-cuda-\d\d"
-_RELEASE_SUFFIX = r".*[+.]cuda(?P<major>\d\d)\.(?P<minor>\d+).*"
-
-
-@dataclass(frozen=True, slots=True)
-class Library:
-    """A library that NVIDIA versions apart from the toolkit."""
-
-    title: str
-    rpms: str  # a pattern for the names of its whole family
-    runtime: str  # and for the member that holds the shared library
-    wheels: str = ""  # for the wheels whose version the RPMs must keep up with
-
-
-LIBRARIES = (
-    Library("NCCL", r"libnccl(-devel|-static)?", r"libnccl", r"nvidia-nccl-cu\d\d"),
-    Library(
-        "cuSPARSELt",
-        r"(lib)?cusparselt\d*(-[a-z0-9-]+)?",
-        r"libcusparselt\d+(-cuda-\d\d)?",
-        r"nvidia-cusparselt-cu\d\d",
-    ),
-    Library("cuDNN", r"(lib)?cudnn\d*(-[a-z0-9-]+)?", r"libcudnn\d+(-cuda-\d\d)?", r"nvidia-cudnn-cu\d\d"),
-    Library(
-        "TensorRT",
-        r"tensorrt(-[a-z-]+)?|(python3-)?libnvinfer[a-z0-9-]*|libnv(onnx)?parsers[a-z0-9-]*",
-        r"libnvinfer\d+",
-    ),
-    Library(
-        "NVSHMEM",
-        r"(lib)?nvshmem\d*(-[a-z0-9-]+)?",
-        r"libnvshmem\d+(-cuda-\d\d)?",
-        r"nvidia-nvshmem-cu\d\d",
-    ),
-    Library("cuBLAS", r"libcublas\d+(-devel|-static)?-cuda-\d\d", r"libcublas\d+-cuda-\d\d"),
-    Library("cuTENSOR", r"(lib)?cutensor\d*(-[a-z0-9-]+)?", r"libcutensor\d+(-cuda-\d\d)?"),
-    Library("cuDSS", r"(lib)?cudss\d*(-[a-z0-9-]+)?", r"libcudss\d+(-cuda-\d\d)?"),
-)
-
-# Toolkit wheels, less `nvidia-` and `-cuNN`, whose RPM is not simply the same stem or `lib` and the stem.
-_WHEEL_STEMS = {"cuda-runtime": "cuda-cudart", "nvtx": "cuda-nvtx", "cuda-cccl": "cccl"}
-_WHEEL_SUFFIX = r".+-cu(da)?(?P<major>\d\d)x?(-[a-z]+)?"
-_WHEELS_VERSIONED_AS_CUDA = r"cuda-toolkit|nvidia-cuda-(runtime|nvrtc|cupti|nvcc)|nvidia-nvjitlink"
-_LOCAL_CUDA = r".*\+(.*\.)?cu(?P<major>\d\d)(?P<minor>\d)(\..*)?"
 TORCH_COMPANIONS = ("torchvision", "torchaudio")
+
+_MINOR = r"-(?P<major>\d\d)-(?P<minor>\d+)"
+_NAME_SUFFIX = r".*-cuda-(?P<major>\d\d)(-(?P<minor>\d+))?"
+_RELEASE_SUFFIX = r".*[+.]cuda(?P<major>\d\d)\.(?P<minor>\d+).*"
+# A name that shows a library to be NVIDIA's, even with no row: libcufoo0-devel-cuda-13, or cufoo-cuda-13.
+_USUAL_NAME = r"(lib|(?=cu|nv))(?P<stem>[a-z][a-z0-9]*[a-z])\d*(-[a-z]+)*-cuda-\d\d(-\d+)?"
+_WHEEL_SUFFIX = r".+-cu(da)?(?P<major>\d\d)x?(-[a-z]+)?"
+_LOCAL_CUDA = r".*\+(.*\.)?cu(?P<major>\d\d)(?P<minor>\d)(\..*)?"
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,11 +34,23 @@ class CudaBuild:
 
 @dataclass(frozen=True, slots=True)
 class NvidiaRpm:
-    kind: Literal["meta", "component", "library"]
-    family: str  # members of one family share a version and release
+    kind: Literal["meta", "component", "library"]  # a `meta` is the toolkit's; a library's own is `library`
+    family: str  # members of one family are of one build
     cuda: CudaBuild | None  # None where the name, release and version don't tell
-    stem: str = ""  # a component's name less `-devel` and the CUDA version
+    stem: str = (
+        ""  # the name of a toolkit's meta or component, less the CUDA version and a component's -devel
+    )
     library: Library | None = None
+    has_code: bool = True  # metas and samples have none
+
+    @property
+    def suits_any_cuda(self) -> bool:
+        """Whether it goes with its family's build for whichever CUDA major, as `cudnn` does."""
+        return self.cuda is None and not self.has_code
+
+    def shares_major(self, other: "NvidiaRpm") -> bool:
+        majors = {what.cuda and what.cuda.major for what in (self, other) if not what.suits_any_cuda}
+        return len(majors) < 2
 
 
 def parse_cuda(version: str) -> CudaBuild:
@@ -114,39 +70,102 @@ def _leading_version(version: str) -> CudaBuild | None:
 
 
 @cache
+def _meta_pattern() -> str:
+    return rf"(?P<stem>{table().metas}){_MINOR}"
+
+
+@cache
+def _component_pattern() -> str:
+    return rf"(?P<stem>{table().components})(-devel|-static)?{_MINOR}(-config-common)?"
+
+
+@cache
+def _known_start() -> re.Pattern[str]:
+    """Matches the start of every name that the table knows, so that most packages cost one match."""
+    names = (table().metas, rf"({table().components})-\d", *(row.rpms for row in standalone_libraries()))
+    return re.compile("|".join((table().rpm_prefixes, *(f"({name})(?![a-z])" for name in names))))
+
+
+@cache
+def _library_without_row(stem: str) -> Library:
+    return Library.of({"title": stem, "stem": stem})
+
+
+def _usual_stem(name: str) -> str:
+    match = re.fullmatch(_USUAL_NAME, name) if "-cuda-" in name else None
+    return match["stem"] if match else ""
+
+
+def classify_all(nevras: Iterable[Nevra]) -> dict[Nevra, NvidiaRpm]:
+    """Those to which the CUDA rules apply.
+
+    This also knows the metas of a library with no row: only `libcufoo0-cuda-13` tells what `cufoo` is.
+    """
+    nevras = list(nevras)
+    stems = {_usual_stem(nevra.name) for nevra in nevras} - {"", *(row.stem for row in table().libraries)}
+    others = list(map(_library_without_row, sorted(stems)))
+    found = ((nevra, classify(nevra) or _as_member(nevra, others)) for nevra in nevras)
+    return {nevra: what for nevra, what in found if what}
+
+
+def name_sieve(names: Iterable[str] = ()) -> str:
+    """A POSIX pattern, as a cheap first query of a repository. `classify_all` has the last word.
+
+    Give it the names that a first query found, and it takes in the metas of libraries with no row too.
+    """
+    known = (name for row in table().libraries for name in (row.stem, *row.components))
+    return "|".join([table().sieve, *sorted({*known, *map(_usual_stem, names)} - {""})])
+
+
+@cache
 def classify(nevra: Nevra) -> NvidiaRpm | None:
-    """What a package is, if the CUDA rules apply to it."""
-    name = nevra.name
-    if not re.match(NAME_SIEVE, name) or re.fullmatch(_EXEMPT, name):
+    """What a package is, if its own name shows that the CUDA rules apply to it."""
+    name, stem = nevra.name, _usual_stem(nevra.name)
+    if not (stem or _known_start().match(name)) or re.fullmatch(table().exempt, name):
         return None
-    for library in LIBRARIES:
-        if re.fullmatch(library.rpms, name):
-            cuda = _build(re.fullmatch(_NAME_SUFFIX, name) or re.fullmatch(_RELEASE_SUFFIX, nevra.release))
-            return NvidiaRpm("library", library.title, cuda, library=library)
-    cuda = (
-        _leading_version(nevra.version)
-        if re.fullmatch(_FLOATING_META, name)
-        else _build(re.fullmatch(_META, name))
-    )
-    if cuda:
-        return NvidiaRpm("meta", f"{TOOLKIT} {cuda}", cuda)
-    if match := re.fullmatch(_OTHER_LIBRARY, name):
-        library = Library(match["stem"], "", rf"lib{match['stem']}\d*-cuda-\d\d")
-        return NvidiaRpm("library", library.title, _build(re.fullmatch(_NAME_SUFFIX, name)), library=library)
-    if match := re.fullmatch(_CONFIG, name) or re.fullmatch(_COMPONENT, name):
-        stem = "cccl" if match["stem"] == "cuda-cccl" else match["stem"]  # renamed in 13.3
+    libraries = [*standalone_libraries(), *([_library_without_row(stem)] if stem else [])]
+    if member := _as_member(nevra, libraries):
+        return member
+    floating = re.fullmatch(rf"(?P<stem>{table().floating_metas})(-\d\d)?", name)
+    meta = floating or re.fullmatch(_meta_pattern(), name)
+    if meta and (cuda := _leading_version(nevra.version) if floating else _build(meta)):
+        return NvidiaRpm("meta", f"{TOOLKIT} {cuda}", cuda, meta["stem"], has_code=False)
+    if match := re.fullmatch(_component_pattern(), name):
+        renamed = (row.components[0] for row in table().libraries if match["stem"] in row.components)
+        stem = next(renamed, match["stem"])
         return NvidiaRpm("component", f"{stem} {_build(match)}", _build(match), stem)
     return None
 
 
+def _as_member(nevra: Nevra, libraries: Iterable[Library]) -> NvidiaRpm | None:
+    name = nevra.name
+    for library in libraries:
+        if re.fullmatch(library.rpms, name):
+            cuda = _build(re.fullmatch(_NAME_SUFFIX, name) or re.fullmatch(_RELEASE_SUFFIX, nevra.release))
+            has_code = not name.startswith(library.stem) and not name.endswith(("-samples", "-doc"))
+            return NvidiaRpm("library", library.title, cuda, library=library, has_code=has_code)
+    return None
+
+
+def is_nvidia_spec(spec: str) -> bool:
+    """Whether a spec looks like that of a package in NVIDIA's repository."""
+    return bool(_known_start().match(spec) or re.match(_USUAL_NAME, spec))
+
+
 def names_another_cuda(spec: str, target: CudaBuild) -> bool:
     """Whether a spec's own text asks for another major, or for a part of another toolkit."""
-    if not re.match(NAME_SIEVE, spec) or re.match(_EXEMPT, spec):
+    if not is_nvidia_spec(spec) or re.match(table().exempt, spec):
         return False
-    if toolkit := _build(re.match(_META, spec) or re.match(_COMPONENT + r"(?![.\d])", spec)):
+    if toolkit := _build(
+        re.match(rf"({_component_pattern()})(?![.\d])", spec) or re.match(_meta_pattern(), spec)
+    ):
         return toolkit != target
     build = _build(re.match(_NAME_SUFFIX, spec) or re.match(_RELEASE_SUFFIX, spec))
     return build is not None and build.major != target.major
+
+
+def is_driver_rpm(name: str) -> bool:
+    return re.fullmatch(table().driver_rpms, name) is not None
 
 
 def is_runtime(nevra: Nevra, library: Library) -> bool:
@@ -159,15 +178,24 @@ def needs_loader_path(nevra: Nevra) -> bool:
     return found is not None and found.library is not None and is_runtime(nevra, found.library)
 
 
+@cache
+def wheel_row(project: str) -> Library | None:
+    """The row that names a wheel, be it a part of the toolkit or a companion."""
+    rows = table().libraries
+    return next((row for row in rows if re.fullmatch(f"{row.wheels}|{row.companion_wheels}", project)), None)
+
+
 def wheel_library(project: str) -> Library | None:
-    return next((lib for lib in LIBRARIES if lib.wheels and re.fullmatch(lib.wheels, project)), None)
+    """The library whose RPMs must keep up with this wheel's version. A toolkit's parts follow its update."""
+    row = wheel_row(project)
+    return row if row and not row.components else None
 
 
 def wheel_cuda(project: str, version: str) -> CudaBuild | None:
     """The CUDA version that a wheel's name or version reveals."""
-    if re.fullmatch(_WHEELS_VERSIONED_AS_CUDA, project) or project == "nvidia-cuda-runtime-cu12":
+    if re.fullmatch(table().minor_in_version, project):
         return _leading_version(version)
-    if project in ("cuda-python", "cuda-bindings") and (build := _leading_version(version)):
+    if re.fullmatch(table().major_in_version, project) and (build := _leading_version(version)):
         return CudaBuild(build.major)  # they work with any minor
     return _build(re.fullmatch(_WHEEL_SUFFIX, project) or re.fullmatch(_LOCAL_CUDA, version))
 
@@ -175,24 +203,19 @@ def wheel_cuda(project: str, version: str) -> CudaBuild | None:
 def replaces_wheel(nevra: Nevra, project: str, version: str) -> bool:
     """Whether this RPM holds the libraries of an NVIDIA wheel."""
     found = classify(nevra)
-    if found is None or not project.startswith("nvidia-"):
+    if found is None or found.kind == "meta":
         return False
-    stem = re.sub(r"^nvidia-|-cu\d\d$", "", project)
+    if row := wheel_row(project):
+        names = (row.stem, *row.components) if re.fullmatch(row.wheels, project) else ()
+    else:
+        usual = re.fullmatch(r"nvidia-(.+?)(-cu\d\d)?", project)
+        names = (usual[1], f"lib{usual[1]}") if usual else ()
     if found.library:
         # A library's major is in its soname, and in the name of its RPM where there are several.
-        numbered = re.match(r"lib[a-z]+(\d+)", nevra.name)
-        is_same_major = numbered is None or numbered[1] == version.partition(".")[0]
-        return is_runtime(nevra, found.library) and found.library.title.lower() == stem and is_same_major
-    is_development = "-devel-" in nevra.name or "-static-" in nevra.name
-    return not is_development and found.stem in (_WHEEL_STEMS.get(stem, stem), f"lib{stem}")
-
-
-def provided_as_rpm(capability: str) -> Nevra:
-    """A `provided` entry as the package that it stands for. Its version is empty if it gives none."""
-    name, _, version = capability.partition(" = ")
-    if soname := re.match(r"(lib\w+?)(_host)?\.so\.(\d+)", name):
-        name = "libnccl" if soname[1] == "libnccl" else soname[1].lower() + soname[3]
-    return Nevra(name, 0, version.partition("-")[0], "", "")
+        numbered = re.search(r"(?<=[a-z])\d+(?=-|$)", nevra.name)
+        is_same_major = numbered is None or numbered[0] == version.partition(".")[0]
+        return found.library.stem in names and is_runtime(nevra, found.library) and is_same_major
+    return found.stem in names and "-devel-" not in nevra.name and "-static-" not in nevra.name
 
 
 def is_toolkit_wheel(project: str) -> bool:
@@ -200,7 +223,7 @@ def is_toolkit_wheel(project: str) -> bool:
 
 
 def is_nvidia_project(project: str) -> bool:
-    return project.startswith(("nvidia-", "tensorrt", "cuda-")) or wheel_cuda(project, "") is not None
+    return project.startswith(table().wheel_prefixes) or bool(wheel_row(project) or wheel_cuda(project, ""))
 
 
 def is_placeholder(project: str, version: str) -> bool:

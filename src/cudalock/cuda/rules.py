@@ -19,7 +19,7 @@ RULES = {
 
 
 class Build(NamedTuple):
-    """What the members of a family share."""
+    """What the members of a family share, though some give the version to fewer numbers."""
 
     version: str
     release: str
@@ -30,6 +30,25 @@ class Build(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.version}-{self.release}"
+
+    def abridges(self, other: "Build") -> bool:
+        """Whether this is `other` with fewer numbers, as 9.26.0-1 is 9.26.0.51-1.
+
+        Such packages count their releases apart, so only the CUDA version in the release has to match.
+        """
+        return (
+            other.version.startswith(f"{self.version}.")
+            and self.release.partition("cuda")[2] == other.release.partition("cuda")[2]
+        )
+
+    def agrees_with(self, other: "Build") -> bool:
+        return self == other or self.abridges(other) or other.abridges(self)
+
+
+def full_builds(builds: Iterable[Build]) -> set[Build]:
+    """The different builds among these, each by its longest version."""
+    distinct = set(builds)
+    return {build for build in distinct if not any(map(build.abridges, distinct))}
 
 
 class Choice(NamedTuple):
@@ -44,6 +63,7 @@ class FamilyFacts:
     locked: Build | None = None  # the old lock's, if it still fits the target
     installed: Build | None = None
     follows_installed: bool = True  # else it is only a floor
+    without_code: Collection[Build] = ()  # those of which the target's CUDA major has only metas
     toolkit_version: str = ""  # what the update's meta packages give as the bound
     wheels_version: str = ""
 
@@ -71,10 +91,13 @@ def rank_builds(facts: FamilyFacts, target: CudaBuild) -> list[Choice]:
             ranked.setdefault(choice.build, "manifest" if facts.pinned else choice.rule)
     choices = [Choice(build, rule) for build, rule in ranked.items()]
     floor = facts.installed.version if facts.installed else "0"
-    # No rule but a pin is worth downgrading what is installed.
-    return sorted(
-        choices, key=lambda c: c.rule not in ("manifest", "lock") and not reaches(c.build.version, floor)
-    )
+
+    def last_resort(choice: Choice) -> tuple[bool, bool]:
+        # No rule but a pin is worth downgrading what is installed.
+        is_downgrade = choice.rule not in ("manifest", "lock") and not reaches(choice.build.version, floor)
+        return choice.rule == "newest" and choice.build in facts.without_code, is_downgrade
+
+    return sorted(choices, key=last_resort)
 
 
 def _by_rule(facts: FamilyFacts, target: CudaBuild) -> Iterator[Choice]:
@@ -112,16 +135,22 @@ def is_newer_minor(cuda: CudaBuild | None, target: CudaBuild) -> bool:
     return cuda is not None and cuda.major == target.major and (cuda.minor or 0) > (target.minor or 0)
 
 
+def nearest_minor(builds: Iterable[CudaBuild], target: CudaBuild) -> CudaBuild | None:
+    return min(builds, key=lambda cuda: _distance(cuda, target), default=None)
+
+
+def _distance(cuda: CudaBuild | None, target: CudaBuild) -> tuple[bool, int]:
+    """Sorts the target's minor first, then the nearest lower, then the nearest higher."""
+    minor = target.minor if cuda is None or cuda.minor is None else cuda.minor
+    return is_newer_minor(cuda, target), abs((minor or 0) - (target.minor or 0))
+
+
 def _nearest_minor_first(
     builds: Mapping[Build, CudaBuild | None], version: str, target: CudaBuild
 ) -> list[Build]:
-    def distance(build: Build) -> tuple[bool, int]:
-        cuda = builds[build]
-        minor = target.minor if cuda is None or cuda.minor is None else cuda.minor
-        return is_newer_minor(cuda, target), abs((minor or 0) - (target.minor or 0))
-
     own = (build for build in builds if build.version == version)
-    return sorted(sorted(own, key=lambda build: version_key(build.release), reverse=True), key=distance)
+    newest_first = sorted(own, key=lambda build: version_key(build.release), reverse=True)
+    return sorted(newest_first, key=lambda build: _distance(builds[build], target))
 
 
 def choose_update(wanted: str, updates: Collection[str], settled: Iterable[str]) -> str:

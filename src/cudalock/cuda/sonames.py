@@ -1,51 +1,103 @@
 """Which of NVIDIA's packages holds a shared library."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-_DRIVER = re.compile(r"lib(cuda|cudadebugger|nvcuvid|nvoptix|nvidia-[\w-]+|(GLX|EGL)_nvidia)\.so(\.[\d.]+)?")
+from cudalock.cuda.naming import CudaBuild, parse_cuda
+from cudalock.cuda.table import Soname, table
+from cudalock.nevra import Nevra
 
-# A library's name less `lib` and `.so.N`, and its RPM. {n} is that N, and {major} and {minor} are CUDA's.
-_RPMS = (
-    (r"nccl", "libnccl"),
-    (r"cusparseLt", "libcusparselt{n}-cuda-{major}"),
-    (r"cudnn(_\w+)?", "libcudnn{n}-cuda-{major}"),
-    (r"nvshmem_host", "libnvshmem{n}-cuda-{major}"),
-    (r"cutensor(Mg)?", "libcutensor{n}-cuda-{major}"),
-    (r"cudss", "libcudss{n}-cuda-{major}"),
-    (r"nvinfer", "libnvinfer{n}"),
-    (r"nvinfer_plugin", "libnvinfer-plugin{n}"),
-    (r"nvonnxparser", "libnvonnxparsers{n}"),
-    (r"dcgm", "datacenter-gpu-manager-{n}-core"),
-    (r"cudart", "cuda-cudart-{major}-{minor}"),
-    (r"cupti", "cuda-cupti-{major}-{minor}"),
-    (r"nvrtc(-builtins)?", "cuda-nvrtc-{major}-{minor}"),
-    (r"nvToolsExt|nvtx3interop", "cuda-nvtx-{major}-{minor}"),
-    (r"cublas(Lt)?|nvblas", "libcublas-{major}-{minor}"),
-    (r"cufftw?", "libcufft-{major}-{minor}"),
-    (r"cufile", "libcufile-{major}-{minor}"),
-    (r"curand", "libcurand-{major}-{minor}"),
-    (r"cusolver(Mg)?", "libcusolver-{major}-{minor}"),
-    (r"cusparse", "libcusparse-{major}-{minor}"),
-    (r"npp[a-z]+", "libnpp-{major}-{minor}"),
-    (r"nvfatbin", "libnvfatbin-{major}-{minor}"),
-    (r"nvJitLink", "libnvjitlink-{major}-{minor}"),
-    (r"nvjpeg", "libnvjpeg-{major}-{minor}"),
-)
-_VERSIONED_AS_CUDA = re.compile(r"cudart|cupti|cublas(Lt)?|nvrtc|nvJitLink")
+_OPEN_END = 99
+_Version = tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Holder:
+    rpm: str
+    other_cuda: CudaBuild | None = None  # the CUDA that it is for, where the wanted one has no such RPM
 
 
 def is_driver_library(soname: str) -> bool:
     """The container runtime mounts these from the host, so no image holds them."""
-    return _DRIVER.fullmatch(soname) is not None
+    return re.fullmatch(table().driver_sonames, soname) is not None
+
+
+def holder_of(soname: str, cuda: str) -> Holder | None:
+    """The RPM for that CUDA version, or else for the nearest that has the library.
+
+    With no `cuda`, the name has X and Y for what the soname doesn't tell.
+    """
+    for entry, match in _entries(soname):
+        first, last = _cuda_range(entry, match)
+        if first > last:
+            continue
+        if not cuda:
+            major, minor = first[0] if first[0] == last[0] else "X", first[1] if first == last else "Y"
+            return Holder(entry.rpm.format(so=match["number"], major=major, minor=minor))
+        target = parse_cuda(cuda)
+        wanted = (target.major, target.minor or 0)
+        nearest = max(first, min(wanted, (last[0], min(last[1], _last_minor(last[0], wanted)))))
+        rpm = entry.rpm.format(so=match["number"], major=nearest[0], minor=nearest[1])
+        return Holder(rpm, None if nearest == wanted else CudaBuild(*nearest))
+    return None
 
 
 def rpm_with_library(soname: str, cuda: str) -> str | None:
-    """The name of the RPM for that CUDA version, with X and Y for what is not known of it."""
-    if not (match := re.fullmatch(r"lib([\w-]+)\.so\.(\d+)[\d.]*", soname)):
-        return None
-    stem, number = match.groups()
-    major, minor = cuda.split(".")[:2] if cuda else ("X", "Y")
-    if _VERSIONED_AS_CUDA.fullmatch(stem) and number != major:
-        major, minor = number, "Y"
-    name = next((name for pattern, name in _RPMS if re.fullmatch(pattern, stem)), None)
-    return name and name.format(n=number, major=major, minor=minor)
+    holder = holder_of(soname, cuda)
+    return holder.rpm if holder else None
+
+
+def how_to_get(soname: str, cuda: str) -> str:
+    """The hint for a library that a stage lacks."""
+    holder = holder_of(soname, cuda)
+    other, major = holder and holder.other_cuda, cuda.partition(".")[0]
+    if holder and other and str(other.major) != major:
+        # A part of a toolkit comes with that toolkit's config package.
+        suffix = f"-{other.major}-{other.minor}"
+        allowed = f"*{suffix}*" if holder.rpm.endswith(suffix) else holder.rpm
+        return (
+            f"no package for CUDA {major} has {soname}: take a build for CUDA {major} of what needs it, "
+            f"or add CUDA {other.major}'s `{holder.rpm}` to the stage's rpms, "
+            f'with allow = ["cuda-major:{allowed}"]'
+        )
+    rpm = holder.rpm if holder else f"{soname}()(64bit)"
+    return f"add `{rpm}` to the stage's rpms, or `{soname}` to `provided` if the image has it outside rpm"
+
+
+def provided_as_rpm(capability: str) -> Nevra:
+    """A `provided` entry as the package that it stands for. Its version is empty if it gives none."""
+    name, _, version = capability.partition(" = ")
+    for entry, match in _entries(name.partition("(")[0]):
+        # A soname doesn't tell which CUDA the library was built for.
+        if "{minor}" not in entry.rpm:
+            name = entry.rpm.removesuffix("-cuda-{major}").format(so=match["number"], major="X")
+            break
+    return Nevra(name, 0, version.partition("-")[0], "", "")
+
+
+def _entries(soname: str) -> Iterator[tuple[Soname, re.Match[str]]]:
+    for entry in (entry for library in table().libraries for entry in library.sonames):
+        if match := re.fullmatch(rf"lib({entry.name})\.so\.(?P<number>{entry.so})(\.[\d.]+)?", soname):
+            yield entry, match
+
+
+def _cuda_range(entry: Soname, match: re.Match[str]) -> tuple[_Version, _Version]:
+    """The first and last CUDA version that has the library: by the row, and by the soname where it tells."""
+    start, dash, end = entry.cuda.partition("-")
+    ranges = [(start, (end or str(_OPEN_END)) if dash else start)]
+    if told := ".".join(filter(None, map(match.groupdict().get, ("major", "minor")))):
+        ranges.append((told, told))
+    return max(_version(first, 0) for first, _ in ranges), min(
+        _version(last, _OPEN_END) for _, last in ranges
+    )
+
+
+def _version(text: str, default_minor: int) -> _Version:
+    major, _, minor = text.partition(".")
+    return int(major), int(minor or default_minor)
+
+
+def _last_minor(major: int, wanted: _Version) -> int:
+    """Of another major than the wanted one, only a minor that is known to exist may be named."""
+    return _OPEN_END if major >= wanted[0] else table().last_minors.get(major, 0)

@@ -1,12 +1,12 @@
 """The few versions that people ask about a stage."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from cudalock.cuda.inventory import InstalledNvidiaRpm, Inventory
 from cudalock.cuda.naming import (
-    LIBRARIES,
     TOOLKIT,
     CudaBuild,
     is_runtime,
@@ -14,6 +14,7 @@ from cudalock.cuda.naming import (
     wheel_library,
 )
 from cudalock.cuda.rules import RULES
+from cudalock.cuda.table import standalone_libraries
 from cudalock.lock import Lock, LockedStage, LockedWheel
 
 
@@ -33,11 +34,13 @@ def key_versions(lock: Lock, stage: LockedStage) -> list[KeyVersion]:
     wheels = [wheel for wheel in inventory.wheels if isinstance(wheel, LockedWheel)]
     rows = list(_toolkit(stage, inventory))
     rows += [_wheel_row(TOOLKIT, wheel) for wheel in wheels if wheel.name == "cuda-toolkit"]
-    for library in LIBRARIES:
+    for library in standalone_libraries():
         members = [rpm for rpm in inventory.rpms if rpm.what.library is library and rpm.nevra.version]
         for rpm in [rpm for rpm in members if is_runtime(rpm.nevra, library)] or members[:1]:
             rows.append(_rpm_row(library.title, rpm.nevra.version, rpm))
-        rows += [_wheel_row(library.title, wheel) for wheel in wheels if wheel_library(wheel.name) is library]
+        own = [wheel for wheel in wheels if wheel_library(wheel.name) is library]
+        holding = [wheel for wheel in own if re.fullmatch(library.wheels, wheel.name)]
+        rows += [_wheel_row(library.title, wheel) for wheel in holding or own[:1]]
     return rows + [
         _wheel_row("torch", wheel, inventory.torch_cuda()) for wheel in wheels if wheel.name == "torch"
     ]

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from cudalock.cuda.driver import driver_for
 from cudalock.cuda.facts import StageFacts
 from cudalock.cuda.inventory import CudaUser, InstalledNvidiaRpm, Inventory
 from cudalock.cuda.naming import CudaBuild, is_runtime
-from cudalock.cuda.rules import Build, is_newer_minor
+from cudalock.cuda.rules import Build, full_builds, is_newer_minor
 from cudalock.findings import Finding, is_allowed
 
 _SHOWN = 8
@@ -121,14 +122,30 @@ def _minors(facts: StageFacts) -> Iterator[Finding]:
 
 
 def _families(facts: StageFacts) -> Iterator[Finding]:
+    rpms = [rpm for rpm in facts.inventory.rpms if rpm.source != "provided"]
     families: dict[tuple[str, int], list[InstalledNvidiaRpm]] = defaultdict(list)
-    for rpm in (rpm for rpm in facts.inventory.rpms if rpm.source != "provided"):
-        families[rpm.what.family, rpm.what.cuda.major if rpm.what.cuda else 0].append(rpm)
+    for rpm in sorted(rpms, key=lambda rpm: rpm.what.suits_any_cuda):
+        family, major = rpm.what.family, rpm.what.cuda.major if rpm.what.cuda else 0
+        if rpm.what.suits_any_cuda:  # it joins the target's major, or else the only one
+            majors = [own for name, own in families if name == family]
+            major = (
+                facts.target.major if facts.target and facts.target.major in majors else max(majors or [0])
+            )
+        families[family, major].append(rpm)
     for (family, _), members in families.items():
-        if len({Build.of(rpm.nevra) for rpm in members}) > 1 and any(rpm.locked for rpm in members):
+        if _are_split(members) and any(rpm.locked for rpm in members):
             names = [rpm.nevra.name for rpm in members]
             excused = (name for name in names if is_allowed("family-split", name, facts.allowed))
-            yield family_split(family, next(excused, names[0]), [rpm.label for rpm in members])
+            finding = family_split(family, next(excused, names[0]), [rpm.label for rpm in members])
+            if not _are_split(rpm for rpm in members if rpm.what.has_code):
+                # A meta of another version misleads, but breaks nothing.
+                hint = f"resolve with --upgrade-package {names[0]} to bring them together"
+                finding = replace(finding, severity="warning", hint=hint)
+            yield finding
+
+
+def _are_split(members: Iterable[InstalledNvidiaRpm]) -> bool:
+    return len(full_builds(Build.of(rpm.nevra) for rpm in members)) > 1
 
 
 def family_split(family: str, package: str, details: Sequence[str]) -> Finding:

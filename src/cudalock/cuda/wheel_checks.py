@@ -5,7 +5,14 @@ from dataclasses import replace
 
 from cudalock.cuda.facts import StageFacts
 from cudalock.cuda.inventory import AnyWheel, InstalledNvidiaRpm, Inventory
-from cudalock.cuda.naming import TORCH_COMPANIONS, classify, is_placeholder, replaces_wheel, wheel_library
+from cudalock.cuda.naming import (
+    TORCH_COMPANIONS,
+    classify,
+    is_nvidia_project,
+    is_placeholder,
+    replaces_wheel,
+    wheel_library,
+)
 from cudalock.cuda.rules import reaches, wheel_version_for_rpms
 from cudalock.findings import Finding
 from cudalock.lock import LockedWheel, OmittedWheel
@@ -42,7 +49,7 @@ def _against_other_stages(facts: StageFacts) -> Iterator[Finding]:
 
 def _pairs(facts: StageFacts, inventory: Inventory) -> Iterator[tuple[AnyWheel, InstalledNvidiaRpm]]:
     """Each of `inventory`'s wheels with the stage's RPM of the same library."""
-    for wheel in (wheel for wheel in inventory.wheels if wheel.name.startswith("nvidia-")):
+    for wheel in (wheel for wheel in inventory.wheels if is_nvidia_project(wheel.name)):
         for rpm in facts.inventory.rpms:
             if replaces_wheel(rpm.nevra, wheel.name, wheel.version):
                 yield wheel, rpm

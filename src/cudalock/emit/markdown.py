@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from cudalock.cuda.driver import lowest_driver
-from cudalock.cuda.naming import LIBRARIES, TOOLKIT
+from cudalock.cuda.naming import TOOLKIT
 from cudalock.cuda.summary import KeyVersion, key_versions
+from cudalock.cuda.table import standalone_libraries
 from cudalock.emit.request import EmitRequest
 from cudalock.findings import redact
 from cudalock.lock import LockedStage
@@ -13,11 +14,7 @@ from cudalock.lock import LockedStage
 ABSENT = "-"
 
 _WHEEL = " (wheel)"
-_ROWS = (
-    *("Base image", "Distribution", "glibc", "Python", "Compiler", TOOLKIT),
-    *(library.title for library in LIBRARIES),
-    *("torch", "Lowest driver"),
-)
+_FIRST_ROWS = ("Base image", "Distribution", "glibc", "Python", "Compiler", TOOLKIT)
 _MARKUP = re.compile(r"[\\`*<>\[\]|~&@$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
 
 
@@ -34,7 +31,8 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def render(request: EmitRequest) -> str:
     requests = (request, *request.others)
     columns = [_column(one) for one in requests]
-    titles = [title for title in _ROWS if any(title in column for column in columns)]
+    known = (*_FIRST_ROWS, *(library.title for library in standalone_libraries()), "torch", "Lowest driver")
+    titles = [title for title in known if any(title in column for column in columns)]
     rows = ([title, *(column.get(title, ABSENT) for column in columns)] for title in titles)
     return markdown_table(["", *(one.release for one in requests)], rows)
 

@@ -14,8 +14,12 @@ def version_variables(request: EmitRequest, stage: LockedStage) -> dict[str, str
     """Where an RPM and a wheel hold one library, the RPM's version counts."""
     first = {row.title: row for row in reversed(key_versions(request.lock, stage))}
     return {
-        f"{'CUDA' if title == TOOLKIT else title.upper()}_VERSION": row.version
+        _variable(title): row.version
         for title, row in sorted(first.items(), key=lambda item: item[0].upper())
         if request.only in (None, "wheels" if row.source == "wheel" else "rpms")
         and _PLAIN_VERSION.fullmatch(row.version)
     }
+
+
+def _variable(title: str) -> str:
+    return re.sub(r"\W", "_", "CUDA" if title == TOOLKIT else title.upper(), flags=re.ASCII) + "_VERSION"

@@ -45,13 +45,6 @@ def note_rpm(draft: Draft, spec: Word) -> None:
         draft.clue("releasever", dist[1], Weight.INDIRECT, spec.place)
 
 
-def is_nvidia_rpm(spec: str) -> bool:
-    return (
-        re.match(r"cuda|cudnn|tensorrt|nvidia|nsight|datacenter-gpu|lib(cu(?!rl)|nccl|npp|nv(?!me))", spec)
-        is not None
-    )
-
-
 def how_to_set(key: str) -> str:
     return f"give --{key}" if key in ("distro", "cuda", "python") else f"set target.{key} in the manifest"
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from cudalock.cuda.naming import is_nvidia_spec
 from cudalock.findings import Finding
-from cudalock.importers.clues import DEFAULTS, best_clue, how_to_set, is_nvidia_rpm
+from cudalock.importers.clues import DEFAULTS, best_clue, how_to_set
 from cudalock.importers.draft import Draft
 from cudalock.importers.indexes import index_tables
 from cudalock.importers.manifest_text import stage_table
@@ -51,7 +52,7 @@ def finish(draft: Draft, earlier_target: dict[str, Any] | None) -> Document:
         choose("glibc", DEFAULTS["glibc"])
     if not preset and "$releasever" in str(repos).replace("${", "$"):
         choose("releasever", DEFAULTS["releasever"])
-    wants_nvidia = any(is_nvidia_rpm(spec) for table in tables for spec in table.get("rpms", ()))
+    wants_nvidia = any(is_nvidia_spec(spec) for table in tables for spec in table.get("rpms", ()))
     if earlier_target is None and preset and "cuda" not in repos:
         if "cuda" in target and not wants_nvidia:
             repos["cuda"] = {"enabled": False}

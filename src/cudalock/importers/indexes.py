@@ -4,7 +4,7 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from cudalock.cuda.naming import TORCH_COMPANIONS
+from cudalock.cuda.naming import TORCH_COMPANIONS, wheel_row
 from cudalock.findings import Finding
 from cudalock.importers.actions import Actions, Gap
 from cudalock.importers.draft import Draft, DraftStage, Weight
@@ -47,7 +47,7 @@ def add_wheels(draft: Draft, stage: DraftStage, arch: str, actions: Actions) -> 
 
 
 def _nvidia_projects(projects: tuple[str, ...]) -> list[str]:
-    own = [project for project in projects if project.startswith(("nvidia-", "tensorrt"))]
+    own = [name for name in projects if name.startswith(("nvidia-", "tensorrt")) or wheel_row(name)]
     # TensorRT's own wheel is a shell around these two.
     parts = [
         f"{p}-{part}" for p in own if re.fullmatch(r"tensorrt-cu\d+", p) for part in ("libs", "bindings")

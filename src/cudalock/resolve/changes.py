@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
-from cudalock.cuda.naming import TORCH_COMPANIONS, classify, wheel_cuda
+from cudalock.cuda.naming import TORCH_COMPANIONS, classify, wheel_cuda, wheel_row
 from cudalock.lock import Lock, LockedStage
 from cudalock.nevra import version_key
 
@@ -74,6 +74,7 @@ def _wheels(stage: LockedStage) -> dict[str, list[_Entry]]:
     def is_cuda(name: str, version: str) -> bool:
         return (
             name.startswith("nvidia-")
+            or wheel_row(name) is not None
             or name in ("torch", *TORCH_COMPANIONS)
             or bool(wheel_cuda(name, version))
         )

@@ -4,8 +4,17 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from cudalock.cuda.naming import NAME_SIEVE, CudaBuild, NvidiaRpm, classify, parse_cuda
-from cudalock.cuda.rules import Build, FamilyFacts, choose_update, is_newer_minor, rank_builds, toolkit_bounds
+from cudalock.cuda.naming import CudaBuild, NvidiaRpm, classify, classify_all, name_sieve, parse_cuda
+from cudalock.cuda.rules import (
+    Build,
+    FamilyFacts,
+    choose_update,
+    full_builds,
+    is_newer_minor,
+    nearest_minor,
+    rank_builds,
+    toolkit_bounds,
+)
 from cudalock.cuda.version_checks import family_split
 from cudalock.errors import RefusedError
 from cudalock.findings import Finding, is_allowed
@@ -18,8 +27,20 @@ _RANKS = {"newest": Rank.NEWEST_BUILD, "lock": Rank.CUDA_PIN, "manifest": Rank.C
 
 
 def nvidia_packages(catalog: Catalog) -> dict[Package, NvidiaRpm]:
-    classified = ((package, classify(package.nevra)) for package in catalog.searched(NAME_SIEVE))
-    return {package: what for package, what in classified if what}
+    found = catalog.searched(name_sieve())
+    if (wider := name_sieve({package.name for package in found})) != name_sieve():
+        found = catalog.searched(wider)
+    return _classified(found)
+
+
+def _classified(packages: Iterable[Package]) -> dict[Package, NvidiaRpm]:
+    packages = list(packages)
+    found = classify_all(package.nevra for package in packages)
+    return {package: found[package.nevra] for package in packages if package.nevra in found}
+
+
+def _of_build(packages: Iterable[Package], build: Build) -> list[Package]:
+    return [package for package in packages if Build.of(package.nevra).agrees_with(build)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +67,7 @@ class Families:
         visible = {package: what for package, what in packages.items() if package.id not in hidden}
         self.excluded = dict(self._not_candidates(visible))
         self._what = {package: what for package, what in visible.items() if package.id not in self.excluded}
-        installed = map(catalog.package, catalog.installed)
-        self._what |= {package: what for package in installed if (what := classify(package.nevra))}
+        self._what |= _classified(map(catalog.package, catalog.installed))
         self._loose = {
             what.family
             for p, what in self._what.items()
@@ -56,6 +76,10 @@ class Families:
         self._members: dict[str, list[Package]] = defaultdict(list)
         for package in self._what:
             self._members[self.family_of(package)].append(package)
+        self._builds = {
+            family: full_builds(Build.of(package.nevra) for package in members)
+            for family, members in self._members.items()
+        }
         self._pinned_by_manifest: set[str] = set()
         self._asked = self._builds_asked_for({*hidden, *self.excluded})
         metas = [p for p, what in self._what.items() if what.kind == "meta" and what.cuda == self._target]
@@ -79,26 +103,28 @@ class Families:
         what = self._what[package]
         if what.family in self._loose:
             return f"{package.name} {what.cuda.major if what.cuda else ''}"
-        if what.kind == "library" and (what.cuda is None or what.cuda.major != self._target.major):
-            return f"{what.family} for CUDA {what.cuda.major if what.cuda else 'unknown'}"
-        return what.family
+        if (
+            what.kind != "library"
+            or what.suits_any_cuda
+            or (what.cuda and what.cuda.major == self._target.major)
+        ):
+            return what.family
+        return f"{what.family} for CUDA {what.cuda.major if what.cuda else 'unknown'}"
 
     def rule(self, package: Package) -> str:
         return self._rules.get(package.id, "dependency") if package in self else ""
 
     def stragglers(self, new: Iterable[Package], removed: Container[PackageId]) -> list[str]:
         """Specs that bring a family's installed members along to the build that the stage takes."""
-        specs = set()
+        taken: dict[str, list[Package]] = defaultdict(list)
         for package in (package for package in new if package in self):
-            family, build = self._members[self.family_of(package)], Build.of(package.nevra)
-            behind = {
-                p.name
-                for p in family
-                if p.is_installed and p.id not in removed and Build.of(p.nevra) != build
-            }
-            specs |= {
-                f"{p.name}-{p.nevra.evr}" for p in family if p.name in behind and Build.of(p.nevra) == build
-            }
+            taken[self.family_of(package)].append(package)
+        specs = set()
+        for family, packages in taken.items():
+            members, build = self._members[family], self._build_of(family, packages)
+            along = _of_build(members, build) if build else []
+            behind = {p.name for p in members if p.is_installed and p.id not in removed and p not in along}
+            specs |= {f"{p.name}-{p.nevra.evr}" for p in along if p.name in behind}
         return sorted(specs)
 
     def findings(self, new: Iterable[Package]) -> Iterator[Finding]:
@@ -147,8 +173,9 @@ class Families:
             families = {self.family_of(package) for package in match.packages}
             if len(families) > 1:
                 continue
-            family, builds = families.pop(), {Build.of(package.nevra) for package in match.packages}
-            specs[family].append(f"`{spec}` can be {', '.join(sorted(map(str, builds), key=version_key))}")
+            family, own = families.pop(), {Build.of(package.nevra) for package in match.packages}
+            specs[family].append(f"`{spec}` can be {', '.join(sorted(map(str, own), key=version_key))}")
+            builds = {build for build in self._builds[family] if any(map(build.agrees_with, own))}
             asked[family] = asked.get(family, builds) & builds
             if not asked[family]:
                 raise RefusedError.of([family_split(family, match.packages[0].name, specs[family])])
@@ -169,7 +196,7 @@ class Families:
         members = self._members[family]
         facts = self._facts(family, members)
         choices = rank_builds(facts, self._target)
-        options = tuple(frozenset(p.id for p in members if Build.of(p.nevra) == c.build) for c in choices)
+        options = tuple(frozenset(p.id for p in _of_build(members, c.build)) for c in choices)
         rank, first_rule = _RANKS.get(choices[0].rule, Rank.CUDA_RULE), choices[0].rule
         self._rules |= dict.fromkeys(
             frozenset[PackageId]().union(*options) if facts.pinned else options[0], first_rule
@@ -182,31 +209,46 @@ class Families:
 
     def _facts(self, family: str, members: Sequence[Package]) -> FamilyFacts:
         asked, what = self._asked.get(family), self._what[members[0]]
-        builds: dict[Build, CudaBuild | None] = {}
-        for package in members:
-            build = Build.of(package.nevra)
-            if asked is None or build in asked:
-                # Only a release tells builds apart. One build has both cudnn9-cuda-13-3 and -13-4.
-                builds[build] = self._what[package].cuda if "cuda" in build.release else None
-        locked = (p for p in members if p.nevra in self._request.pins and self._still_fits(p))
+        by_build = {build: _of_build(members, build) for build in self._builds[family]}
+        cuda_of = {build: self._built_for(packages) for build, packages in by_build.items()}
+        builds = {build: cuda for build, cuda in cuda_of.items() if asked is None or build in asked}
+        locked = self._build_of(family, [p for p in members if p.nevra in self._request.pins])
+        # A pin of three numbers may leave two builds that differ in the fourth.
+        versions = {tuple(build.version.split(".")[:3]) for build in builds}
         is_own_meta = what.kind == "meta" and what.cuda == self._target and self.update in self.updates
         major = what.cuda.major if what.cuda else self._target.major
         return FamilyFacts(
             builds=builds,
-            pinned=family in self._pinned_by_manifest and len({build.version for build in builds}) == 1,
-            locked=next((Build.of(package.nevra) for package in locked), None),
-            installed=next((Build.of(package.nevra) for package in members if package.is_installed), None),
+            pinned=family in self._pinned_by_manifest and len(versions) == 1,
+            locked=locked if locked and self._still_fits(what, cuda_of[locked]) else None,
+            installed=self._build_of(family, [package for package in members if package.is_installed]),
             follows_installed=not any(package.name in self._request.refreshing for package in members),
+            without_code={
+                build for build in builds if all(self._what[p].suits_any_cuda for p in by_build[build])
+            },
             toolkit_version=self.update if is_own_meta else self._bounds.get(what.family, ""),
             wheels_version=self._request.wheel_versions.get((what.family, major), ""),
         )
 
-    def _still_fits(self, package: Package) -> bool:
-        what, before = self._what[package], self._request.pinned_for
+    def _build_of(self, family: str, packages: Sequence[Package]) -> Build | None:
+        """The build that most of these members are of: among equals one asked for, then the newest."""
+        asked = self._asked.get(family, ())
+        counts = {build: len(_of_build(packages, build)) for build in self._builds[family]}
+        return max(
+            (build for build, count in counts.items() if count),
+            key=lambda build: (counts[build], build in asked, version_key(str(build))),
+            default=None,
+        )
+
+    def _built_for(self, packages: Iterable[Package]) -> CudaBuild | None:
+        """One build's CUDA minor, from its release or its metas. It may have cudnn9-cuda-13-3 and -13-4."""
+        told = (self._what[package].cuda for package in packages)
+        return nearest_minor((cuda for cuda in told if cuda and cuda.minor is not None), self._target)
+
+    def _still_fits(self, what: NvidiaRpm, cuda: CudaBuild | None) -> bool:
+        before = self._request.pinned_for
         if before == self.update:
             return True
         if what.kind != "library":
             return False
-        return not is_newer_minor(what.cuda, self._target) or (
-            bool(before) and parse_cuda(before) == self._target
-        )
+        return not is_newer_minor(cuda, self._target) or (bool(before) and parse_cuda(before) == self._target)

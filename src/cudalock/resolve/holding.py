@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from cudalock.cuda.naming import classify
+from cudalock.cuda.naming import classify_all
 from cudalock.findings import Finding
 from cudalock.lock import Lock, LockedRpm
 from cudalock.manifest import Stage
@@ -42,9 +42,11 @@ class Holding:
         self.old_rpms = old_rpms(old, stage.name, catalog.arch)
         self._own = set(self.previous.rpms if self.previous else ())
         self._old_start = _started_from(old, stage.name, catalog.arch)
+        installed = [package.nevra for package in catalog.installed.values()] if old else []
+        self._nvidia = classify_all([*installed, *(rpm.nevra for rpm in self.old_rpms)])
         self._installed: dict[str, list[Nevra]] = defaultdict(list)
-        for package in catalog.installed.values() if old else ():
-            self._installed[_kin(package.nevra)].append(package.nevra)
+        for nevra in installed:
+            self._installed[self._family(nevra)].append(nevra)
         usable = (rpm for rpm in kept_pins(self.old_rpms, options) if not self._is_overtaken(rpm))
         self.pins = find_pins(catalog, usable, candidates.archived)
         self._met: dict[str, list[Package]] = {}  # each spec's installed matches
@@ -68,10 +70,18 @@ class Holding:
         self.staying = set(filter(stays, asked))
         self.refreshing = asked - self.staying  # installed names that may be upgraded
 
+    def _family(self, nevra: Nevra) -> str:
+        return f"{self._nvidia[nevra].family} family" if nevra in self._nvidia else nevra.name
+
+    def _installed_kin(self, nevra: Nevra) -> list[Nevra]:
+        """The installed packages that move with this one: of its name, or of its NVIDIA family and major."""
+        family, what = self._installed.get(self._family(nevra), []), self._nvidia.get(nevra)
+        return [other for other in family if what is None or what.shares_major(self._nvidia[other])]
+
     def _is_overtaken(self, pin: LockedRpm) -> bool:
         """Whether the stage now starts from a build that the pin must not undo."""
         is_own = pin in self._own
-        for nevra in self._installed.get(_kin(pin.nevra), ()):
+        for nevra in self._installed_kin(pin.nevra):
             if not (is_own and nevra in self._old_start):
                 is_newer = version_key(nevra.evr) >= version_key(pin.nevra.evr)
                 if is_newer or nevra.name in self._candidates.inherited or (pin.rule and not is_own):
@@ -196,12 +206,6 @@ class Holding:
             for spec, rpms in answers.items()
             if self._candidates.specs.get(spec) == spec and all(rpm in located for rpm in rpms)
         }
-
-
-def _kin(nevra: Nevra) -> str:
-    """What moves together: a name, or an NVIDIA family."""
-    what = classify(nevra)
-    return f"{what.family} {what.cuda.major if what.cuda else ''}" if what else nevra.name
 
 
 def _started_from(old: Lock | None, stage: str, arch: str) -> frozenset[Nevra]:

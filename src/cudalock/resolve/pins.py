@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from cudalock.cuda.naming import classify
+from cudalock.cuda.naming import classify_all
 from cudalock.lock import Lock, LockedRpm
 from cudalock.net.failures import MissingError
 from cudalock.nevra import version_key
@@ -34,8 +34,10 @@ def kept_pins(rpms: Sequence[LockedRpm], options: ResolveOptions) -> list[Locked
     if options.upgrade:
         return []
 
+    nvidia = classify_all(rpm.nevra for rpm in rpms)
+
     def family(rpm: LockedRpm) -> str:
-        what = classify(rpm.nevra)
+        what = nvidia.get(rpm.nevra)
         return what.family if what and rpm.rule else rpm.name
 
     freed = {family(rpm) for rpm in rpms if options.names_rpm(rpm.name)}

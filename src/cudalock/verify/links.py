@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from cudalock.cuda.sonames import rpm_with_library
+from cudalock.cuda.sonames import how_to_get, rpm_with_library
 from cudalock.elf.binding import Binder, Unbound
 from cudalock.elf.loader import Library, Link, Supplier, search_folders
 from cudalock.findings import Finding, Severity
@@ -77,8 +77,7 @@ class _Check:
             copy = copies[0]
             advice = "add its folder to the RPATH or to ld.so.conf.d"
             return f"{copy.supplier.title} has {copy.member}, where the loader doesn't look: {advice}"
-        rpm = rpm_with_library(name, self.image.cuda) or f"{name}()(64bit)"
-        return f"add `{rpm}` to the stage's rpms, or `{name}` to `provided` if the image has it outside rpm"
+        return how_to_get(name, self.image.cuda)
 
     def _unsearched(self) -> Iterator[Finding]:
         groups: defaultdict[tuple[Supplier, Supplier], dict[str, None]] = defaultdict(dict)

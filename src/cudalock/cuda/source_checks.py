@@ -1,0 +1,93 @@
+"""Checks of what a stage takes from NVIDIA's repository: no driver, and builds for its own distribution."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from cudalock.cuda.facts import StageFacts
+from cudalock.cuda.naming import classify, is_driver_rpm
+from cudalock.cuda.table import table
+from cudalock.findings import Finding
+from cudalock.lock import LockedRepo, LockedRpm, LockedStage
+
+_SHOWN = 12
+
+
+def _driver(facts: StageFacts) -> Iterator[Finding]:
+    """A driver package that the manifest names is taken as meant, with all that it needs."""
+    rpms = {rpm.name: rpm for rpm in facts.lock.installed_rpms(facts.stage)}
+    pulled: dict[str, list[list[str]]] = {}
+    for name in filter(is_driver_rpm, rpms):
+        chains = list(_chains_to(name, rpms))
+        if not any(is_driver_rpm(chain[0]) for chain in chains):
+            for chain in chains[:1]:
+                pulled.setdefault(chain[0], []).append(chain)
+    for asked, chains in pulled.items():
+        longest: list[str] = max(chains, key=len)
+        yield Finding(
+            "driver-pulled-in",
+            "warning",
+            f"{asked} pulls in NVIDIA's driver, which a container gets from its host",
+            _without_driver(rpms[asked]),
+            (" -> ".join(longest), f"the driver's packages: {_listed([c[-1] for c in chains])}"),
+            asked,
+        )
+
+
+def _chains_to(name: str, rpms: Mapping[str, LockedRpm]) -> Iterator[list[str]]:
+    """From each package that the manifest asks for and that needs `name`, the shortest chain first."""
+    chains, seen = [[name]], {name}
+    for chain in chains:
+        rpm = rpms[chain[0]]
+        if rpm.requested:
+            yield chain
+        else:
+            chains += [[parent, *chain] for parent in rpm.needed_by if parent in rpms and parent not in seen]
+            seen.update(rpm.needed_by)
+
+
+def _without_driver(rpm: LockedRpm) -> str:
+    what, allow = classify(rpm.nevra), f'allow = ["driver-pulled-in:{rpm.name}"]'
+    if what and what.cuda and (stem := table().instead_of_driver.get(what.stem)):
+        return (
+            f"ask for `{stem}-{what.cuda.major}-{what.cuda.minor}` in its place, or add {allow} to the stage"
+        )
+    return f'list what it needs of the driver in `provided`, such as "libcuda.so.1()(64bit)", or add {allow}'
+
+
+def _distribution(facts: StageFacts) -> Iterator[Finding]:
+    """It is said for each stage that takes RPMs from the repository, or else for the first stage."""
+    lock, wanted = facts.lock, facts.lock.manifest.target.releasever.partition(".")[0]
+    for repo in (repo for repo in lock.repos if repo.arch == facts.stage.arch):
+        release = _el_release(repo)
+        if not wanted or release in ("", wanted):
+            continue
+        stages = lock.select(arch=repo.arch)
+        if facts.stage not in ([stage for stage in stages if _taken(stage, repo)] or stages[:1]):
+            continue
+        taken = _taken(facts.stage, repo)
+        yield Finding(
+            "wrong-distribution",
+            "warning",
+            f"{repo.id} is NVIDIA's repository for EL{release}, but the target is EL{wanted}",
+            f"change rhel{release} to rhel{wanted} in repos.{repo.id}, or remove that repository",
+            (f"locked from it: {_listed(taken)}",) if taken else (),
+            repo.id,
+        )
+
+
+def _el_release(repo: LockedRepo) -> str:
+    """By NVIDIA's folder, which mirrors keep, or else by the id in NVIDIA's .repo file."""
+    folder = re.search(r"/cuda/repos/rhel(\d+)(/|$)", repo.baseurl)
+    match = folder or re.match(r"cuda-rhel(\d+)", repo.id)
+    return match[1] if match else ""
+
+
+def _taken(stage: LockedStage, repo: LockedRepo) -> list[str]:
+    return [rpm.name for rpm in stage.rpms if rpm.repo == repo.id]
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else "")
+
+
+CHECKS = (_driver, _distribution)

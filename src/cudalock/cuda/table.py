@@ -1,0 +1,106 @@
+"""data/nvidia.toml as types. It is read on first use, since every command imports this."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import tomli
+
+from cudalock.presets import DATA
+
+NOTHING = r"(?!)"
+
+
+@dataclass(frozen=True, slots=True)
+class Soname:
+    """`lib<name>.so.<so>`, and the RPM that holds it under the CUDA versions in `cuda`."""
+
+    name: str
+    rpm: str
+    so: str = r"\d+"
+    cuda: str = "10-"
+
+
+@dataclass(frozen=True, slots=True)
+class Library:
+    """One row. `rpms`, `runtime`, `wheels` and `companion_wheels` are patterns."""
+
+    title: str
+    stem: str  # empty unless NVIDIA publishes it apart from the toolkit
+    rpms: str  # the whole family, with its metas
+    runtime: str  # the member that holds the shared library
+    components: tuple[str, ...]  # its names in the toolkit, less `-13-4`; the current one first
+    wheels: str  # those that hold what the RPM holds
+    companion_wheels: str  # those that only share its version
+    sonames: tuple[Soname, ...]
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> "Library":
+        """What a row leaves out follows NVIDIA's usual pattern."""
+        stem, components = row.get("stem", ""), tuple(row.get("components", ()))
+        parts = r"(-[a-z]+)*-cuda-\d\d(-\d+)?|(-jit|-devel|-static|-headers|-samples|-doc)*"
+        holder = f"{components[0]}-{{major}}-{{minor}}" if components else f"lib{stem}{{so}}-cuda-{{major}}"
+        return cls(
+            title=row["title"],
+            stem=stem,
+            rpms=row.get("rpms", rf"(lib)?{stem}\d*({parts})" if stem else NOTHING),
+            runtime=row.get("runtime", rf"lib{stem}\d*(-cuda-\d\d)?" if stem else NOTHING),
+            components=components,
+            wheels=_any_of(row.get("wheels", ())),
+            companion_wheels=_any_of(row.get("companion-wheels", ())),
+            sonames=tuple(Soname(**{"rpm": holder, **entry}) for entry in row.get("sonames", ())),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """The file's comments say what each of these is. Every `str` is a pattern."""
+
+    rpm_prefixes: str
+    sieve: str
+    wheel_prefixes: tuple[str, ...]
+    exempt: str
+    metas: str
+    floating_metas: str
+    components: str
+    last_minors: Mapping[int, int]
+    minor_in_version: str
+    major_in_version: str
+    any_driver: tuple[str, ...]
+    driver_rpms: str
+    driver_sonames: str
+    instead_of_driver: Mapping[str, str]
+    libraries: tuple[Library, ...]
+
+
+def _any_of(patterns: Iterable[str]) -> str:
+    return "|".join(patterns) or NOTHING
+
+
+@cache
+def table() -> Table:
+    data = tomli.loads((DATA / "nvidia.toml").read_text(encoding="utf-8"))
+    toolkit, driver, libraries = data["toolkit"], data["driver"], tuple(map(Library.of, data["library"]))
+    return Table(
+        rpm_prefixes=data["rpm-prefixes"],
+        sieve=data["sieve"],
+        wheel_prefixes=tuple(data["wheel-prefixes"]),
+        exempt=_any_of(data["exempt"]),
+        metas=_any_of(toolkit["metas"]),
+        floating_metas=_any_of(toolkit["floating-metas"]),
+        components=_any_of([toolkit["components"], *(name for row in libraries for name in row.components)]),
+        last_minors={int(major): minor for major, minor in toolkit["last-minors"].items()},
+        minor_in_version=toolkit["minor-in-version"],
+        major_in_version=toolkit["major-in-version"],
+        any_driver=tuple(toolkit["any-driver"]),
+        driver_rpms=_any_of(driver["rpms"]),
+        driver_sonames=driver["sonames"],
+        instead_of_driver=driver["instead"],
+        libraries=libraries,
+    )
+
+
+def standalone_libraries() -> list[Library]:
+    """Those that NVIDIA versions apart from the toolkit, in the order in which we show them."""
+    return [library for library in table().libraries if library.stem]
