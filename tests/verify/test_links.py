@@ -126,6 +126,18 @@ def test_a_library_that_another_wheel_loads_first_still_has_its_symbols_checked(
     assert result.finding("load-order")["severity"] == "note"
 
 
+@pytest.mark.parametrize(
+    ("name", "warnings"), [("libtorch_python.so", []), ("libown.so", ["missing-symbol"])]
+)
+def test_only_a_copy_of_a_wheels_library_may_count_on_pythons_symbols(project, check, name, warnings):
+    def binding(soname):
+        return library(soname, imports=["PyArg_ParseTuple"])
+
+    check([compiled_wheel("app", {"torch/lib/libtorch_python.so": binding("libtorch_python.so")})])
+    (project.folder / name).write_bytes(binding(name))
+    assert project.run("audit", name, "--release", "r", "--json").codes("warning") == warnings
+
+
 def test_what_is_provided_outside_rpm_is_accepted_and_hides_no_other_librarys_fault(check):
     wheels = [torch([NCCL, "libcudart.so.13"], ["cudaMalloc", "ncclCommResume"])]
     result = check(wheels, [nccl_rpm(OLD_NCCL)], 'provided = ["libcudart.so.13()(64bit)"]', status=1)

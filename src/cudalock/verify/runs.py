@@ -16,19 +16,11 @@ class Run:
     process: Process
     judged: tuple[Library, ...]
     is_required: bool
+    in_python: bool
 
     @property
     def links(self) -> list[Link]:
         return [link for library in self.judged for link in self.process.links.get(library, {}).values()]
-
-    @property
-    def in_python(self) -> bool:
-        root = self.process.scope[0]
-        return (
-            root.elf is not None
-            and root.elf.kind != "program"
-            and (root.supplier.kind == "wheel" or root.elf.is_module)
-        )
 
     def unbound(self, binder: Binder) -> list[Unbound]:
         return [
@@ -52,7 +44,7 @@ def runs_for(image: StageImage, suppliers: Sequence[Supplier], binder: Binder) -
         process = image.loader.load(root)
         judged = tuple(library for library in process.scope if is_required or library not in reached)
         reached.update(process.scope)
-        return Run(process, judged, is_required)
+        return Run(process, judged, is_required, _runs_in_python(image, root))
 
     essential = [library for library in libraries if not known.is_optional(library.member)]
     for library in essential:
@@ -72,3 +64,12 @@ def runs_for(image: StageImage, suppliers: Sequence[Supplier], binder: Binder) -
     for run in rest:
         root = run.process.scope[0]
         yield replace(run, is_required=root.supplier not in used and not known.is_optional(root.member))
+
+
+def _runs_in_python(image: StageImage, root: Library) -> bool:
+    """A copy of a wheel's library is judged as the original is: Triton copies libtorch_python.so."""
+    if root.elf is None or root.elf.kind == "program":
+        return False
+    return root.elf.is_module or any(
+        library.supplier.kind == "wheel" for library in (root, *image.named(root.soname))
+    )
