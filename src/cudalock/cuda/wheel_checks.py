@@ -14,6 +14,7 @@ from cudalock.cuda.naming import (
     wheel_library,
 )
 from cudalock.cuda.rules import reaches, wheel_version_for_rpms
+from cudalock.cuda.table import table
 from cudalock.findings import Finding
 from cudalock.lock import LockedWheel, OmittedWheel
 from cudalock.nevra import Nevra, version_key
@@ -25,7 +26,8 @@ def _against_wheels(facts: StageFacts) -> Iterator[Finding]:
         is_omitted = isinstance(wheel, OmittedWheel)
         if _is_older(rpm, wheel) and wheel_library(wheel.name):
             yield _older(facts, rpm, wheel, facts.inventory)
-        elif _is_older(rpm, wheel) and is_omitted:  # toolkit minors mix, so this may well work
+        elif _is_older(rpm, wheel) and is_omitted and not _serves_the_toolkit(rpm, wheel, facts.inventory):
+            # Toolkit minors mix, so this may well work.
             yield replace(_older(facts, rpm, wheel, facts.inventory), severity="warning")
         elif rpm.what.library and not is_omitted:
             twice[wheel.name] = f"{rpm.what.library.title}: {rpm.label} and {wheel.name} {wheel.version}"
@@ -57,6 +59,14 @@ def _pairs(facts: StageFacts, inventory: Inventory) -> Iterator[tuple[AnyWheel, 
 
 def _is_older(rpm: InstalledNvidiaRpm, wheel: AnyWheel) -> bool:
     return bool(rpm.nevra.version) and not reaches(rpm.nevra.version, wheel_version_for_rpms(wheel.version))
+
+
+def _serves_the_toolkit(rpm: InstalledNvidiaRpm, wheel: AnyWheel, inventory: Inventory) -> bool:
+    """Nothing pins nvJitLink's wheel, so its RPM need only reach the minor of the wheels' toolkit."""
+    floating = table().any_driver
+    others = (user for user in inventory.cuda_users() if user.kind == "wheel" and user.name not in floating)
+    minors = [str(user.cuda) for user in others if user.cuda.minor is not None]
+    return wheel.name in floating and bool(minors) and all(reaches(rpm.nevra.version, m) for m in minors)
 
 
 def _older(facts: StageFacts, rpm: InstalledNvidiaRpm, wheel: AnyWheel, inventory: Inventory) -> Finding:
