@@ -1,10 +1,12 @@
 """Real buildah and real BuildKit build images from the emitted blocks."""
 
 import base64
+import re
 import shutil
 import ssl
 
-from support.images import base_layer, publish_statically
+from support.builders import Buildah
+from support.images import base_layer, publish_statically, skopeo
 from support.judges import program, run
 from support.repos import rpm, wheel
 
@@ -151,6 +153,48 @@ def test_a_build_has_no_way_out_and_takes_a_step_from_the_cache_only_when_asked(
     builder.build(context, "fresh")
     assert builder.layers("first") == builder.layers("cached") != builder.layers("fresh")
     assert builder.run("fresh", "cat", "/word").stdout == "second"
+
+
+def test_a_failed_inline_script_leaves_its_cause_on_the_last_screen(builder, project, server, repo):
+    repo.add("tool-1-1")
+    project.manifest(repo.toml(), f'[stages.s]\nimage = "{builder.publish_base(server)}"\nrpms = ["tool"]')
+    project.resolve()
+    project.run("emit", "dockerfile", "r", "-o", "Dockerfile")
+    repo.file("tool-1-1").unlink()
+    last_screen = "\n".join(builder.build(project.folder, "failed", status=None).splitlines()[-24:])
+    assert "no place gave tool-1-1.x86_64" in last_screen
+    assert len(last_screen) < 4000
+
+
+def test_an_inline_script_of_any_size_runs_as_any_user(builder, project, server, index):
+    index.add(wheel("dep", "1.0", files={"dep.py": b""}))
+    project.manifest(
+        '[target]\npython = "3.11"\nglibc = "2.28"', index.toml(), '[stages.s]\nwheels = ["dep"]'
+    )
+    project.resolve()
+    padding = "# Linux allows one argument of a command 128 KiB.\n" * 3000
+    block = project.run("emit", "dockerfile", "r").out.replace("#!/bin/sh\n", f"#!/bin/sh\n{padding}")
+    start = f"FROM {builder.publish_base(server)}\nRUN useradd --create-home me\nUSER me\n"
+    (project.folder / "Dockerfile").write_text(start + block)
+    builder.build(project.folder, "user")
+    assert builder.run("user", "python3", "-c", "import dep; print(dep.__file__)").stdout.startswith(
+        "/home/me/"
+    )
+
+
+def test_a_base_in_a_folder_builds_as_emit_says(builder, project, server, repo):
+    repo.add("tool-1-1")
+    layout = project.folder / "base"
+    registry = f"docker://{builder.publish_base(server)}"
+    skopeo("copy", "--src-tls-verify=false", "--preserve-digests", registry, f"oci:{layout}:1")
+    project.manifest(repo.toml(), '[stages.s]\nimage = "oci:../base:1"\nrpms = ["tool"]').resolve()
+    note = project.run("emit", "dockerfile", "r", "--into", "Dockerfile", "--json").finding(
+        "buildah-only-base"
+    )
+    options = () if isinstance(builder, Buildah) else re.search("`(.*)`", note["hint"])[1].split()
+    builder.build(project.folder, "folder", *options)
+    assert builder.run("folder", "rpm", "-q", "tool").stdout == "tool-1-1.x86_64\n"
+    shutil.rmtree(layout)
 
 
 def _arm_image(server):

@@ -94,8 +94,6 @@ def test_installs_1500_packages(project, repo, server, root):
     project.manifest(repo.toml(), unchecked, '[stages.s]\nrpms = ["a-package-*"]').resolve()
     root.install()
     assert root.rpms() == [f"{name}-1-1" for name in names]
-    # Too long for one argument, so the Dockerfile must not hand it to `sh -c`.
-    assert "\n    <<'.CUDALOCK'\n#!/bin/sh\n" in project.run("emit", "dockerfile", "r").out
 
 
 def test_leaves_only_the_packages_and_their_databases(project, repo, root):

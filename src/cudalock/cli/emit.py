@@ -82,9 +82,13 @@ def command(
     if into:
         written = _write_into(first, into, context, no_from)
         run.say(f"wrote {', '.join(written)}" if written else f"{shown(into)} is up to date")
-        findings += _block_warnings(first, into)
+        findings += _block_findings(first, into)
         return run.finish(findings, {"format": format_name, "written": written})
     text = render(format_name, replace(first, others=tuple(others)))
+    if format_name == "dockerfile":
+        from cudalock.emit.dockerfile import local_base_notes, marker_for
+
+        findings += local_base_notes(first, marker_for(first), Path())
     if path and str(path) != "-":
         write_atomically(path, text, mode=0o755 if format_name == "script" else None)
         run.say(f"wrote {shown(path)}")
@@ -107,7 +111,8 @@ def _write_into(request: EmitRequest, dockerfile: Path, context: Path | None, no
     return written
 
 
-def _block_warnings(request: EmitRequest, dockerfile: Path) -> list[Finding]:
+def _block_findings(request: EmitRequest, dockerfile: Path) -> list[Finding]:
+    from cudalock.emit.dockerfile import local_base_notes
     from cudalock.emit.markers import find_blocks
     from cudalock.emit.parents import check_parent
 
@@ -116,7 +121,10 @@ def _block_warnings(request: EmitRequest, dockerfile: Path) -> list[Finding]:
         finding
         for block in find_blocks(text)
         if block.marker.release == request.release and request.stage in (None, block.marker.stage)
-        for finding in check_parent(request, block, text, shown(dockerfile))
+        for finding in (
+            *check_parent(request, block, text, shown(dockerfile)),
+            *local_base_notes(request, block.marker, dockerfile.parent),
+        )
     ]
 
 

@@ -10,15 +10,16 @@ from cudalock.emit.markers import END, Marker
 from cudalock.emit.request import EmitRequest
 from cudalock.emit.versions import version_variables
 from cudalock.errors import InputError
+from cudalock.findings import Finding
 from cudalock.lock import LockedStage
 from cudalock.manifest import DOCKER_ARCHES, normal_arch
 
 SCRIPT_FOLDER = "cudalock"
 
-_COMMAND_BYTES = 127 << 10  # Linux allows an argument 128 KiB
 _SECRETS = ("netrc", "ca", "client-cert")
 _CONTEXT_MOUNT = "/run/cudalock-context"
 _SCRIPT_MOUNT = "/run/cudalock-install.sh"
+_INLINE_FOLDER = "/usr/local/share/cudalock"
 _PLAIN_PATH = re.compile(r"[\w./+:-]+", re.ASCII)
 
 
@@ -66,12 +67,12 @@ def snippet(request: EmitRequest, marker: Marker, folder: Path) -> Snippet:
         locks_dir = f"{_CONTEXT_MOUNT}/{_from_context(request.folder, context)}"
     plan = script.plan_for(request, locks_dir)
     text, scripts = script.script_text(plan), {}
+    name = ".".join(filter(None, (marker.release, marker.stage, marker.arch, marker.only, "sh")))
     if marker.script == "inline":
-        # Without `sh` it becomes a file of any size, which buildah can't do under chroot isolation.
-        shell = "sh " if len(text.encode()) < _COMMAND_BYTES else ""
-        command = f"{shell}<<'.CUDALOCK'\n{text}.CUDALOCK"
+        # Not in the RUN, since BuildKit prints a failed instruction whole, after the failure's cause.
+        lines.append(f"COPY --chmod=0755 <<'.CUDALOCK' {_INLINE_FOLDER}/{name}\n{text}.CUDALOCK")
+        command = f"sh {_INLINE_FOLDER}/{name}"
     else:
-        name = ".".join(filter(None, (marker.release, marker.stage, marker.arch, marker.only, "sh")))
         scripts[path := folder / SCRIPT_FOLDER / name] = text
         mounts.append(
             f"--mount=type=bind,source={_plain(_from_context(path, context))},target={_SCRIPT_MOUNT}"
@@ -90,6 +91,31 @@ def has_from(request: EmitRequest, marker: Marker) -> bool:
     stages = request.lock.select_arches(marker.stage, marker.arch)
     named = all(stage.image or stage.parent or request.lock.settings(stage).from_ for stage in stages)
     return named and marker.part is None and marker.only != "wheels"
+
+
+def local_base_notes(request: EmitRequest, marker: Marker, folder: Path) -> list[Finding]:
+    """A note for each base that is a file or folder. Docker takes its name for one on Docker Hub."""
+    if not has_from(request, marker):
+        return []
+    stages = request.lock.select_arches(marker.stage, marker.arch)
+    starts = _starts(request, stages, folder / (marker.context or ""))
+    notes = []
+    # Architectures that share a base share one argument.
+    for (argument, image), stage in zip(starts.items(), stages, strict=False):
+        transport, _, rest = image.partition(":")
+        path, _, tag = rest.partition(":")
+        name = f"cudalock-{argument.removeprefix('CUDALOCK_').lower().replace('_', '-')}"
+        if transport == "oci":
+            version = f"@{stage.digest}" if len(starts) == len(stages) else tag and f":{tag}"
+            options = f"--build-context {name}=oci-layout://{path}{version} --build-arg {argument}={name}"
+            hint = f"with Docker, add `{options}`"
+        elif transport == "docker-archive":
+            hint = f"with Docker, run `docker load -i {path}`, and add `--build-arg {argument}=NAME:TAG`"
+        else:
+            continue
+        message = f"only buildah and podman can start from {image}"
+        notes.append(Finding("buildah-only-base", "note", message, hint, stage=stage.name))
+    return notes
 
 
 def _starts(request: EmitRequest, stages: tuple[LockedStage, ...], context: Path) -> dict[str, str]:
