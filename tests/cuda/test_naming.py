@@ -1,11 +1,15 @@
+import shutil
+
 import pytest
 import yaml
 
-from cudalock.cuda.naming import classify
+from cudalock.cuda.naming import classify, replaces_wheel
 from cudalock.nevra import Nevra
+from cudalock.presets import DATA
+from support.binaries import compiled_wheel, module
 from support.judges import real_data
 from support.manifests import stage, target
-from support.repos import rpm
+from support.repos import rpm, wheel
 
 
 @pytest.mark.parametrize(
@@ -56,3 +60,61 @@ def test_a_real_projects_mixed_lock_is_refused(project, repo):
     assert project.resolve("--json", status=1).codes() == ["cuda-major"]
     project.manifest(target(cuda="13.1"), repo.toml(), stage(rpms=["libcudnn9", "libnccl"]))
     assert "built for CUDA 11" in project.resolve(status=1).err
+
+
+@pytest.mark.parametrize(
+    ("package", "project", "version", "replaces"),
+    [
+        ("cuda-cudart-13-4", "nvidia-cuda-runtime", "13.4.92", True),
+        ("cuda-cudart-devel-13-4", "nvidia-cuda-runtime", "13.4.92", False),
+        ("libcublas-12-9", "nvidia-cublas-cu12", "12.9.1.4", True),
+        ("libcublas13-cuda-13", "nvidia-cublas", "13.6.2.16", True),
+        ("cuda-cccl-12-8", "nvidia-cuda-cccl-cu12", "12.8.90", True),
+        ("libnvvm-13-4", "nvidia-nvvm", "13.4.92", True),
+        ("libnvinfer10", "tensorrt-cu12-libs", "10.11.0.33", True),
+        ("libnvinfer10", "tensorrt-cu12-libs", "11.2.1.2", False),
+        ("libnvinfer10", "tensorrt-cu12-bindings", "10.11.0.33", False),
+        ("libcutensor2-cuda-13", "cutensor-cu13", "2.8.1", True),
+        ("libnvjpeg2k0-cuda-13", "nvidia-nvjpeg2k-cu13", "0.11.0.51", True),
+        ("libnvjpeg2k0-cuda-13", "nvidia-nvjpeg", "13.2.3.58", False),
+        ("libnvcomp6-cuda-13", "nvidia-nvcomp-cu13", "6.0.0.12", False),
+        ("libcudnn9-cuda-13", "nvidia-cudnn-frontend", "9.0", False),
+        ("cuda-toolkit-13-4", "nvidia-cuda-toolkit", "13.4", False),
+    ],
+)
+def test_an_rpm_replaces_the_wheel_that_holds_the_same_library(package, project, version, replaces):
+    assert replaces_wheel(Nevra(package, 0, version, "1", "x86_64"), project, version) == replaces
+
+
+NEW_ROW = """
+[[library]]
+title = "Quark"
+stem = "quark"
+wheels = ['quark-libs-cu\\d\\d']
+sonames = [{ name = 'Quark' }]
+"""
+
+
+def test_one_new_row_is_all_that_a_library_with_wheels_takes(project, repo, index, tmp_path):
+    copy = shutil.copytree(DATA.parent, tmp_path / "source/cudalock")
+    (copy / "data/nvidia.toml").write_text((DATA / "nvidia.toml").read_text() + NEW_ROW)
+    repo.add("libquark1-cuda-13-1.2.0.7-1", "libquark1-cuda-13-1.3.0.2-1")
+    index.add(wheel("quark-libs-cu13", "1.2.0"), wheel("app", "1", ["quark-libs-cu13"]))
+    index.add(compiled_wheel("needy", {"needy/_C.so": module(["libQuark.so.1"])}))
+    project.manifest(
+        target(python="3.12", glibc="2.39", cuda="13.4"),
+        *(repo.toml(), index.toml(), stage("bare", wheels="needy")),
+        stage(rpms="libquark1-cuda-13", wheels="app", omit_wheels="quark-*"),
+    )
+
+    def run(*arguments, status=0):
+        return project.spawn(*arguments, status=status, env={"PYTHONPATH": str(copy.parent)})
+
+    assert "omitted-unreplaced" in project.resolve("--json", status=1).codes()
+    run("resolve", "r")
+    assert [omitted.rpm for omitted in project.stage("main").omitted] == [
+        "libquark1-cuda-13-1.2.0.7-1.x86_64"
+    ]
+    assert "| Quark | 1.2.0.7 |" in run("emit", "markdown", "r").out
+    finding = run("verify", "--contents", "--json", status=1).finding("missing-library")
+    assert finding["hint"].startswith("add `libquark1-cuda-13`")

@@ -1,6 +1,7 @@
 """What the name of one of NVIDIA's RPMs or wheels means. The names themselves are in data/nvidia.toml."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -172,6 +173,24 @@ def is_runtime(nevra: Nevra, library: Library) -> bool:
     return re.fullmatch(library.runtime, nevra.name) is not None
 
 
+def side_by_side(packages: Iterable[tuple[Nevra, NvidiaRpm]]) -> set[str]:
+    """The libraries that these have in several majors, as libcudnn8 beside libcudnn9-cuda-12.
+
+    Those have different sonames and install together, so each major counts as a family of its own.
+    """
+    majors = defaultdict(set)
+    for nevra, what in packages:
+        if what.library and (major := _major_in_name(nevra.name)):
+            majors[what.family].add(major)
+    return {family for family, own in majors.items() if len(own) > 1}
+
+
+def _major_in_name(name: str) -> str:
+    """A library's major is in its soname, and in the name of its RPM where there are several."""
+    match = re.match(r"lib[a-z0-9-]*?[a-z](\d+)(-|$)", name)
+    return match[1] if match else ""
+
+
 def needs_loader_path(nevra: Nevra) -> bool:
     """Whether the package's shared libraries may sit in a subfolder that it doesn't tell the loader about."""
     found = classify(nevra)
@@ -211,9 +230,7 @@ def replaces_wheel(nevra: Nevra, project: str, version: str) -> bool:
         usual = re.fullmatch(r"nvidia-(.+?)(-cu\d\d)?", project)
         names = (usual[1], f"lib{usual[1]}") if usual else ()
     if found.library:
-        # A library's major is in its soname, and in the name of its RPM where there are several.
-        numbered = re.search(r"(?<=[a-z])\d+(?=-|$)", nevra.name)
-        is_same_major = numbered is None or numbered[0] == version.partition(".")[0]
+        is_same_major = _major_in_name(nevra.name) in ("", version.partition(".")[0])
         return found.library.stem in names and is_runtime(nevra, found.library) and is_same_major
     return found.stem in names and "-devel-" not in nevra.name and "-static-" not in nevra.name
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from cudalock.cuda.driver import driver_for
 from cudalock.cuda.facts import StageFacts
 from cudalock.cuda.inventory import CudaUser, InstalledNvidiaRpm, Inventory
-from cudalock.cuda.naming import CudaBuild, is_runtime
+from cudalock.cuda.naming import CudaBuild, is_runtime, side_by_side
 from cudalock.cuda.rules import Build, full_builds, is_newer_minor
 from cudalock.findings import Finding, is_allowed
 
@@ -124,9 +124,12 @@ def _minors(facts: StageFacts) -> Iterator[Finding]:
 def _families(facts: StageFacts) -> Iterator[Finding]:
     rpms = [rpm for rpm in facts.inventory.rpms if rpm.source != "provided"]
     families: dict[tuple[str, int], list[InstalledNvidiaRpm]] = defaultdict(list)
+    several = side_by_side((rpm.nevra, rpm.what) for rpm in rpms)
     for rpm in sorted(rpms, key=lambda rpm: rpm.what.suits_any_cuda):
         family, major = rpm.what.family, rpm.what.cuda.major if rpm.what.cuda else 0
-        if rpm.what.suits_any_cuda:  # it joins the target's major, or else the only one
+        if family in several:
+            family += f" {rpm.nevra.version.partition('.')[0]}"
+        if rpm.what.suits_any_cuda:  # it joins the target's major, or else the highest
             majors = [own for name, own in families if name == family]
             major = (
                 facts.target.major if facts.target and facts.target.major in majors else max(majors or [0])

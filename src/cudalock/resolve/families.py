@@ -4,7 +4,15 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from cudalock.cuda.naming import CudaBuild, NvidiaRpm, classify, classify_all, name_sieve, parse_cuda
+from cudalock.cuda.naming import (
+    CudaBuild,
+    NvidiaRpm,
+    classify,
+    classify_all,
+    name_sieve,
+    parse_cuda,
+    side_by_side,
+)
 from cudalock.cuda.rules import (
     Build,
     FamilyFacts,
@@ -39,8 +47,15 @@ def _classified(packages: Iterable[Package]) -> dict[Package, NvidiaRpm]:
     return {package: found[package.nevra] for package in packages if package.nevra in found}
 
 
-def _of_build(packages: Iterable[Package], build: Build) -> list[Package]:
-    return [package for package in packages if Build.of(package.nevra).agrees_with(build)]
+def _by_build(members: Iterable[Package]) -> dict[Build, list[Package]]:
+    """A family's builds, each with its members. A member with a short version may be in several."""
+    exact: dict[Build, list[Package]] = defaultdict(list)
+    for package in members:
+        exact[Build.of(package.nevra)].append(package)
+    return {
+        build: [package for own in exact if own.agrees_with(build) for package in exact[own]]
+        for build in sorted(full_builds(exact))
+    }
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,13 +88,11 @@ class Families:
             for p, what in self._what.items()
             if is_allowed("family-split", p.name, request.allowed)
         }
+        self._side_by_side = side_by_side(self._settled({*hidden, *self.excluded}))
         self._members: dict[str, list[Package]] = defaultdict(list)
         for package in self._what:
             self._members[self.family_of(package)].append(package)
-        self._builds = {
-            family: full_builds(Build.of(package.nevra) for package in members)
-            for family, members in self._members.items()
-        }
+        self._builds = {family: _by_build(members) for family, members in self._members.items()}
         self._pinned_by_manifest: set[str] = set()
         self._asked = self._builds_asked_for({*hidden, *self.excluded})
         metas = [p for p, what in self._what.items() if what.kind == "meta" and what.cuda == self._target]
@@ -103,13 +116,12 @@ class Families:
         what = self._what[package]
         if what.family in self._loose:
             return f"{package.name} {what.cuda.major if what.cuda else ''}"
-        if (
-            what.kind != "library"
-            or what.suits_any_cuda
-            or (what.cuda and what.cuda.major == self._target.major)
-        ):
-            return what.family
-        return f"{what.family} for CUDA {what.cuda.major if what.cuda else 'unknown'}"
+        family = what.family
+        if family in self._side_by_side:
+            family += f" {package.nevra.version.partition('.')[0]}"
+        major = what.cuda.major if what.cuda else "unknown"
+        is_for_target = what.kind != "library" or what.suits_any_cuda or major == self._target.major
+        return family if is_for_target else f"{family} for CUDA {major}"
 
     def rule(self, package: Package) -> str:
         return self._rules.get(package.id, "dependency") if package in self else ""
@@ -122,7 +134,7 @@ class Families:
         specs = set()
         for family, packages in taken.items():
             members, build = self._members[family], self._build_of(family, packages)
-            along = _of_build(members, build) if build else []
+            along = self._builds[family][build] if build else []
             behind = {p.name for p in members if p.is_installed and p.id not in removed and p not in along}
             specs |= {f"{p.name}-{p.nevra.evr}" for p in along if p.name in behind}
         return sorted(specs)
@@ -149,6 +161,15 @@ class Families:
                     f'to choose, write rpms = ["{package.name}-VERSION"]',
                     package=package.name,
                 )
+
+    def _settled(self, excludes: Container[PackageId]) -> Iterator[tuple[Nevra, NvidiaRpm]]:
+        """What the stage is sure to have a build of: the installed packages, and those that a spec names."""
+        packages = [package for package in self._what if package.is_installed]
+        for spec in self._request.specs:
+            match = match_spec(self._catalog, spec, excludes)
+            if match and len({package.name for package in match.packages}) == 1:
+                packages.append(match.packages[0])
+        return ((package.nevra, self._what[package]) for package in packages if package in self)
 
     def _not_candidates(self, packages: Mapping[Package, NvidiaRpm]) -> Iterator[tuple[PackageId, str]]:
         for package, what in packages.items():
@@ -196,7 +217,7 @@ class Families:
         members = self._members[family]
         facts = self._facts(family, members)
         choices = rank_builds(facts, self._target)
-        options = tuple(frozenset(p.id for p in _of_build(members, c.build)) for c in choices)
+        options = tuple(frozenset(p.id for p in self._builds[family][c.build]) for c in choices)
         rank, first_rule = _RANKS.get(choices[0].rule, Rank.CUDA_RULE), choices[0].rule
         self._rules |= dict.fromkeys(
             frozenset[PackageId]().union(*options) if facts.pinned else options[0], first_rule
@@ -209,7 +230,7 @@ class Families:
 
     def _facts(self, family: str, members: Sequence[Package]) -> FamilyFacts:
         asked, what = self._asked.get(family), self._what[members[0]]
-        by_build = {build: _of_build(members, build) for build in self._builds[family]}
+        by_build = self._builds[family]
         cuda_of = {build: self._built_for(packages) for build, packages in by_build.items()}
         builds = {build: cuda for build, cuda in cuda_of.items() if asked is None or build in asked}
         locked = self._build_of(family, [p for p in members if p.nevra in self._request.pins])
@@ -233,7 +254,7 @@ class Families:
     def _build_of(self, family: str, packages: Sequence[Package]) -> Build | None:
         """The build that most of these members are of: among equals one asked for, then the newest."""
         asked = self._asked.get(family, ())
-        counts = {build: len(_of_build(packages, build)) for build in self._builds[family]}
+        counts = {build: len({*own} & {*packages}) for build, own in self._builds[family].items()}
         return max(
             (build for build, count in counts.items() if count),
             key=lambda build: (counts[build], build in asked, version_key(str(build))),
