@@ -118,3 +118,15 @@ def test_one_new_row_is_all_that_a_library_with_wheels_takes(project, repo, inde
     assert "| Quark | 1.2.0.7 |" in run("emit", "markdown", "r").out
     finding = run("verify", "--contents", "--json", status=1).finding("missing-library")
     assert finding["hint"].startswith("add `libquark1-cuda-13`")
+
+
+def test_tensorrts_wheels_decide_its_rpms_and_those_replace_the_libraries(project, repo, index):
+    repo.add("libnvinfer10-10.11.0.33-1.cuda12.9", "libnvinfer10-10.13.0.35-1.cuda12.9")
+    parts = ("tensorrt-cu12-libs", "tensorrt-cu12-bindings")
+    index.add(*(wheel(name, "10.11.0.33") for name in parts), wheel("tensorrt-cu12", "10.11.0.33", parts))
+    asked = stage(rpms="libnvinfer10", wheels="tensorrt-cu12", omit_wheels="*-libs")
+    project.manifest(target(python="3.12", glibc="2.34", cuda="12.9"), repo.toml(), index.toml(), asked)
+    assert project.resolve("--json").codes() == []
+    assert [omitted.rpm for omitted in project.stage().omitted] == [
+        "libnvinfer10-10.11.0.33-1.cuda12.9.x86_64"
+    ]

@@ -19,6 +19,8 @@ from support.repos import rpm
         ("libcufftw.so.10", "13.4", "libcufft-11-8"),
         ("libcufft.so.12", "12.4", "libcufft-13-0"),
         ("libcufft.so.13", "13.0", None),
+        ("libcufft.so.12", "14.0", None),
+        ("libcudart.so.14", "14.0", "cuda-cudart-14-0"),
         ("libcusolver.so.11", "11.8", "libcusolver-11-8"),
         ("libcusolver.so.11", "13.2", "libcusolver-12-9"),
         ("libcusparse.so.12", "13.2", "libcusparse-13-2"),

@@ -36,6 +36,8 @@ def holder_of(soname: str, cuda: str) -> Holder | None:
             major, minor = first[0] if first[0] == last[0] else "X", first[1] if first == last else "Y"
             return Holder(entry.rpm.format(so=match["number"], major=major, minor=minor))
         target = parse_cuda(cuda)
+        if "{minor}" in entry.rpm and last[0] == _OPEN_END and target.major > max(table().last_minors) + 1:
+            return None  # a later toolkit may have another soname
         wanted = (target.major, target.minor or 0)
         nearest = max(first, min(wanted, (last[0], min(last[1], _last_minor(last[0], wanted)))))
         rpm = entry.rpm.format(so=match["number"], major=nearest[0], minor=nearest[1])
