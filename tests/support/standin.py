@@ -40,12 +40,12 @@ class StandIn:
     Images are plain files on `server`, unless `registry` is a real one.
     """
 
-    def __init__(self, server, release="26.08", registry: Registry | None = None):
+    def __init__(self, server, release="26.08", registry: Registry | None = None, python="cp312"):
         self.server, self.release, self.registry = server, release, registry
         self.distro, self.arches, cuda = _TARGETS[release]
         self.repos = {}
         self.pypi = Index(server, "pypi/simple").add(*packages.default_index_wheels(self.arches))
-        self.pytorch = self._pytorch_index(cuda)
+        self.pytorch = self._pytorch_index(cuda, python)
         for arch in self.arches:
             self.publish_distro(self.distro, arch)
         self._images()
@@ -111,14 +111,14 @@ class StandIn:
             repo.add(*(_for_arch(package, arch) for package in contents))
         self.pypi.add(*packages.newer_default_index_wheels(self.arches))
 
-    def _pytorch_index(self, cuda):
+    def _pytorch_index(self, cuda, python):
         """Static HTML with links to a second host, no sizes, some missing hashes, and 403 for the rest."""
         path = f"download.pytorch.org/whl/{cuda}"
         index = Index(self.server, path, link_base=f"https://download-r2.pytorch.org/whl/{cuda}/files")
         for wheel in packages.pytorch_wheels(cuda, self.arches):
             index.hashes = not wheel.version.startswith("2.13")
             index.link_base = f"/whl/{cuda}/files" if wheel.name == "filelock" else index.link_base
-            index.add(wheel)
+            index.add(replace(wheel, tag=wheel.tag.replace("cp312", python)))
         self.server.on(rf"^/{re.escape(path)}/(?!files/|{'/|'.join(index.links)}/)", status(403))
         return index
 
