@@ -50,7 +50,13 @@ def check_wheels(
             yield Finding("image-wheel-differs", "error", message, _REBUILD, package=wheel.name)
         else:
             matched[wheel] = imported[0]
-    of_ancestors = [wheel for link in lock.lineage(stage) for wheel in link.wheels if wheel not in wheels]
+    sharing = lock.manifest.sharing_python(stage.name)
+    of_ancestors = [
+        wheel
+        for link in lock.lineage(stage)
+        for wheel in link.wheels
+        if wheel not in wheels or link.name not in sharing
+    ]
     unexplained = [
         found
         for found in present
