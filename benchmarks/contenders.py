@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from cudalock.lock_format import read_lock
+from cudalock.model.lock_format import read_lock
 
 HERE = Path(__file__).resolve().parent
 JUDGES = Path(os.environ.get("CUDALOCK_JUDGES") or HERE.parent / ".judges")

@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from cudalock.emit import FORMATS
-from cudalock.lock_format import dump_lock
+from cudalock.model.lock_format import dump_lock
 from support.judges import CHECKOUT
 from support.surface import recorded, surface
 

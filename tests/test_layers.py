@@ -11,6 +11,9 @@ from support.judges import CHECKOUT, run
 SOURCE = CHECKOUT / "src/cudalock"
 LAYERS = [
     "",
+    "plumbing",
+    "model",
+    "release",
     "net",
     "rpm wheels",
     "cuda elf images",
@@ -41,7 +44,9 @@ def imported(tree):
 
 
 def test_every_package_has_a_layer():
-    assert {path.parent.name for path in SOURCE.glob("*/__init__.py")} == set(" ".join(LAYERS).split())
+    assert {path.parent.name for path in SOURCE.glob("*/__init__.py")} == set(" ".join(LAYERS).split()) - {
+        "release"
+    }
 
 
 def test_imports_point_one_way():
@@ -49,7 +54,8 @@ def test_imports_point_one_way():
         f"{path} imports {name}"
         for path, tree in modules()
         for name in imported(tree)
-        if name.startswith("cudalock.") and layer(name.split(".")[1]) > layer(path.parts[0])
+        if name.startswith("cudalock.")
+        and layer(name.split(".")[1]) > layer(path.parts[0].removesuffix(".py"))
     ]
     assert upwards == []
 

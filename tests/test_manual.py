@@ -7,9 +7,9 @@ import tomllib
 
 import pytest
 
-from cudalock.fields import Table
 from cudalock.findings import ALLOWABLE_CODES
-from cudalock.manifest_format import parse_manifest
+from cudalock.model.manifest_format import parse_manifest
+from cudalock.plumbing.toml_tables import Table
 from support.judges import CHECKOUT, run
 from support.manual import PAGES, blocks, documented_codes
 

@@ -11,13 +11,13 @@ from packaging.requirements import Requirement
 
 from cudalock.errors import CudalockError, InputError
 from cudalock.findings import redact
+from cudalock.model.nevra import Nevra
+from cudalock.model.requirements import normal_requirement
 from cudalock.net.client import Page
 from cudalock.net.credentials import Credentials
-from cudalock.nevra import Nevra
-from cudalock.requirements import normal_requirement
+from cudalock.plumbing.urls import is_remote, stays_inside
 from cudalock.rpm.modulemd import parse_modules, split_documents
 from cudalock.rpm.repomd import parse_mirror_list, parse_repomd
-from cudalock.urls import is_remote, stays_inside
 from cudalock.wheels.pages import parse_page
 from support.repos import default_yaml, module_yaml
 

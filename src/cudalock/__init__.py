@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from cudalock.emit.release import emit_release
     from cudalock.errors import CudalockError, InputError, RefusedError, UnavailableError
     from cudalock.findings import Finding
-    from cudalock.lock import Lock
+    from cudalock.model.lock import Lock
     from cudalock.net.settings import Settings
     from cudalock.release import Release, find_release
     from cudalock.resolve.options import ResolveOptions
@@ -35,7 +35,7 @@ __all__ = [
 ]
 
 _MODULES = (
-    *("errors", "findings", "lock", "net.settings", "release"),
+    *("errors", "findings", "model.lock", "net.settings", "release"),
     *("emit.release", "resolve.release", "verify.release"),
 )
 

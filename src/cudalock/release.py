@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cudalock.errors import InputError
-from cudalock.fields import is_name, nearest
-from cudalock.files import shown
-from cudalock.lock import Lock
-from cudalock.lock_format import read_lock
-from cudalock.manifest import Manifest
-from cudalock.manifest_format import read_manifest
-from cudalock.presets import DATA
+from cudalock.model.lock import Lock
+from cudalock.model.lock_format import read_lock
+from cudalock.model.manifest import Manifest
+from cudalock.model.manifest_format import read_manifest
+from cudalock.plumbing.data import DATA
+from cudalock.plumbing.files import shown
+from cudalock.plumbing.toml_tables import is_name
+from cudalock.plumbing.words import nearest
 
 MANIFEST_SUFFIX = ".in.toml"
 LOCK_SUFFIX = ".lock.toml"

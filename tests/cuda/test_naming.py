@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from cudalock.cuda.naming import classify, replaces_wheel
-from cudalock.nevra import Nevra
-from cudalock.presets import DATA
+from cudalock.model.nevra import Nevra
+from cudalock.plumbing.data import DATA
 from support.binaries import compiled_wheel, module
 from support.judges import real_data
 from support.manifests import stage, target

@@ -8,7 +8,7 @@ import yaml
 
 from cudalock.cuda.naming import classify_all, is_driver_rpm, is_nvidia_spec, name_sieve
 from cudalock.cuda.sonames import rpm_with_library
-from cudalock.nevra import Nevra
+from cudalock.model.nevra import Nevra
 from support.judges import real_data
 from support.manifests import stage, target
 from support.nvidia_names import OPERATORS, dnf_installs, image_pins, modelled, real_builds

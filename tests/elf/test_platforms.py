@@ -4,8 +4,8 @@ from importlib.resources import files
 import pytest
 
 from cudalock.elf.platforms import FAMILIES, find_platform, from_tag, runs_on_note, version_number
-from cudalock.lock import Lock
-from cudalock.manifest import ARCHES, Manifest, Target
+from cudalock.model.lock import Lock
+from cudalock.model.manifest import ARCHES, Manifest, Target
 
 
 @pytest.mark.parametrize("arch", ARCHES)

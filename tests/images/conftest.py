@@ -1,10 +1,10 @@
 import pytest
 
 from cudalock.images.base import read_base
-from cudalock.manifest import Stage
+from cudalock.model.manifest import Stage
 from cudalock.net.client import Client
 from cudalock.net.settings import Settings
-from cudalock.progress import Progress
+from cudalock.plumbing.progress import Progress
 from support.images import Registry, rpm_database
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from cudalock.errors import InputError
 from cudalock.images import tar
 from cudalock.images.base import read_base
-from cudalock.manifest import Stage
+from cudalock.model.manifest import Stage
 from support.images import DATABASE, Link, module_state, publish_statically, tar_of, write_layout
 from support.modular import modular_database
 

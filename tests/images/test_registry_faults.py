@@ -2,7 +2,7 @@ import pytest
 
 from cudalock.errors import UnavailableError
 from cudalock.images.base import image_exists
-from cudalock.manifest import Stage
+from cudalock.model.manifest import Stage
 from cudalock.net.failures import MismatchError
 from support.images import DATABASE, publish_statically
 from support.server import cut_off, status

@@ -4,7 +4,7 @@ import pytest
 
 from cudalock.errors import RefusedError, UnavailableError
 from cudalock.images.save import save_image
-from cudalock.lock import LockedStage
+from cudalock.model.lock import LockedStage
 from support.images import DATABASE, digest, publish_statically, skopeo, tar_of, write_layout
 from support.server import status
 

@@ -10,7 +10,7 @@ from cudalock.errors import InputError, RefusedError, UnavailableError
 from cudalock.images.base import image_exists, read_base
 from cudalock.images.documents import Config, parse_manifest
 from cudalock.images.reference import Reference
-from cudalock.manifest import Stage
+from cudalock.model.manifest import Stage
 from cudalock.net.failures import MismatchError
 from support.images import (
     DATABASE,

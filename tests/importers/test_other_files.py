@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cudalock.manifest_format import read_manifest
+from cudalock.model.manifest_format import read_manifest
 from support.judges import real_data
 
 OWN_REPO = """

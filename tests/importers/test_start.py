@@ -1,6 +1,6 @@
 import pytest
 
-from cudalock.manifest_format import read_manifest
+from cudalock.model.manifest_format import read_manifest
 from cudalock.release import built_in_manifest
 
 

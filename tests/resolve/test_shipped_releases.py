@@ -2,7 +2,7 @@
 
 import pytest
 
-from cudalock.presets import presets
+from cudalock.model.distros import presets
 from cudalock.release import built_in_manifest
 from support.images import Registry
 from support.judges import SYSTEM_PYTHON, program, real_data, run

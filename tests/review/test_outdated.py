@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cudalock.errors import UnavailableError
-from cudalock.nevra import Nevra
+from cudalock.model.nevra import Nevra
 from cudalock.rpm.updateinfo import parse_updateinfo
 from support.images import base_layer, write_layout
 from support.repos import rpm, wheel

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cudalock.nevra import Nevra
+from cudalock.model.nevra import Nevra
 from cudalock.rpm import dnf_process
 from cudalock.rpm.header_list import header_list
 from cudalock.rpm.installed import InstalledPackage

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from cudalock import manifest
+from cudalock.model import manifest
 from cudalock.rpm.dnf import DnfSolver
 from support.dnf_engines import DNF_ENGINES, dnf_python
 from support.dnf_judge import Court, Request, System, disagreements

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cudalock.manifest import Repo
+from cudalock.model.manifest import Repo
 from cudalock.rpm.libsolv import LibsolvSolver
 from cudalock.rpm.solver import SolveRequest
 from support.dnf_judge import Court

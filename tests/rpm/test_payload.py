@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cudalock.elf import window
 from cudalock.elf.members import read_rpm
-from cudalock.lock import LockedKey
+from cudalock.model.lock import LockedKey
 from cudalock.rpm.header import read_file_headers
 from cudalock.rpm.payload import RpmFile
 from cudalock.rpm.signatures import header_signature_problem

@@ -3,8 +3,8 @@
 import gzip
 import re
 
-from cudalock.manifest import Repo
-from cudalock.nevra import Nevra
+from cudalock.model.manifest import Repo
+from cudalock.model.nevra import Nevra
 from cudalock.rpm.createrepo import write_repodata
 from support.dnf_judge import Court, Request, System
 from support.judges import real_data

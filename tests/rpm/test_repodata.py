@@ -7,8 +7,8 @@ import tempfile
 import pysequoia
 import pytest
 
-from cudalock.lock import LockedKey
-from cudalock.presets import presets
+from cudalock.model.distros import presets
+from cudalock.model.lock import LockedKey
 from cudalock.rpm import solv_files
 from cudalock.rpm.keys import signature_problem
 from cudalock.rpm.repomd import parse_mirror_list, parse_repomd

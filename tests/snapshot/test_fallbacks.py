@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from cudalock.lock import LockedWheel
+from cudalock.model.lock import LockedWheel
 from cudalock.net.client import Client
 from cudalock.net.settings import Settings
 from cudalock.wheels.fetch import fetch_wheel

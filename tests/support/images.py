@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from cudalock.manifest import DOCKER_ARCHES
+from cudalock.model.manifest import DOCKER_ARCHES
 from cudalock.net.compression import zstd_module
 from support.judges import program, run
 from support.repos import rpm

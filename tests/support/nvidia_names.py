@@ -4,8 +4,8 @@ import json
 import re
 from collections import defaultdict
 
-from cudalock import manifest
-from cudalock.nevra import version_key
+from cudalock.model import manifest
+from cudalock.model.nevra import version_key
 from support.dnf_judge import Court, Request, System
 from support.judges import real_data
 from support.repos import rpm

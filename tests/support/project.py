@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from textwrap import dedent
 
 from cudalock.cli import main
-from cudalock.lock_format import read_lock
+from cudalock.model.lock_format import read_lock
 
 PROGRAM = (sys.executable, "-m", "cudalock")
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from cudalock.demo.rpms import KEY_FILE, StandInRpm
 from cudalock.demo.signing import ThrowawayKey
 from cudalock.demo.wheels import StandInWheel
-from cudalock.requirements import project_name
+from cudalock.model.requirements import project_name
 from cudalock.rpm.createrepo import write_repodata
 
 wheel = StandInWheel

@@ -7,8 +7,8 @@ each right build it offers newer ones, and ones for another CUDA major.
 import re
 from dataclasses import replace
 
-from cudalock.manifest import substitute
-from cudalock.presets import presets
+from cudalock.model.distros import presets
+from cudalock.model.manifest import substitute
 from cudalock.release import built_in_manifest
 from cudalock.wheels.uv import default_index_url
 from support import standin_packages as packages

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from cudalock.nevra import Nevra
-from cudalock.presets import presets
+from cudalock.model.distros import presets
+from cudalock.model.nevra import Nevra
 from support.repos import rpm, wheel
 from support.standin_toolkit import GLIBC, NEWER_UPDATES, UPDATES, components, toolkits
 

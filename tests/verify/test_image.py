@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from cudalock.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
-from cudalock.manifest import Manifest, Stage, Target
+from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
+from cudalock.model.manifest import Manifest, Stage, Target
+from cudalock.model.nevra import Nevra
 from cudalock.net.client import Client
 from cudalock.net.settings import Settings
-from cudalock.nevra import Nevra
 from cudalock.verify.image import check_image, image_arches
 from support.images import Link, base_layer, write_layout
 from support.judges import run

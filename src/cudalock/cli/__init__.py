@@ -14,7 +14,7 @@ import click
 
 from cudalock.cli.output import report
 from cudalock.errors import CudalockError, InputError, UnavailableError
-from cudalock.files import DISK_HINT, shown
+from cudalock.plumbing.files import DISK_HINT, shown
 
 COMMANDS = ("resolve", "emit", "verify", "snapshot", "audit", "init", "diff", "why", "outdated", "cache")
 

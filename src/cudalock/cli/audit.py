@@ -9,10 +9,9 @@ from cudalock.cli.options import LocalPath, Run, complete_release, examples, sha
 from cudalock.elf.image import ARCHES
 from cudalock.elf.platforms import find_platform
 from cudalock.errors import InputError
-from cudalock.fields import suggest
 from cudalock.findings import redact
-from cudalock.manifest import normal_arch
-from cudalock.progress import counted
+from cudalock.model.manifest import normal_arch
+from cudalock.plumbing.words import counted, suggest
 from cudalock.verify.audit import Audited, audit, audit_for_stage
 
 

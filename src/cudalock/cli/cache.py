@@ -9,7 +9,7 @@ from cudalock.cli import output
 from cudalock.cli.options import Run, examples, shared_options
 from cudalock.errors import InputError
 from cudalock.findings import Finding
-from cudalock.progress import counted, human_size
+from cudalock.plumbing.words import counted, human_size
 
 DEFAULT_DAYS = 30
 

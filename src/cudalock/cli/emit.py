@@ -11,8 +11,8 @@ from cudalock.cli import output
 from cudalock.cli.options import LocalPath, Run, complete_release, examples, shared_options
 from cudalock.emit import FORMATS, render
 from cudalock.emit.request import EmitRequest
-from cudalock.files import editing_in, read_bytes, read_text, shown, write_atomically
 from cudalock.findings import Finding, redact
+from cudalock.plumbing.files import editing_in, read_bytes, read_text, shown, write_atomically
 
 
 @click.command(

@@ -4,7 +4,7 @@ import click
 
 from cudalock.cli import output
 from cudalock.cli.options import LocalPath, Run, examples, named_values, shared_options
-from cudalock.files import shown
+from cudalock.plumbing.files import shown
 
 
 @click.command(

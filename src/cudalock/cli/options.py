@@ -13,8 +13,8 @@ from cudalock.cli.progress import progress_for
 from cudalock.errors import InputError
 from cudalock.findings import Finding, has_errors
 from cudalock.net.settings import Settings
+from cudalock.plumbing.urls import is_url
 from cudalock.release import BUILT_IN, DEMO, Release, all_releases, find_release
-from cudalock.urls import is_url
 
 
 class LocalPath(click.Path):

@@ -9,7 +9,7 @@ import click
 from cudalock.cli import output
 from cudalock.cli.diff import paragraphs
 from cudalock.cli.options import Run, complete_release, examples, shared_options
-from cudalock.progress import counted
+from cudalock.plumbing.words import counted
 
 if TYPE_CHECKING:
     from cudalock.review.advisories import OpenAdvisory

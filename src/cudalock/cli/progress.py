@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from cudalock.cli.output import message
 from cudalock.findings import redact
-from cudalock.progress import Progress, human_size
+from cudalock.plumbing.progress import Progress
+from cudalock.plumbing.words import human_size
 
 if TYPE_CHECKING:
     import rich.progress

@@ -10,10 +10,10 @@ from cudalock.cli import output
 from cudalock.cli.options import Run, complete_release, examples, shared_options
 from cudalock.cuda.driver import lowest_driver
 from cudalock.cuda.summary import download_size, key_versions
-from cudalock.files import shown, write_atomically
-from cudalock.lock import Lock, LockedStage
-from cudalock.nevra import Nevra, version_key
-from cudalock.progress import counted, human_size
+from cudalock.model.lock import Lock, LockedStage
+from cudalock.model.nevra import Nevra, version_key
+from cudalock.plumbing.files import shown, write_atomically
+from cudalock.plumbing.words import counted, human_size
 from cudalock.release import DEMO, Release, built_in_manifest
 from cudalock.resolve.changes import Change, lock_changes
 from cudalock.resolve.options import ResolveOptions

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from cudalock.cli.options import LocalPath, Run, complete_release, examples, shared_options
-from cudalock.files import shown
-from cudalock.progress import counted, human_size
+from cudalock.plumbing.files import shown
+from cudalock.plumbing.words import counted, human_size
 
 
 @click.command(

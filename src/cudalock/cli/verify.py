@@ -10,7 +10,7 @@ import click
 from cudalock.cli.options import LocalPath, Run, complete_release, examples, named_values, shared_options
 from cudalock.errors import InputError
 from cudalock.findings import Finding
-from cudalock.progress import counted
+from cudalock.plumbing.words import counted
 from cudalock.release import Release, all_releases
 from cudalock.verify.blocks import marked_dockerfiles
 from cudalock.verify.release import Verification, VerifyOptions, verify_release

@@ -6,8 +6,8 @@ from dataclasses import replace
 from cudalock.cuda import source_checks, version_checks, wheel_checks
 from cudalock.cuda.facts import StageFacts
 from cudalock.findings import Finding, apply_allow
-from cudalock.lock import Lock
-from cudalock.nevra import Nevra
+from cudalock.model.lock import Lock
+from cudalock.model.nevra import Nevra
 
 _CHECKS = (*version_checks.CHECKS, *wheel_checks.CHECKS, *source_checks.CHECKS)
 

@@ -8,8 +8,8 @@ import tomli
 from cudalock.cuda.inventory import Inventory
 from cudalock.cuda.naming import CudaBuild
 from cudalock.cuda.table import table
-from cudalock.lock import Lock, LockedStage
-from cudalock.presets import DATA
+from cudalock.model.lock import Lock, LockedStage
+from cudalock.plumbing.data import DATA
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from cudalock.cuda.inventory import Inventory
 from cudalock.cuda.naming import CudaBuild, parse_cuda
-from cudalock.lock import Lock, LockedStage
-from cudalock.nevra import Nevra
+from cudalock.model.lock import Lock, LockedStage
+from cudalock.model.nevra import Nevra
 
 
 @dataclass(frozen=True, slots=True)

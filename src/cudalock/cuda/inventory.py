@@ -14,8 +14,8 @@ from cudalock.cuda.naming import (
     wheel_cuda,
 )
 from cudalock.cuda.sonames import provided_as_rpm
-from cudalock.lock import Lock, LockedRpm, LockedStage, LockedWheel, OmittedWheel
-from cudalock.nevra import Nevra
+from cudalock.model.lock import Lock, LockedRpm, LockedStage, LockedWheel, OmittedWheel
+from cudalock.model.nevra import Nevra
 
 AnyWheel = LockedWheel | OmittedWheel
 

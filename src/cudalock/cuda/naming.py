@@ -8,7 +8,7 @@ from functools import cache
 from typing import Literal
 
 from cudalock.cuda.table import Library, standalone_libraries, table
-from cudalock.nevra import Nevra
+from cudalock.model.nevra import Nevra
 
 TOOLKIT = "CUDA toolkit"
 TORCH_COMPANIONS = ("torchvision", "torchaudio")

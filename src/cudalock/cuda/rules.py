@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cudalock.cuda.naming import CudaBuild, classify
-from cudalock.nevra import Nevra, version_key
+from cudalock.model.nevra import Nevra, version_key
 
 RULES = {
     "manifest": "the manifest's pin",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cudalock.cuda.naming import CudaBuild, parse_cuda
 from cudalock.cuda.table import Soname, table
-from cudalock.nevra import Nevra
+from cudalock.model.nevra import Nevra
 
 _OPEN_END = 99
 _Version = tuple[int, int]

@@ -7,7 +7,7 @@ from cudalock.cuda.facts import StageFacts
 from cudalock.cuda.naming import classify, is_driver_rpm
 from cudalock.cuda.table import table
 from cudalock.findings import Finding
-from cudalock.lock import LockedRepo, LockedRpm, LockedStage
+from cudalock.model.lock import LockedRepo, LockedRpm, LockedStage
 
 _SHOWN = 12
 

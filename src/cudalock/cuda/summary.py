@@ -15,7 +15,7 @@ from cudalock.cuda.naming import (
 )
 from cudalock.cuda.rules import RULES
 from cudalock.cuda.table import standalone_libraries
-from cudalock.lock import Lock, LockedStage, LockedWheel
+from cudalock.model.lock import Lock, LockedStage, LockedWheel
 
 
 @dataclass(frozen=True, slots=True)

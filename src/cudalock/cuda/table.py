@@ -7,7 +7,7 @@ from typing import Any
 
 import tomli
 
-from cudalock.presets import DATA
+from cudalock.plumbing.data import DATA
 
 NOTHING = r"(?!)"
 

@@ -16,8 +16,8 @@ from cudalock.cuda.naming import (
 from cudalock.cuda.rules import reaches, wheel_version_for_rpms
 from cudalock.cuda.table import table
 from cudalock.findings import Finding
-from cudalock.lock import LockedWheel, OmittedWheel
-from cudalock.nevra import Nevra, version_key
+from cudalock.model.lock import LockedWheel, OmittedWheel
+from cudalock.model.nevra import Nevra, version_key
 
 
 def _against_wheels(facts: StageFacts) -> Iterator[Finding]:

@@ -1,6 +1,6 @@
 """The `demo` release: a manifest, and the stand-in repositories that it points at."""
 
-from cudalock.files import write_atomically
+from cudalock.plumbing.files import write_atomically
 from cudalock.release import Release
 
 FOLDER = "demo-stand-ins"

@@ -7,7 +7,7 @@ from pathlib import Path
 import rpm_rs
 
 from cudalock.demo.signing import ThrowawayKey
-from cudalock.nevra import Nevra
+from cudalock.model.nevra import Nevra
 from cudalock.rpm.createrepo import RepoEntry, write_repodata
 
 SUMMARY = "A stand-in made by cudalock, not the real package"

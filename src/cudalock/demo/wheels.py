@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
-from cudalock.requirements import project_name
+from cudalock.model.requirements import project_name
 
 
 @dataclass(frozen=True, slots=True)

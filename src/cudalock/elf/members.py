@@ -21,7 +21,7 @@ from cudalock.elf.image import MAGIC
 from cudalock.elf.reader import read_elf
 from cudalock.elf.window import Source, Window
 from cudalock.net.compression import damage_errors
-from cudalock.urls import stays_inside
+from cudalock.plumbing.urls import stays_inside
 
 MAX_MEMBERS = 500_000
 MAX_UNPACKED_BYTES = 64 << 30

@@ -9,11 +9,12 @@ from typing import Any
 import tomli
 
 from cudalock.errors import InputError
-from cudalock.fields import nearest
 from cudalock.findings import Finding
-from cudalock.lock import Lock
-from cudalock.manifest import Target, normal_arch
-from cudalock.presets import DATA, normal_distro
+from cudalock.model.distros import normal_distro
+from cudalock.model.lock import Lock
+from cudalock.model.manifest import Target, normal_arch
+from cudalock.plumbing.data import DATA
+from cudalock.plumbing.words import nearest
 
 FAMILIES = ("GLIBC", "GLIBCXX", "CXXABI", "GCC", "ZLIB")
 

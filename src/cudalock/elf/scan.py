@@ -10,7 +10,7 @@ from typing import Literal
 from cudalock.elf.facts import Contents
 from cudalock.errors import UnavailableError
 from cudalock.net.cache import Cache, file_digest
-from cudalock.progress import Progress
+from cudalock.plumbing.progress import Progress
 
 Format = Literal["wheel", "rpm"]
 

@@ -4,7 +4,7 @@ import importlib
 
 from cudalock.emit.request import EmitRequest
 from cudalock.errors import InputError
-from cudalock.fields import suggest
+from cudalock.plumbing.words import suggest
 
 FORMATS = (
     *("dnf", "urls", "repo", "script", "dockerfile", "requirements", "pylock"),

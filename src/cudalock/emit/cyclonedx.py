@@ -9,11 +9,11 @@ from packageurl import PackageURL
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
 from cudalock.emit.request import EmitRequest
-from cudalock.lock import LockedRpm, LockedStage, LockedWheel
-from cudalock.nevra import Nevra
-from cudalock.places import rpm_origin
-from cudalock.presets import presets
-from cudalock.urls import is_remote
+from cudalock.model.distros import presets
+from cudalock.model.lock import LockedRpm, LockedStage, LockedWheel
+from cudalock.model.nevra import Nevra
+from cudalock.model.places import rpm_origin
+from cudalock.plumbing.urls import is_remote
 
 _IMAGE = "image"
 # The names that scanners know the distributions by.

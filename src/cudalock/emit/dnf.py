@@ -4,7 +4,7 @@ import shlex
 
 from cudalock.emit.repo import dnf_repo
 from cudalock.emit.request import EmitRequest
-from cudalock.lock import LockedStage
+from cudalock.model.lock import LockedStage
 
 
 def render(request: EmitRequest) -> str:

@@ -11,8 +11,8 @@ from cudalock.emit.request import EmitRequest
 from cudalock.emit.versions import version_variables
 from cudalock.errors import InputError
 from cudalock.findings import Finding
-from cudalock.lock import LockedStage
-from cudalock.manifest import DOCKER_ARCHES, normal_arch
+from cudalock.model.lock import LockedStage
+from cudalock.model.manifest import DOCKER_ARCHES, normal_arch
 
 SCRIPT_FOLDER = "cudalock"
 

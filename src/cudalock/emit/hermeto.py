@@ -6,8 +6,8 @@ import yaml
 
 from cudalock.emit.request import EmitRequest
 from cudalock.errors import InputError, RefusedError
-from cudalock.lock import LockedRpm
-from cudalock.places import modules_sha256, rpm_places, snapshot_modules
+from cudalock.model.lock import LockedRpm
+from cudalock.model.places import modules_sha256, rpm_places, snapshot_modules
 
 
 def render(request: EmitRequest) -> str:

@@ -10,8 +10,8 @@ from cudalock.emit.dockerfile import Snippet, has_from, marker_for, snippet
 from cudalock.emit.markers import Block, Marker, find_blocks
 from cudalock.emit.request import EmitRequest
 from cudalock.errors import InputError
-from cudalock.files import decode_text, encoding_of, shown
-from cudalock.manifest import normal_arch
+from cudalock.model.manifest import normal_arch
+from cudalock.plumbing.files import decode_text, encoding_of, shown
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _FROM = re.compile(r"\s*FROM\s", re.IGNORECASE)

@@ -9,7 +9,7 @@ from cudalock.cuda.summary import KeyVersion, key_versions
 from cudalock.cuda.table import standalone_libraries
 from cudalock.emit.request import EmitRequest
 from cudalock.findings import redact
-from cudalock.lock import LockedStage
+from cudalock.model.lock import LockedStage
 
 ABSENT = "-"
 

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from cudalock.errors import InputError
-from cudalock.fields import is_name
-from cudalock.manifest import ARCHES
+from cudalock.model.manifest import ARCHES
+from cudalock.plumbing.toml_tables import is_name
 
 MARK = "cudalock:begin"
 END = "# cudalock:end"

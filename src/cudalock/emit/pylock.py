@@ -3,10 +3,10 @@
 from typing import Any
 
 from cudalock.emit.request import EmitRequest
-from cudalock.lock import LockedWheel
-from cudalock.places import wheel_places
-from cudalock.toml_writer import dump_toml
-from cudalock.urls import is_remote, to_path
+from cudalock.model.lock import LockedWheel
+from cudalock.model.places import wheel_places
+from cudalock.plumbing.toml_writer import dump_toml
+from cudalock.plumbing.urls import is_remote, to_path
 
 
 def render(request: EmitRequest) -> str:

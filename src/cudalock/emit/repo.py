@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from cudalock.emit.request import EmitRequest
 from cudalock.errors import InputError
-from cudalock.lock import LockedRepo
-from cudalock.places import snapshot_key, snapshot_repo
+from cudalock.model.lock import LockedRepo
+from cudalock.model.places import snapshot_key, snapshot_repo
 
 
 @dataclass(frozen=True, slots=True)

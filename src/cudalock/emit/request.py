@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
-from cudalock.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
-from cudalock.urls import absolute
+from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
+from cudalock.plumbing.urls import absolute
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """The wheels as a requirements file, each by URL and hash."""
 
 from cudalock.emit.request import EmitRequest
-from cudalock.places import wheel_places
+from cudalock.model.places import wheel_places
 
 
 def render(request: EmitRequest) -> str:

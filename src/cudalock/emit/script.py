@@ -8,10 +8,10 @@ from urllib.parse import quote
 from cudalock.cuda.naming import needs_loader_path
 from cudalock.emit.repo import dnf_repo
 from cudalock.emit.request import EmitRequest
-from cudalock.lock import Lock, LockedRepo, LockedStage
-from cudalock.places import rpm_places, snapshot_index, wheel_places
-from cudalock.presets import DATA
-from cudalock.urls import is_url
+from cudalock.model.lock import Lock, LockedRepo, LockedStage
+from cudalock.model.places import rpm_places, snapshot_index, wheel_places
+from cudalock.plumbing.data import DATA
+from cudalock.plumbing.urls import is_url
 
 _PARTS = ("frame", "download", "rpms", "wheels", "hold")
 _OVERRIDES = {

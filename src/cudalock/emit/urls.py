@@ -1,7 +1,7 @@
 """One line a file: its sha256, and each place to look for it."""
 
 from cudalock.emit.request import EmitRequest
-from cudalock.places import rpm_places, wheel_places
+from cudalock.model.places import rpm_places, wheel_places
 
 
 def render(request: EmitRequest) -> str:

@@ -5,7 +5,7 @@ import re
 from cudalock.cuda.naming import TOOLKIT
 from cudalock.cuda.summary import key_versions
 from cudalock.emit.request import EmitRequest
-from cudalock.lock import LockedStage
+from cudalock.model.lock import LockedStage
 
 _PLAIN_VERSION = re.compile(r"[\w.+~^!-]+", re.ASCII)
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from cudalock.errors import InputError
-from cudalock.files import shown
 from cudalock.images.documents import (
     MAX_DOCUMENT_BYTES,
     OCI_MANIFEST,
@@ -29,6 +28,7 @@ from cudalock.images.tar import Member, inside, members
 from cudalock.net.cache import file_digest
 from cudalock.net.client import Client
 from cudalock.net.failures import MissingError
+from cudalock.plumbing.files import shown
 
 _CONFIG_TYPE = "application/vnd.oci.image.config.v1+json"
 _LAYER_TYPE = "application/vnd.oci.image.layer.v1.tar"

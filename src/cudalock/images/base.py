@@ -7,7 +7,6 @@ from dataclasses import fields
 from pathlib import Path
 
 from cudalock.errors import InputError
-from cudalock.files import shown
 from cudalock.images.filesystem import Filesystem
 from cudalock.images.image import Image, current_image, image_gone, locked_image, source_of, wrong_arch
 from cudalock.images.packages import (
@@ -18,12 +17,13 @@ from cudalock.images.packages import (
     module_states,
 )
 from cudalock.images.registry import Registry
-from cudalock.lock import Lock
-from cudalock.manifest import Stage
+from cudalock.model.lock import Lock
+from cudalock.model.manifest import Stage
+from cudalock.model.nevra import Nevra
 from cudalock.net.client import Client
 from cudalock.net.failures import MissingError
-from cudalock.nevra import Nevra
-from cudalock.progress import counted
+from cudalock.plumbing.files import shown
+from cudalock.plumbing.words import counted
 from cudalock.rpm.installed import BaseSystem, InstalledPackage
 from cudalock.rpm.rpmdb import DATABASE_FOLDERS, DATABASE_NAMES, DatabaseEntry, read_database
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 from cudalock.errors import InputError
-from cudalock.manifest import normal_arch
+from cudalock.model.manifest import normal_arch
 
 T = TypeVar("T")
 

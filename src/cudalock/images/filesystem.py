@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 from cudalock.errors import InputError
 from cudalock.images.image import Image
 from cudalock.images.tar import MAX_MEMBERS, Member, inside, members
-from cudalock.progress import Progress, human_size
+from cudalock.plumbing.progress import Progress
+from cudalock.plumbing.words import human_size
 
 MAX_EXTRACTED_BYTES = 8 << 30
 MAX_LINKS = 40  # as in Linux

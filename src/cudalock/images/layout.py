@@ -17,7 +17,7 @@ from cudalock.net.answers import looks_like_html, web_page_error
 from cudalock.net.cache import file_digest
 from cudalock.net.client import Checksum, Client
 from cudalock.net.failures import MissingError
-from cudalock.urls import join
+from cudalock.plumbing.urls import join
 
 INDEX_FILE = "index.json"
 

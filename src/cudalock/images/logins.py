@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from cudalock.errors import InputError
-from cudalock.files import home_path, read_text, shown
 from cudalock.images.documents import field, parse_json
 from cudalock.images.reference import DOCKER_HUB, DOCKER_HUB_HOSTS
-from cudalock.progress import Progress
+from cudalock.plumbing.files import home_path, read_text, shown
+from cudalock.plumbing.progress import Progress
 
 MAX_HELPER_SECONDS = 60
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from cudalock.files import read_text
 from cudalock.images.filesystem import Filesystem
+from cudalock.plumbing.files import read_text
 from cudalock.rpm.rpmdb import DATABASE_FOLDERS, DATABASE_NAMES, LOG_SUFFIX, DatabaseEntry, read_database
 
 MODULES_FOLDER = "etc/dnf/modules.d"

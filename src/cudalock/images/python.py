@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cudalock.images.filesystem import Filesystem, Node
-from cudalock.requirements import project_name
+from cudalock.model.requirements import project_name
 
 MAX_HEAD_BYTES = 1 << 16  # of a METADATA or pyvenv.cfg file; the fields that matter come first
 

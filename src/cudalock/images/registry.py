@@ -25,7 +25,7 @@ from cudalock.net.client import Checksum, Client, Page
 from cudalock.net.credentials import Credentials
 from cudalock.net.failures import StatusError
 from cudalock.net.transport import basic_authorization
-from cudalock.urls import is_remote, problem_with
+from cudalock.plumbing.urls import is_remote, problem_with
 
 T = TypeVar("T")
 

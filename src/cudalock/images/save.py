@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from cudalock.files import write_atomically
 from cudalock.images.documents import OCI_INDEX, Descriptor, hex_of
 from cudalock.images.image import Image, image_gone, locked_image
 from cudalock.images.layout import INDEX_FILE, blob_path, snapshot_image
-from cudalock.lock import LockedStage
-from cudalock.manifest import DOCKER_ARCHES
+from cudalock.model.lock import LockedStage
+from cudalock.model.manifest import DOCKER_ARCHES
 from cudalock.net.cache import file_digest
 from cudalock.net.client import Client
 from cudalock.net.failures import MissingError
 from cudalock.net.parallel import parallel_map
-from cudalock.urls import to_path
+from cudalock.plumbing.files import write_atomically
+from cudalock.plumbing.urls import to_path
 
 _DOWNLOADS = 3
 

@@ -12,7 +12,7 @@ from typing import IO, cast
 from cudalock.errors import InputError
 from cudalock.images.documents import damaged
 from cudalock.net.compression import MAGIC_LENGTH, damage_errors, decompressing
-from cudalock.progress import human_size
+from cudalock.plumbing.words import human_size
 
 MAX_UNPACKED_BYTES = 256 << 30
 MAX_MEMBERS = 2_000_000

@@ -6,8 +6,8 @@ from cudalock.cuda.naming import classify
 from cudalock.findings import Finding
 from cudalock.importers.draft import Clue, Draft, Weight
 from cudalock.importers.words import Word
-from cudalock.nevra import Nevra
-from cudalock.presets import presets
+from cudalock.model.distros import presets
+from cudalock.model.nevra import Nevra
 
 DEFAULTS = {"distro": "almalinux-9", "python": "3.12", "releasever": "9", "glibc": "2.34"}
 

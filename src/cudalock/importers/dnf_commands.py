@@ -7,7 +7,7 @@ from dataclasses import replace
 from cudalock.importers.actions import Actions, Gap, installs_elsewhere, quoted
 from cudalock.importers.arguments import Arguments
 from cudalock.importers.words import Word, last_part
-from cudalock.manifest_format import MODULE_STREAM
+from cudalock.model.manifest_format import MODULE_STREAM
 
 # Programs that stand for one of dnf's commands.
 _SHORTCUTS = {

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from cudalock.errors import InputError
-from cudalock.fields import suggest
 from cudalock.findings import Finding
 from cudalock.importers.actions import Actions, Gap, quoted, unknown
 from cudalock.importers.clues import note_image, note_rpm
@@ -19,7 +18,8 @@ from cudalock.importers.pip_commands import settings_gap
 from cudalock.importers.programs import actions_of
 from cudalock.importers.repo_file import import_repo_file, import_repo_url
 from cudalock.importers.words import Word
-from cudalock.urls import is_remote
+from cudalock.plumbing.urls import is_remote
+from cudalock.plumbing.words import suggest
 
 _IMAGE = re.compile(r"(oci:|docker-archive:).+|\w[\w.:/-]*(?<!:)(@sha256:[0-9a-f]{64})?", re.ASCII)
 _OFFICIAL_IMAGES = ("almalinux", "rockylinux", "centos", "fedora", "oraclelinux", "amazonlinux")

@@ -16,13 +16,13 @@ from e2b_dockerfile_utils import (
 )
 
 from cudalock.errors import InputError
-from cudalock.files import read_text, shown
 from cudalock.importers.image_files import ImageFiles
 from cudalock.importers.shell import Command, commands_of, printed_by
 from cudalock.importers.words import Word, docker_value, heredoc_value, last_part
 from cudalock.importers.wrappers import unwrapped
-from cudalock.manifest import DOCKER_ARCHES
-from cudalock.urls import is_url
+from cudalock.model.manifest import DOCKER_ARCHES
+from cudalock.plumbing.files import read_text, shown
+from cudalock.plumbing.urls import is_url
 
 MAX_DOCKERFILE_BYTES = 4 << 20
 REPO_FOLDER = "/etc/yum.repos.d"

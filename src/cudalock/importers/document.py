@@ -10,7 +10,7 @@ from cudalock.importers.draft import Draft
 from cudalock.importers.indexes import index_tables
 from cudalock.importers.manifest_text import stage_table
 from cudalock.importers.repo_tables import repo_tables
-from cudalock.presets import normal_distro, presets
+from cudalock.model.distros import normal_distro, presets
 
 NO_DISTRO = "none"
 PLACEHOLDER = "PLACEHOLDER"  # marks a value that a manifest must have, and that nothing gave

@@ -9,7 +9,7 @@ from typing import Any
 from cudalock.findings import Finding, redact
 from cudalock.importers.actions import Gap
 from cudalock.importers.words import Word
-from cudalock.urls import problem_with, relative
+from cudalock.plumbing.urls import problem_with, relative
 
 FIRST_STAGE = "base"
 

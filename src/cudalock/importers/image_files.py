@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
-from cudalock.files import read_text, shown
 from cudalock.importers.words import Word
+from cudalock.plumbing.files import read_text, shown
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ from cudalock.findings import Finding
 from cudalock.importers.actions import Actions, Gap
 from cudalock.importers.draft import Draft, DraftStage, Weight
 from cudalock.importers.words import Word
-from cudalock.manifest import DEFAULT_INDEX
-from cudalock.requirements import project_of
+from cudalock.model.manifest import DEFAULT_INDEX
+from cudalock.model.requirements import project_of
 
 _PYTORCH = re.compile(r"/whl/(?:nightly/|test/)?(?:cpu|cu(\d\d)(\d))$")
 _TORCH = ("torch", *TORCH_COMPANIONS)

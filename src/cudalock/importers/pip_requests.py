@@ -11,14 +11,14 @@ from cudalock.importers.actions import Actions, Gap, WheelRequest, quoted
 from cudalock.importers.arguments import Arguments
 from cudalock.importers.image_files import TextFile
 from cudalock.importers.words import Word, last_part
-from cudalock.requirements import (
+from cudalock.model.requirements import (
     INDEX_OPTIONS,
     MAX_NESTING,
     logical_lines,
     normal_requirement,
     read_requirements,
 )
-from cudalock.urls import is_url
+from cudalock.plumbing.urls import is_url
 
 PYTORCH_INDEXES = "https://download.pytorch.org/whl"
 

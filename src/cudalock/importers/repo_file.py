@@ -13,7 +13,7 @@ from cudalock.importers.draft import Draft, DraftRepo
 from cudalock.importers.image_files import TextFile
 from cudalock.importers.repo_tables import add_repo, known_repo
 from cudalock.importers.words import Word, last_part
-from cudalock.urls import is_remote, to_path
+from cudalock.plumbing.urls import is_remote, to_path
 
 _FLAGS = ("enabled", "gpgcheck", "repo_gpgcheck", "module_hotfixes", "sslverify")
 _PATHS = ("sslcacert", "sslclientcert", "sslclientkey")

@@ -8,9 +8,9 @@ from typing import Any
 from cudalock.findings import Finding
 from cudalock.importers.actions import Gap, quoted
 from cudalock.importers.draft import Draft, DraftRepo, Weight
-from cudalock.manifest import VARIABLE, VARIABLE_NAMES
-from cudalock.presets import Preset, presets
-from cudalock.urls import is_remote, is_url, to_path
+from cudalock.model.distros import Preset, presets
+from cudalock.model.manifest import VARIABLE, VARIABLE_NAMES
+from cudalock.plumbing.urls import is_remote, is_url, to_path
 
 _MAJOR = r"(?:(?P<major>\d+)z?|\$\{?releasever\w*\}?)"
 _PARTS = r"(?P<id>baseos|appstream|crb|powertools|codeready-builder)"

@@ -6,7 +6,6 @@ from pathlib import Path
 import yaml
 
 from cudalock.errors import InputError
-from cudalock.files import read_text, shown
 from cudalock.importers.actions import Gap, quoted
 from cudalock.importers.clues import note_rpm
 from cudalock.importers.docker_import import set_base
@@ -15,8 +14,9 @@ from cudalock.importers.draft import Draft, DraftStage
 from cudalock.importers.image_files import TextFile
 from cudalock.importers.repo_file import import_repo, import_repo_file, import_repo_url
 from cudalock.importers.words import Word
-from cudalock.manifest import normal_arch
-from cudalock.urls import is_url
+from cudalock.model.manifest import normal_arch
+from cudalock.plumbing.files import read_text, shown
+from cudalock.plumbing.urls import is_url
 
 MAX_YAML_BYTES = 1 << 20
 MAX_YAML_NESTING = 32

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from cudalock.errors import InputError
-from cudalock.fields import is_name
-from cudalock.files import read_text, shown
+from cudalock.plumbing.files import read_text, shown
+from cudalock.plumbing.toml_tables import is_name
 from cudalock.release import BUILT_IN, LOCK_SUFFIX, MANIFEST_SUFFIX, Release, find_release
 
 Kind = Literal["dockerfile", "rpms-in", "repo", "requirements"]

@@ -6,8 +6,6 @@ from typing import Any
 
 from cudalock.cuda.naming import names_another_cuda, parse_cuda
 from cudalock.errors import InputError
-from cudalock.fields import Table, parse_toml
-from cudalock.files import read_text, shown, write_atomically
 from cudalock.findings import Finding
 from cudalock.importers.actions import Gap
 from cudalock.importers.clues import DEFAULTS
@@ -21,10 +19,12 @@ from cudalock.importers.pip_requests import read_requirements_file
 from cudalock.importers.repo_file import import_repo_file
 from cudalock.importers.rpms_in import RpmsIn
 from cudalock.importers.sources import Sources
-from cudalock.manifest import ARCHES, Manifest, normal_arch
-from cudalock.manifest_format import parse_manifest
+from cudalock.model.manifest import ARCHES, Manifest, normal_arch
+from cudalock.model.manifest_format import parse_manifest
+from cudalock.plumbing.files import read_text, shown, write_atomically
+from cudalock.plumbing.toml_tables import Table, parse_toml
+from cudalock.plumbing.urls import is_url
 from cudalock.release import Release, built_in_manifest
-from cudalock.urls import is_url
 
 _BLANK_STAGE = f"""
 # An index serves only the projects that it lists.

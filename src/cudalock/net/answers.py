@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from cudalock.errors import UnavailableError
-from cudalock.progress import human_size
+from cudalock.plumbing.words import human_size
 
 _HTML = re.compile(
     rb"\s*(<\?xml[^>]*>\s*)?(?><!--.*?-->\s*)*<(!doctype html|html|head|body|meta|script|title)\b",

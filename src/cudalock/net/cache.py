@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cudalock.files import write_atomically
+from cudalock.plumbing.files import write_atomically
 
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from cudalock.errors import CudalockError, UnavailableError
-from cudalock.files import shown
 from cudalock.findings import redact
-from cudalock.manifest import Tls
+from cudalock.model.manifest import Tls
 from cudalock.net.answers import (
     content_range,
     is_a_message,
@@ -23,7 +22,8 @@ from cudalock.net.failures import MismatchError, MissingError, PassingFault, Sta
 from cudalock.net.settings import Settings
 from cudalock.net.transfer import Received, Transfer
 from cudalock.net.transport import Transport
-from cudalock.urls import absolute, file_name, is_remote, to_path
+from cudalock.plumbing.files import shown
+from cudalock.plumbing.urls import absolute, file_name, is_remote, to_path
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from cudalock.errors import UnavailableError
-from cudalock.progress import human_size
+from cudalock.plumbing.words import human_size
 
 MAX_DECOMPRESSED_BYTES = 8 << 30
 MAX_RATIO = 500  # so that a bomb is refused long before the limit above

@@ -5,7 +5,7 @@ import re
 from urllib.parse import unquote, urlsplit
 
 from cudalock.errors import InputError
-from cudalock.files import encoding_of, home_path
+from cudalock.plumbing.files import encoding_of, home_path
 
 _NETRC_WORD = re.compile(r'"((?:\\.|[^"\\])*)"|(\S+)')
 _NETRC_KEYWORDS = ("machine", "login", "user", "password", "account", "port", "macdef")

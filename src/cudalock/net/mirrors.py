@@ -7,7 +7,7 @@ from typing import Self
 
 from cudalock.errors import InputError
 from cudalock.findings import redact
-from cudalock.urls import absolute, is_remote, is_url, problem_with
+from cudalock.plumbing.urls import absolute, is_remote, is_url, problem_with
 
 
 @dataclass(frozen=True, slots=True)

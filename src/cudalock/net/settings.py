@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Self
 
 from cudalock.errors import InputError
-from cudalock.files import home_path
 from cudalock.findings import redact
 from cudalock.net.mirrors import Mirrors
-from cudalock.progress import Progress
-from cudalock.urls import absolute, problem_with
+from cudalock.plumbing.files import home_path
+from cudalock.plumbing.progress import Progress
+from cudalock.plumbing.urls import absolute, problem_with
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from cudalock.net.answers import content_range, is_a_message, is_framed, too_lar
 from cudalock.net.cache import Cache
 from cudalock.net.failures import PassingFault, StatusError
 from cudalock.net.transport import Transport
-from cudalock.urls import file_name
+from cudalock.plumbing.urls import file_name
 
 MAX_FILE_BYTES = 64 << 30
 

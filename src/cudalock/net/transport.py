@@ -12,11 +12,11 @@ from urllib.parse import urljoin, urlsplit
 
 from cudalock.errors import InputError, UnavailableError
 from cudalock.findings import redact
-from cudalock.manifest import Tls
+from cudalock.model.manifest import Tls
 from cudalock.net.credentials import Credentials
 from cudalock.net.failures import MissingError, PassingFault, StatusError
 from cudalock.net.settings import Settings
-from cudalock.urls import is_remote
+from cudalock.plumbing.urls import is_remote
 
 if TYPE_CHECKING:
     import requests

@@ -12,14 +12,13 @@ from cudalock.cuda.inventory import replacement_for
 from cudalock.cuda.naming import wheel_cuda, wheel_library
 from cudalock.cuda.rules import wheel_version_for_rpms
 from cudalock.errors import InputError, RefusedError
-from cudalock.fields import nearest
 from cudalock.findings import Finding, has_errors
-from cudalock.lock import Lock, LockedRepo, LockedStage
-from cudalock.manifest import Manifest
+from cudalock.model.lock import Lock, LockedRepo, LockedStage
+from cudalock.model.manifest import Manifest
+from cudalock.model.nevra import Nevra, version_key
 from cudalock.net.client import Client
 from cudalock.net.parallel import in_background
-from cudalock.nevra import Nevra, version_key
-from cudalock.progress import counted
+from cudalock.plumbing.words import counted, nearest
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.renames import with_new_names
 from cudalock.rpm.installed import BaseSystem

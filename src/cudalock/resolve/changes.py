@@ -7,8 +7,8 @@ from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
 from cudalock.cuda.naming import TORCH_COMPANIONS, classify, wheel_cuda, wheel_row
-from cudalock.lock import Lock, LockedStage
-from cudalock.nevra import version_key
+from cudalock.model.lock import Lock, LockedStage
+from cudalock.model.nevra import version_key
 
 Kind = Literal["rpm", "wheel", "image"]
 Action = Literal["added", "removed", "upgraded", "downgraded", "rebuilt", "changed"]

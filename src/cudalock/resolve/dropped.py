@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from cudalock.lock import LockedRpm
+from cudalock.model.lock import LockedRpm
 from cudalock.resolve.rpm_stage import StageSolve
 from cudalock.rpm.specs import rules_out
 

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from cudalock.fields import nearest
 from cudalock.findings import Finding
-from cudalock.nevra import version_key
+from cudalock.model.nevra import version_key
+from cudalock.plumbing.words import nearest
 from cudalock.rpm.catalog import Catalog, Package, PackageId
 from cudalock.rpm.solver import Cause, Failure
 from cudalock.rpm.specs import match_spec, names_in

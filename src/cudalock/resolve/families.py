@@ -26,7 +26,7 @@ from cudalock.cuda.rules import (
 from cudalock.cuda.version_checks import family_split
 from cudalock.errors import RefusedError
 from cudalock.findings import Finding, is_allowed
-from cudalock.nevra import Nevra, version_key
+from cudalock.model.nevra import Nevra, version_key
 from cudalock.resolve.narrowing import Preference, Rank
 from cudalock.rpm.catalog import Catalog, Package, PackageId
 from cudalock.rpm.specs import match_spec

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from cudalock.cuda.naming import classify_all
 from cudalock.findings import Finding
-from cudalock.lock import Lock, LockedRpm
-from cudalock.manifest import Stage
-from cudalock.nevra import Nevra, version_key
+from cudalock.model.lock import Lock, LockedRpm
+from cudalock.model.manifest import Stage
+from cudalock.model.nevra import Nevra, version_key
 from cudalock.resolve.narrowing import Preference, Rank
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.pins import find_pins, kept_pins, old_rpms, pin_preferences, upgrade_preference

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from cudalock.requirements import project_name
+from cudalock.model.requirements import project_name
 
 
 @dataclass(frozen=True, slots=True)

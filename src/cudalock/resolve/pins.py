@@ -5,10 +5,10 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cudalock.cuda.naming import classify_all
-from cudalock.lock import Lock, LockedRpm
+from cudalock.model.lock import Lock, LockedRpm
+from cudalock.model.nevra import version_key
+from cudalock.model.places import snapshot_repo
 from cudalock.net.failures import MissingError
-from cudalock.nevra import version_key
-from cudalock.places import snapshot_repo
 from cudalock.resolve.narrowing import Preference, Rank
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.repositories import FetchedRepo

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from cudalock.consistency import inconsistencies
 from cudalock.cuda.coherence import check_coherence
 from cudalock.errors import RefusedError
-from cudalock.files import write_atomically
 from cudalock.findings import Finding, has_errors
-from cudalock.lock import Lock
-from cudalock.lock_format import dump_lock
-from cudalock.manifest import Manifest
+from cudalock.model.consistency import inconsistencies
+from cudalock.model.lock import Lock
+from cudalock.model.lock_format import dump_lock
+from cudalock.model.manifest import Manifest
 from cudalock.net.settings import Settings
+from cudalock.plumbing.files import write_atomically
 from cudalock.release import Release
 from cudalock.resolve.options import ResolveOptions
 

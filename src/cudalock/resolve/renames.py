@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from cudalock.lock import Lock, LockedStage
-from cudalock.manifest import Manifest
+from cudalock.model.lock import Lock, LockedStage
+from cudalock.model.manifest import Manifest
 
 
 def with_new_names(old: Lock, manifest: Manifest) -> Lock:

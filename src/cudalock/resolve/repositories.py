@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cudalock.findings import Finding
-from cudalock.lock import Lock, LockedKey, LockedRepo
-from cudalock.manifest import Repo, substitute
+from cudalock.model.lock import Lock, LockedKey, LockedRepo
+from cudalock.model.manifest import Repo, substitute
 from cudalock.net.client import Client
 from cudalock.net.parallel import Memo, in_background, parallel_map
 from cudalock.rpm.keys import fetch_keys, trusted_keys

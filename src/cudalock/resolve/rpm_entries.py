@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from cudalock.cuda.rules import RULES
 from cudalock.findings import Finding
-from cudalock.lock import LockedRpm
+from cudalock.model.lock import LockedRpm
+from cudalock.model.nevra import Nevra, version_key
 from cudalock.moves import missing_pins_finding, republished_finding
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
-from cudalock.nevra import Nevra, version_key
+from cudalock.plumbing.urls import has_control_characters, is_remote, join, problem_with, stays_inside
 from cudalock.resolve.dropped import moves_for_dropped_pins
 from cudalock.resolve.edges import needed_by
 from cudalock.resolve.repositories import FetchedRepo
@@ -18,7 +19,6 @@ from cudalock.rpm.catalog import Catalog, Package, PackageFile
 from cudalock.rpm.repomd import bad_metadata
 from cudalock.rpm.solver import Solution
 from cudalock.rpm.specs import match_spec
-from cudalock.urls import has_control_characters, is_remote, join, problem_with, stays_inside
 
 
 def locked_rpms(client: Client, solve: StageSolve, solution: Solution) -> tuple[LockedRpm, ...]:

@@ -7,9 +7,9 @@ from cudalock.cuda.naming import NvidiaRpm, classify
 from cudalock.cuda.version_checks import family_split
 from cudalock.errors import RefusedError
 from cudalock.findings import Finding
-from cudalock.lock import Lock
-from cudalock.manifest import Manifest, Stage
-from cudalock.nevra import Nevra
+from cudalock.model.lock import Lock
+from cudalock.model.manifest import Manifest, Stage
+from cudalock.model.nevra import Nevra
 from cudalock.resolve.edges import pulling_relations
 from cudalock.resolve.explain import explain
 from cudalock.resolve.families import CudaRequest, Families

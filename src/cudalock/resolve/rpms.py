@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from cudalock.errors import RefusedError
 from cudalock.findings import Finding, apply_allow
-from cudalock.lock import Lock, LockedRepo, LockedStage
-from cudalock.manifest import Manifest, Stage
+from cudalock.model.distros import presets
+from cudalock.model.lock import Lock, LockedRepo, LockedStage
+from cudalock.model.manifest import Manifest, Stage
+from cudalock.model.nevra import Nevra, version_key
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
-from cudalock.nevra import Nevra, version_key
-from cudalock.presets import presets
 from cudalock.resolve.families import nvidia_packages
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.pins import kept_pins, recover_dropped

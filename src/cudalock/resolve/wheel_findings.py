@@ -8,10 +8,10 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from cudalock.findings import Finding
-from cudalock.lock import LockedStage, LockedWheel
-from cudalock.manifest import Stage
+from cudalock.model.lock import LockedStage, LockedWheel
+from cudalock.model.manifest import Stage
+from cudalock.model.requirements import project_of
 from cudalock.moves import missing_pins_finding
-from cudalock.requirements import project_of
 from cudalock.resolve.options import ResolveOptions
 from cudalock.wheels.graph import Node
 from cudalock.wheels.offers import Offers

@@ -8,13 +8,13 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from cudalock.findings import Finding, apply_allow
-from cudalock.lock import Lock, LockedStage, LockedWheel, OmittedWheel
-from cudalock.manifest import DEFAULT_INDEX, Manifest, Stage
+from cudalock.model.lock import Lock, LockedStage, LockedWheel, OmittedWheel
+from cudalock.model.manifest import DEFAULT_INDEX, Manifest, Stage
+from cudalock.model.places import snapshot_index
+from cudalock.model.requirements import project_of
 from cudalock.moves import republished_finding
 from cudalock.net.client import Checksum, Client
 from cudalock.net.parallel import Memo, parallel_map
-from cudalock.places import snapshot_index
-from cudalock.requirements import project_of
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.wheel_findings import SolvedWheels, wheel_findings
 from cudalock.resolve.wheel_versions import Wanted, shared_versions, unsolvable_finding

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from cudalock.lock import Lock, LockedStage
-from cudalock.nevra import Nevra, version_key
+from cudalock.model.lock import Lock, LockedStage
+from cudalock.model.nevra import Nevra, version_key
 from cudalock.rpm.updateinfo import Advisory, Fix
 
 # Red Hat's words, and Fedora's.

@@ -6,9 +6,9 @@ from typing import Any
 
 from cudalock.cuda.driver import lowest_driver
 from cudalock.cuda.summary import download_size
-from cudalock.lock import Lock, LockedRpm, LockedStage
-from cudalock.manifest import normal_arch
-from cudalock.manifest_format import manifest_differences
+from cudalock.model.lock import Lock, LockedRpm, LockedStage
+from cudalock.model.manifest import normal_arch
+from cudalock.model.manifest_format import manifest_differences
 from cudalock.resolve.changes import Change, stage_changes
 
 

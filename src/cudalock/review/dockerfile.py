@@ -11,14 +11,14 @@ from packaging.requirements import Requirement
 from cudalock.cuda.naming import classify
 from cudalock.emit.markers import Block, find_blocks
 from cudalock.emit.script import constraints_file, is_held
-from cudalock.files import read_text, shown
 from cudalock.findings import Finding
 from cudalock.importers.actions import Actions, Gap, WheelRequest
 from cudalock.importers.dockerfile import Step, read_dockerfile
 from cudalock.importers.programs import actions_of
 from cudalock.importers.words import Word
-from cudalock.lock import Lock, LockedStage
-from cudalock.nevra import Nevra
+from cudalock.model.lock import Lock, LockedStage
+from cudalock.model.nevra import Nevra
+from cudalock.plumbing.files import read_text, shown
 from cudalock.release import Release
 from cudalock.review.specs import other_versions, pins_exactly, spec_matches
 from cudalock.wheels.graph import applies

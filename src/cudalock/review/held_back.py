@@ -10,10 +10,10 @@ from packaging.version import Version
 
 from cudalock.cuda.naming import classify, parse_cuda
 from cudalock.cuda.rules import RULES
-from cudalock.lock import Lock, LockedRpm, LockedStage, LockedWheel
+from cudalock.model.lock import Lock, LockedRpm, LockedStage, LockedWheel
+from cudalock.model.nevra import Nevra, version_key
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
-from cudalock.nevra import Nevra, version_key
 from cudalock.review.specs import bounds_wheel, gives_version
 from cudalock.rpm.repodata import RepoData
 from cudalock.wheels.indexes import Indexes

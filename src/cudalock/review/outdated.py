@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from cudalock.errors import RefusedError
-from cudalock.files import shown
 from cudalock.findings import Finding
-from cudalock.lock import Lock
-from cudalock.manifest import Repo
+from cudalock.model.lock import Lock
+from cudalock.model.manifest import Repo
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.net.settings import Settings
+from cudalock.plumbing.files import shown
 from cudalock.release import Release
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.release import resolve_lock

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cudalock.errors import InputError, UnavailableError
-from cudalock.files import MAX_TEXT_BYTES, decode_text, shown
-from cudalock.lock import Lock
-from cudalock.lock_format import parse_lock, read_lock
+from cudalock.model.lock import Lock
+from cudalock.model.lock_format import parse_lock, read_lock
+from cudalock.plumbing.files import MAX_TEXT_BYTES, decode_text, shown
 from cudalock.release import MANIFEST_SUFFIX, find_release
 
 _FORMS = "give a release, a lock file, or REVISION:RELEASE such as origin/main:26.08"

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from cudalock.nevra import Nevra, version_key
-from cudalock.requirements import project_of
+from cudalock.model.nevra import Nevra, version_key
+from cudalock.model.requirements import project_of
 
 _COMPARISON = re.compile(r"([^\s<=>]+)\s*(<=|>=|==|<|>|=)\s*(\S+)")
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

@@ -8,9 +8,9 @@ from typing import Literal
 
 from cudalock.cuda.rules import RULES
 from cudalock.errors import RefusedError
-from cudalock.fields import nearest
-from cudalock.lock import Lock, LockedRpm, LockedStage, LockedWheel, OmittedWheel
-from cudalock.requirements import project_name
+from cudalock.model.lock import Lock, LockedRpm, LockedStage, LockedWheel, OmittedWheel
+from cudalock.model.requirements import project_name
+from cudalock.plumbing.words import nearest
 from cudalock.review.specs import bounds_wheel, gives_version, spec_matches
 
 Entry = LockedRpm | LockedWheel | OmittedWheel

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 import solv
 
+from cudalock.model.nevra import Nevra
 from cudalock.net.client import Checksum
-from cudalock.nevra import Nevra
 from cudalock.rpm.installed import InstalledPackage
 from cudalock.rpm.pool_index import index_pool
 from cudalock.rpm.repodata import RepoData

@@ -6,7 +6,7 @@ from functools import cached_property
 from xml.etree.ElementTree import Element
 
 from cudalock.errors import RefusedError
-from cudalock.fields import suggest
+from cudalock.plumbing.words import suggest
 from cudalock.rpm.catalog import Catalog, PackageId
 from cudalock.rpm.repodata import RepoData, TornPublicationError
 from cudalock.rpm.repomd import parse_xml

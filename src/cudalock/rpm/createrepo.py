@@ -11,9 +11,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from cudalock.files import write_atomically
 from cudalock.net.compression import zstd_module
-from cudalock.presets import DATA
+from cudalock.plumbing.data import DATA
+from cudalock.plumbing.files import write_atomically
 
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": lambda data: gzip.compress(data, 6, mtime=0),

@@ -5,12 +5,12 @@ import struct
 from pathlib import Path
 
 from cudalock.errors import CudalockError, UnavailableError
-from cudalock.lock import LockedRepo, LockedRpm
+from cudalock.model.lock import LockedRepo, LockedRpm
+from cudalock.model.places import koji_signatures, koji_unsigned, rpm_places
 from cudalock.net.answers import looks_like_html, web_page_error
 from cudalock.net.cache import file_digest
 from cudalock.net.client import Checksum, Client, most_telling
 from cudalock.net.failures import MismatchError
-from cudalock.places import koji_signatures, koji_unsigned, rpm_places
 
 MAX_SIGNATURE_BYTES = 64 << 20  # rpm's own limit
 

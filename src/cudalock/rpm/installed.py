@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cudalock.nevra import Nevra
+from cudalock.model.nevra import Nevra
 
 
 @dataclass(frozen=True, slots=True)

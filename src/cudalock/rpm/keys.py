@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 
 from cudalock.errors import RefusedError, UnavailableError
-from cudalock.files import decode_text
-from cudalock.lock import LockedKey
-from cudalock.manifest import Repo
+from cudalock.model.lock import LockedKey
+from cudalock.model.manifest import Repo
 from cudalock.net.answers import looks_like_html, web_page_error
 from cudalock.net.client import Client, Page
-from cudalock.presets import DATA
+from cudalock.plumbing.data import DATA
+from cudalock.plumbing.files import decode_text
 
 MAX_KEY_BYTES = 1 << 20
 

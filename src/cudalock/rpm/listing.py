@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
+from cudalock.model.nevra import Nevra
 from cudalock.net.client import Checksum
 from cudalock.net.compression import decompressed_chunks
-from cudalock.nevra import Nevra
 from cudalock.rpm.repodata import RepoData
 from cudalock.rpm.repomd import bad_metadata, parse_checksum
 

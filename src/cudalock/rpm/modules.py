@@ -9,8 +9,8 @@ from typing import Any
 import solv
 
 from cudalock.errors import RefusedError
-from cudalock.fields import suggest
-from cudalock.nevra import Nevra
+from cudalock.model.nevra import Nevra
+from cudalock.plumbing.words import suggest
 from cudalock.rpm.catalog import Catalog, PackageId
 from cudalock.rpm.modulemd import ModuleBuild, load_modules, module_documents
 

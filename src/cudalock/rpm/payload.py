@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from cudalock.model.nevra import Nevra
 from cudalock.net.compression import MAGIC_LENGTH, decompressing
-from cudalock.nevra import Nevra
 from cudalock.rpm.header import LEAD_SIZE, Header, HeaderError, Tag, read_file_headers
 
 MAX_PATH_BYTES = 1 << 16

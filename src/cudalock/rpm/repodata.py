@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import TypeVar
 
 from cudalock.errors import CudalockError, RefusedError, UnavailableError
-from cudalock.lock import LockedKey
-from cudalock.manifest import Repo
+from cudalock.model.lock import LockedKey
+from cudalock.model.manifest import Repo
 from cudalock.net.answers import looks_like_html, web_page_error
 from cudalock.net.client import Client, most_telling
 from cudalock.net.compression import decompressed_chunks
 from cudalock.net.failures import MismatchError, MissingError, PassingFault
+from cudalock.plumbing.urls import join
 from cudalock.rpm.keys import signature_problem
 from cudalock.rpm.repomd import REPOMD, MirrorList, Record, bad_metadata, parse_mirror_list, parse_repomd
-from cudalock.urls import join
 
 T = TypeVar("T")
 

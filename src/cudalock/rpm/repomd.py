@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from cudalock.errors import UnavailableError
 from cudalock.net.answers import looks_like_html, web_page_error
 from cudalock.net.client import Checksum
-from cudalock.urls import is_remote, problem_with, stays_inside
+from cudalock.plumbing.urls import is_remote, problem_with, stays_inside
 
 REPOMD = "repodata/repomd.xml"
 MAX_METADATA_BYTES = 2 << 30

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cudalock.errors import InputError, UnavailableError
-from cudalock.nevra import Nevra
-from cudalock.progress import human_size
+from cudalock.model.nevra import Nevra
+from cudalock.plumbing.words import human_size
 from cudalock.rpm.berkeley import berkeley_records, is_berkeley
 from cudalock.rpm.header import MAX_HEADER_BYTES, RELATION_TAGS, SIGN_FLAGS, Header, HeaderError, Tag
 from cudalock.rpm.installed import InstalledPackage

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import rpm_rs
 
-from cudalock.lock import LockedKey
+from cudalock.model.lock import LockedKey
 from cudalock.rpm.payload import BrokenRpmError, RpmFile
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from cudalock.nevra import Nevra, version_key
+from cudalock.model.nevra import Nevra, version_key
 from cudalock.rpm.catalog import Catalog, Package, PackageId
 
 Form = Literal["nevra", "na", "name", "nevr", "nev", "nevra-glob", "provides", "file"]

@@ -4,8 +4,8 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
+from cudalock.model.nevra import Nevra
 from cudalock.net.compression import decompressed_chunks
-from cudalock.nevra import Nevra
 from cudalock.rpm.repodata import RepoData
 from cudalock.rpm.repomd import bad_metadata
 

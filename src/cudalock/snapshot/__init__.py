@@ -10,12 +10,12 @@ from pathlib import Path
 
 from cudalock.errors import CudalockError, RefusedError, UnavailableError
 from cudalock.findings import Finding
-from cudalock.lock import Lock
-from cudalock.lock_format import dump_lock
+from cudalock.model.lock import Lock
+from cudalock.model.lock_format import dump_lock
+from cudalock.model.places import snapshot_release
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.net.settings import Settings
-from cudalock.places import snapshot_release
 from cudalock.release import Release
 from cudalock.rpm.fetch import fetch_rpm
 from cudalock.snapshot.index import write_index

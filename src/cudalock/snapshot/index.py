@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
-from cudalock.lock import Lock, LockedWheel
-from cudalock.places import snapshot_index
+from cudalock.model.lock import Lock, LockedWheel
+from cudalock.model.places import snapshot_index
+from cudalock.plumbing.urls import relative
 from cudalock.snapshot.store import Store, prune, write_if_changed
-from cudalock.urls import relative
 from cudalock.wheels.metadata import metadata_of
 
 

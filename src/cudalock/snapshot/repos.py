@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from cudalock.errors import InputError
-from cudalock.lock import Lock, LockedRepo, LockedRpm
-from cudalock.places import snapshot_key, snapshot_modules, snapshot_release, snapshot_repo
+from cudalock.model.lock import Lock, LockedRepo, LockedRpm
+from cudalock.model.places import snapshot_key, snapshot_modules, snapshot_release, snapshot_repo
 from cudalock.rpm.createrepo import RepoEntry, write_repodata
 from cudalock.snapshot.store import Store, prune, write_if_changed
 

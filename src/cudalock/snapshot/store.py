@@ -6,9 +6,9 @@ from collections.abc import Set
 from pathlib import Path
 from typing import Self
 
-from cudalock.files import write_atomically
+from cudalock.model.places import snapshot_file
 from cudalock.net.cache import file_digest
-from cudalock.places import snapshot_file
+from cudalock.plumbing.files import write_atomically
 
 
 class Store:

@@ -18,9 +18,9 @@ from cudalock.elf.platforms import (
     target_platform,
 )
 from cudalock.findings import Finding
-from cudalock.lock import Lock, LockedStage
+from cudalock.model.lock import Lock, LockedStage
 from cudalock.net.settings import Settings
-from cudalock.progress import counted
+from cudalock.plumbing.words import counted
 from cudalock.verify import package_checks as checks
 from cudalock.verify.built import Built, read_built
 from cudalock.verify.packages import Package, abridged

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from cudalock.emit.markers import MARK, find_blocks
 from cudalock.emit.request import EmitRequest
 from cudalock.errors import InputError
-from cudalock.files import MAX_TEXT_BYTES, encoding_of, read_bytes, read_text, shown
 from cudalock.findings import Finding
-from cudalock.lock import Lock
+from cudalock.model.lock import Lock
+from cudalock.plumbing.files import MAX_TEXT_BYTES, encoding_of, read_bytes, read_text, shown
 from cudalock.release import Release
 
 if TYPE_CHECKING:

@@ -13,10 +13,10 @@ from cudalock.elf.image import MAGIC
 from cudalock.elf.loader import Supplier
 from cudalock.elf.scan import READERS, Format, local_contents
 from cudalock.errors import InputError
-from cudalock.files import shown
 from cudalock.net.cache import Cache
 from cudalock.net.parallel import parallel_map
 from cudalock.net.settings import Settings
+from cudalock.plumbing.files import shown
 from cudalock.verify.packages import Package, platform_tags
 
 LOOSE = Supplier("files", "files", "the audited files", is_audited=True)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from cudalock.findings import Finding
-from cudalock.progress import counted
+from cudalock.plumbing.words import counted
 from cudalock.verify.packages import Package
 
 

@@ -7,9 +7,9 @@ from cudalock.cuda.naming import classify
 from cudalock.elf.floors import floors, highest
 from cudalock.elf.platforms import target_platform
 from cudalock.findings import Finding, apply_allow
-from cudalock.lock import Lock, LockedRpm, LockedStage
+from cudalock.model.lock import Lock, LockedRpm, LockedStage
 from cudalock.net.client import Client
-from cudalock.progress import counted, human_size
+from cudalock.plumbing.words import counted, human_size
 from cudalock.verify import package_checks as checks
 from cudalock.verify.clashes import path_clashes
 from cudalock.verify.links import check_links

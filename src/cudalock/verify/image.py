@@ -11,11 +11,11 @@ from cudalock.images.filesystem import Filesystem
 from cudalock.images.image import current_image, offered_arches, source_of
 from cudalock.images.packages import installed_rpms, is_package_record
 from cudalock.images.python import is_python_record
-from cudalock.lock import Lock, LockedRpm, LockedStage
+from cudalock.model.lock import Lock, LockedRpm, LockedStage
+from cudalock.model.nevra import Nevra
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
-from cudalock.nevra import Nevra
-from cudalock.progress import counted
+from cudalock.plumbing.words import counted
 from cudalock.rpm.fetch import fetch_rpm
 from cudalock.rpm.header import HeaderError, read_file_headers
 from cudalock.rpm.rpmdb import DatabaseEntry, header_sha256

@@ -12,10 +12,10 @@ from cudalock.errors import InputError
 from cudalock.findings import Finding
 from cudalock.images.filesystem import Filesystem, Node
 from cudalock.images.python import Distribution, prefix_of
-from cudalock.lock import LockedWheel
+from cudalock.model.lock import LockedWheel
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
-from cudalock.progress import counted
+from cudalock.plumbing.words import counted
 from cudalock.wheels.fetch import fetch_wheel
 
 _DATA_FOLDER = re.compile(r"[^/]+\.data/(\w+)/(.+)")

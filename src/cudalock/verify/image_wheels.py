@@ -10,9 +10,9 @@ from cudalock.findings import Finding
 from cudalock.images.filesystem import Filesystem
 from cudalock.images.image import locked_image
 from cudalock.images.python import Distribution, distributions, import_folders, prefix_of
-from cudalock.lock import Lock, LockedStage, LockedWheel
+from cudalock.model.lock import Lock, LockedStage, LockedWheel
 from cudalock.net.client import Client
-from cudalock.progress import counted
+from cudalock.plumbing.words import counted
 from cudalock.verify.image_wheel_files import compare_files
 
 _REBUILD = "rebuild the image from this lock; `hold = true` keeps later pip lines from moving a wheel"

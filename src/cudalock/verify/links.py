@@ -9,7 +9,7 @@ from cudalock.cuda.sonames import how_to_get, rpm_with_library
 from cudalock.elf.binding import Binder, Unbound
 from cudalock.elf.loader import Library, Link, Supplier, search_folders
 from cudalock.findings import Finding, Severity
-from cudalock.progress import counted
+from cudalock.plumbing.words import counted
 from cudalock.verify.packages import abridged
 from cudalock.verify.runs import Run, runs_for
 from cudalock.verify.stage_image import ASSUMED, StageImage

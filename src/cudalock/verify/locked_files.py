@@ -10,11 +10,11 @@ from pathlib import Path
 from cudalock.elf.loader import Supplier
 from cudalock.elf.scan import READERS, Format, cached_contents, read_contents, remember
 from cudalock.findings import Finding
-from cudalock.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
+from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
 from cudalock.net.client import Client
 from cudalock.net.failures import MismatchError, MissingError
 from cudalock.net.parallel import parallel_map
-from cudalock.progress import counted
+from cudalock.plumbing.words import counted
 from cudalock.rpm.fetch import fetch_rpm
 from cudalock.verify.packages import Package, abridged, platform_tags
 from cudalock.wheels.fetch import fetch_wheel

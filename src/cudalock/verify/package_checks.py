@@ -6,7 +6,7 @@ from cudalock.elf.facts import ElfFile
 from cudalock.elf.floors import Floor, above, as_versions, floors, unplaced_needs, uses_musl
 from cudalock.elf.platforms import Platform, from_tag, oldest_policy, spelled, where_it_runs
 from cudalock.findings import Finding, Severity
-from cudalock.progress import counted
+from cudalock.plumbing.words import counted
 from cudalock.verify.packages import Package
 
 NO_TARGET = Finding(

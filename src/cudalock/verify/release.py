@@ -5,17 +5,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from cudalock.consistency import inconsistencies
 from cudalock.cuda.coherence import check_coherence
 from cudalock.elf.platforms import runs_on_note
 from cudalock.errors import CudalockError, InputError, RefusedError, UnavailableError
-from cudalock.files import shown
 from cudalock.findings import Finding, has_errors
-from cudalock.lock import Lock, LockedStage
-from cudalock.manifest import Manifest
-from cudalock.manifest_format import manifest_differences
+from cudalock.model.consistency import inconsistencies
+from cudalock.model.lock import Lock, LockedStage
+from cudalock.model.manifest import Manifest
+from cudalock.model.manifest_format import manifest_differences
 from cudalock.net.settings import Settings
-from cudalock.progress import counted
+from cudalock.plumbing.files import shown
+from cudalock.plumbing.words import counted
 from cudalock.release import Release
 from cudalock.verify.blocks import check_blocks
 

@@ -12,9 +12,9 @@ from cudalock.cuda.sonames import is_driver_library, rpm_with_library
 from cudalock.elf import known
 from cudalock.elf.loader import Library, Loader, Supplier, Tree
 from cudalock.images.base import read_base
-from cudalock.lock import Lock, LockedStage
+from cudalock.model.lock import Lock, LockedStage
+from cudalock.model.nevra import Nevra
 from cudalock.net.client import Client
-from cudalock.nevra import Nevra
 from cudalock.rpm.installed import InstalledPackage
 from cudalock.verify.clashes import install_path
 from cudalock.verify.packages import Package

@@ -6,19 +6,19 @@ from functools import partial
 
 from cudalock.errors import CudalockError, InputError, UnavailableError
 from cudalock.findings import Finding, Severity
-from cudalock.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
-from cudalock.manifest import Repo
+from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
+from cudalock.model.manifest import Repo
+from cudalock.model.places import koji_signatures, koji_unsigned, rpm_origin, rpm_places, snapshot_file, twins
 from cudalock.moves import republished_finding
 from cudalock.net.client import Checksum, Client
 from cudalock.net.failures import MissingError
 from cudalock.net.parallel import parallel_map
 from cudalock.net.transport import CONNECTIONS
-from cudalock.places import koji_signatures, koji_unsigned, rpm_origin, rpm_places, snapshot_file, twins
-from cudalock.progress import counted
+from cudalock.plumbing.urls import join
+from cudalock.plumbing.words import counted
 from cudalock.rpm.keys import fetch_keys
 from cudalock.rpm.listing import listed_packages
 from cudalock.rpm.repodata import fetch_repodata
-from cudalock.urls import join
 from cudalock.verify.packages import abridged
 from cudalock.wheels.indexes import Indexes
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from cudalock.lock import LockedWheel
+from cudalock.model.lock import LockedWheel
+from cudalock.model.places import wheel_places
 from cudalock.net.client import Checksum, Client
-from cudalock.places import wheel_places
 
 
 def fetch_wheel(client: Client, wheel: LockedWheel) -> Path:

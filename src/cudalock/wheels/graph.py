@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
 
-from cudalock.requirements import project_name
+from cudalock.model.requirements import project_name
 from cudalock.wheels.metadata import Metadata
 from cudalock.wheels.platform import Platform
 

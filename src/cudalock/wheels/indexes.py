@@ -5,12 +5,12 @@ from urllib.parse import quote, urljoin, urlsplit
 
 from cudalock.errors import UnavailableError
 from cudalock.findings import redact
-from cudalock.manifest import DEFAULT_INDEX, Index
+from cudalock.model.manifest import DEFAULT_INDEX, Index
+from cudalock.model.places import twins
 from cudalock.net.client import Client, Page
 from cudalock.net.failures import MissingError, StatusError
 from cudalock.net.parallel import Memo
-from cudalock.places import twins
-from cudalock.urls import has_token, is_remote, is_url, join, problem_with, relative
+from cudalock.plumbing.urls import has_token, is_remote, is_url, join, problem_with, relative
 from cudalock.wheels.pages import ACCEPT, Link, parse_page
 from cudalock.wheels.uv import default_index_url
 

@@ -14,10 +14,10 @@ from packaging.metadata import parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 
 from cudalock.errors import UnavailableError
+from cudalock.model.requirements import project_name
 from cudalock.net.answers import looks_like_html
 from cudalock.net.client import Checksum, Client
 from cudalock.net.failures import StatusError
-from cudalock.requirements import project_name
 from cudalock.wheels.pages import Link
 
 MAX_METADATA_BYTES = 16 << 20

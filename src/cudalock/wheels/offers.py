@@ -9,9 +9,9 @@ from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
 from cudalock.errors import InputError
-from cudalock.lock import LockedWheel
+from cudalock.model.lock import LockedWheel
 from cudalock.net.parallel import Memo
-from cudalock.urls import file_name, is_url
+from cudalock.plumbing.urls import file_name, is_url
 from cudalock.wheels.indexes import Indexes
 from cudalock.wheels.pages import Link
 from cudalock.wheels.platform import Platform, parse_wheel_name

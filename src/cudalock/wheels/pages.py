@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from cudalock.errors import UnavailableError
+from cudalock.model.requirements import project_name
 from cudalock.net.answers import web_page_error
 from cudalock.net.client import Page
-from cudalock.requirements import project_name
 
 ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 

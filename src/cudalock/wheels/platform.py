@@ -8,7 +8,7 @@ from packaging import tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from cudalock.lock_format import WHEEL_FILE_NAME
+from cudalock.model.lock_format import WHEEL_FILE_NAME
 
 _LEGACY_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from cudalock.errors import InputError, UnavailableError
-from cudalock.requirements import project_name
+from cudalock.model.requirements import project_name
 
 _PLATFORMS = {"x86_64": "x86_64-unknown-linux-gnu", "aarch64": "aarch64-unknown-linux-gnu"}
 # UV_* variables change the result even with --no-config, so this is the whole environment.

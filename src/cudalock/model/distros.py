@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import tomli
 
-DATA = Path(__file__).parent / "data"
+from cudalock.plumbing.data import DATA
 
 _ALIASES = {"alma": "almalinux", "rockylinux": "rocky"}
 

@@ -15,15 +15,3 @@ class Progress:
     def task(self, text: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
         """A piece of work. Call the value with each count of bytes done. Any thread may start one."""
         yield lambda done: None
-
-
-def human_size(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if abs(size) < 999.95 or unit == "GB":
-            break
-        size /= 1000
-    return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count} {noun if count == 1 else plural or noun + 's'}"

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from cudalock.errors import InputError
-from cudalock.fields import Table, parse_toml
-from cudalock.files import read_text, shown
-from cudalock.lock import Lock, LockedKey, LockedRepo, LockedRpm, LockedStage, LockedWheel, OmittedWheel
-from cudalock.manifest import Manifest
-from cudalock.manifest_format import MODULE_STREAM, manifest_as_table, parse_manifest
-from cudalock.nevra import Nevra
-from cudalock.toml_writer import dump_toml
-from cudalock.urls import stays_inside
+from cudalock.model.lock import Lock, LockedKey, LockedRepo, LockedRpm, LockedStage, LockedWheel, OmittedWheel
+from cudalock.model.manifest import Manifest
+from cudalock.model.manifest_format import MODULE_STREAM, manifest_as_table, parse_manifest
+from cudalock.model.nevra import Nevra
+from cudalock.plumbing.files import read_text, shown
+from cudalock.plumbing.toml_tables import Table, parse_toml
+from cudalock.plumbing.toml_writer import dump_toml
+from cudalock.plumbing.urls import stays_inside
 
 LOCK_VERSION = 1
 

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cudalock.errors import InputError
-from cudalock.fields import Table
-from cudalock.lock import Lock, LockedKey, LockedRepo, LockedRpm, LockedStage, LockedWheel, OmittedWheel
-from cudalock.lock_format import dump_lock, parse_lock
-from cudalock.manifest_format import manifest_as_table, parse_manifest
-from cudalock.nevra import Nevra, version_key
+from cudalock.model.lock import Lock, LockedKey, LockedRepo, LockedRpm, LockedStage, LockedWheel, OmittedWheel
+from cudalock.model.lock_format import dump_lock, parse_lock
+from cudalock.model.manifest_format import manifest_as_table, parse_manifest
+from cudalock.model.nevra import Nevra, version_key
+from cudalock.plumbing.toml_tables import Table
 from cudalock.release import BUILT_IN, built_in_manifest
 from support.judges import CHECKOUT, SYSTEM_PYTHON, program, run
 

@@ -3,9 +3,9 @@
 import hashlib
 import re
 
-from cudalock.lock import LockedRepo, LockedRpm, LockedWheel
-from cudalock.nevra import Nevra
-from cudalock.urls import join
+from cudalock.model.lock import LockedRepo, LockedRpm, LockedWheel
+from cudalock.model.nevra import Nevra
+from cudalock.plumbing.urls import join
 
 # PyTorch's two hosts serve the same paths, and its index links now to one and now to the other.
 _PYTORCH_HOSTS = ("https://download.pytorch.org/", "https://download-r2.pytorch.org/")

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import tomli
 
 from cudalock.errors import InputError
-from cudalock.urls import has_control_characters, problem_with
+from cudalock.plumbing.urls import has_control_characters, problem_with
+from cudalock.plumbing.words import suggest
 
 T = TypeVar("T")
 
@@ -19,18 +20,6 @@ _TYPE_NAMES = {
     dict: "a table",
 }
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
-
-
-def nearest(word: str, choices: Iterable[str]) -> str | None:
-    import difflib
-
-    return next(iter(difflib.get_close_matches(word.lower(), sorted(choices), 1)), None)
-
-
-def suggest(word: str, choices: Iterable[str]) -> str:
-    known = sorted(choices)
-    close = nearest(word, known)
-    return f"did you mean `{close}`?" if close else f"use one of: {', '.join(known)}"
 
 
 def is_name(text: str) -> bool:

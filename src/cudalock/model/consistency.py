@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from cudalock.lock import Lock, LockedStage
-from cudalock.requirements import project_name, project_of
+from cudalock.model.lock import Lock, LockedStage
+from cudalock.model.requirements import project_name, project_of
 
 
 def inconsistencies(lock: Lock) -> list[str]:

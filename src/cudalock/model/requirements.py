@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cudalock.errors import InputError
-from cudalock.files import read_text, shown
-from cudalock.urls import file_name, is_url, problem_with
+from cudalock.plumbing.files import read_text, shown
+from cudalock.plumbing.urls import file_name, is_url, problem_with
 
 MAX_NESTING = 32
 

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from cudalock.errors import InputError
-from cudalock.fields import Table, parse_toml, suggest
-from cudalock.files import read_text, shown
 from cudalock.findings import ALLOWABLE_CODES
-from cudalock.manifest import (
+from cudalock.model.distros import normal_distro, presets
+from cudalock.model.manifest import (
     ARCHES,
     DEFAULT_INDEX,
     VARIABLE,
@@ -23,8 +22,10 @@ from cudalock.manifest import (
     Tls,
     normal_arch,
 )
-from cudalock.presets import normal_distro, presets
-from cudalock.requirements import INDEX_OPTIONS, normal_requirement, project_name, read_requirements
+from cudalock.model.requirements import INDEX_OPTIONS, normal_requirement, project_name, read_requirements
+from cudalock.plumbing.files import read_text, shown
+from cudalock.plumbing.toml_tables import Table, parse_toml
+from cudalock.plumbing.words import suggest
 
 MAX_STAGE_DEPTH = 64
 MODULE_STREAM = r"\w[\w.+-]*:\w[\w.+-]*"

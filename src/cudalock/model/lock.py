@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from cudalock.errors import InputError
-from cudalock.fields import suggest
-from cudalock.manifest import Manifest, Stage, normal_arch
-from cudalock.nevra import Nevra
-from cudalock.urls import file_name
+from cudalock.model.manifest import Manifest, Stage, normal_arch
+from cudalock.model.nevra import Nevra
+from cudalock.plumbing.urls import file_name
+from cudalock.plumbing.words import suggest
 
 
 @dataclass(frozen=True, slots=True)

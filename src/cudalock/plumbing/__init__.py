@@ -1,0 +1,1 @@
+"""What any program needs: files, URLs, TOML tables, progress and words."""
