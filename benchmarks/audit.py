@@ -100,7 +100,7 @@ def prepare(folder: Path) -> None:
     from cudalock.net.client import Client
     from cudalock.net.settings import Settings
     from cudalock.release import Release
-    from cudalock.rpm.createrepo import RepoEntry, write_repodata
+    from cudalock.rpm.repo.createrepo import RepoEntry, write_repodata
     from cudalock.wheels.fetch import fetch_wheel
 
     locks, wheels, repo = (folder / name for name in ("locks", "wheels", "repo"))

@@ -61,7 +61,7 @@ def test_imports_point_one_way():
 
 
 def test_only_the_command_line_prints():
-    programs = ("dnf_bridge.py", "solv_worker.py")  # they answer their parent on stdout
+    programs = ("bridge.py", "solv_worker.py")  # they answer their parent on stdout
     printing = [
         str(path)
         for path, tree in modules()

@@ -5,7 +5,7 @@ import tarfile
 
 import rpm_rs
 
-from cudalock.rpm.createrepo import RepoEntry
+from cudalock.rpm.repo.createrepo import RepoEntry
 from support.manifests import PYTHON, stage, target
 from support.repos import wheel
 

@@ -16,8 +16,8 @@ from cudalock.model.requirements import normal_requirement
 from cudalock.net.client import Page
 from cudalock.net.credentials import Credentials
 from cudalock.plumbing.urls import is_remote, stays_inside
-from cudalock.rpm.modulemd import parse_modules, split_documents
-from cudalock.rpm.repomd import parse_mirror_list, parse_repomd
+from cudalock.rpm.repo.modulemd import parse_modules, split_documents
+from cudalock.rpm.repo.repomd import parse_mirror_list, parse_repomd
 from cudalock.wheels.pages import parse_page
 from support.repos import default_yaml, module_yaml
 

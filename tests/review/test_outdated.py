@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from cudalock.errors import UnavailableError
 from cudalock.model.nevra import Nevra
-from cudalock.rpm.updateinfo import parse_updateinfo
+from cudalock.rpm.repo.updateinfo import parse_updateinfo
 from support.images import base_layer, write_layout
 from support.repos import rpm, wheel
 from support.server import status

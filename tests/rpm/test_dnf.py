@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from cudalock.model.nevra import Nevra
-from cudalock.rpm import dnf_process
-from cudalock.rpm.header_list import header_list
+from cudalock.rpm.dnf import process as dnf_process
+from cudalock.rpm.dnf.header_list import header_list
 from cudalock.rpm.installed import InstalledPackage
 from support.dnf_engines import DNF_ENGINES, dnf_python, resolve_with
 from support.judges import program, run
@@ -83,7 +83,7 @@ def as_nobody(python, shared):
 
 
 def test_the_bridge_is_python_3_6():
-    ast.parse(Path(dnf_process.__file__).with_name("dnf_bridge.py").read_text(), feature_version=(3, 6))
+    ast.parse(Path(dnf_process.__file__).with_name("bridge.py").read_text(), feature_version=(3, 6))
 
 
 def test_rpm_reads_our_headers_back(tmp_path):

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from cudalock.model import manifest
-from cudalock.rpm.dnf import DnfSolver
+from cudalock.rpm.dnf.solver import DnfSolver
 from support.dnf_engines import DNF_ENGINES, dnf_python
 from support.dnf_judge import Court, Request, System, disagreements
 from support.repos import Repo

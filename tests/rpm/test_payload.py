@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from cudalock.elf import window
 from cudalock.elf.members import read_rpm
 from cudalock.model.lock import LockedKey
-from cudalock.rpm.header import read_file_headers
-from cudalock.rpm.payload import RpmFile
-from cudalock.rpm.signatures import header_signature_problem
+from cudalock.rpm.file.header import read_file_headers
+from cudalock.rpm.file.payload import RpmFile
+from cudalock.rpm.file.signatures import header_signature_problem
 from support.binaries import install_command, library, rpmbuild
 from support.judges import real_data
 from support.repos import rpm, signing_key
@@ -67,7 +67,7 @@ def test_reads_the_payload_format_for_large_files(tmp_path):
 
 
 def test_a_member_is_opened_again_for_tables_that_have_passed(tmp_path, monkeypatch):
-    monkeypatch.setattr("cudalock.rpm.payload._CHUNK_BYTES", 64)
+    monkeypatch.setattr("cudalock.rpm.file.payload._CHUNK_BYTES", 64)
     monkeypatch.setattr(window, "HEAD_BYTES", 64)
     monkeypatch.setattr(window, "TAIL_BYTES", 64)
     (path := tmp_path / "a.rpm").write_bytes(package("Zstd"))

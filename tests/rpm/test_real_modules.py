@@ -5,7 +5,7 @@ import re
 
 from cudalock.model.manifest import Repo
 from cudalock.model.nevra import Nevra
-from cudalock.rpm.createrepo import write_repodata
+from cudalock.rpm.repo.createrepo import write_repodata
 from support.dnf_judge import Court, Request, System
 from support.judges import real_data
 

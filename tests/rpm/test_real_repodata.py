@@ -7,7 +7,7 @@ from collections import namedtuple
 import pytest
 
 from cudalock.model.manifest import Repo
-from cudalock.rpm.rpmdb import read_database
+from cudalock.rpm.file.rpmdb import read_database
 from support.dnf_judge import Court, Request, System, disagreements
 from support.judges import real_data
 

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cudalock.errors import InputError
-from cudalock.rpm.berkeley import berkeley_records
-from cudalock.rpm.header import Header, HeaderError, Tag, read_file_headers
-from cudalock.rpm.rpmdb import header_sha256, read_database
+from cudalock.rpm.file.berkeley import berkeley_records
+from cudalock.rpm.file.header import Header, HeaderError, Tag, read_file_headers
+from cudalock.rpm.file.rpmdb import header_sha256, read_database
 from support.images import rpm_database
 from support.judges import program, real_data, run
 from support.modular import modular_database
@@ -160,7 +160,7 @@ def test_a_view_is_never_run(tmp_path):
 
 @pytest.mark.parametrize("limit", ["MAX_DATABASE_BYTES", "MAX_PACKAGES", "MAX_PATH_BYTES"])
 def test_limits_refuse_a_database(database, monkeypatch, limit):
-    monkeypatch.setattr(f"cudalock.rpm.rpmdb.{limit}", 10)
+    monkeypatch.setattr(f"cudalock.rpm.file.rpmdb.{limit}", 10)
     with pytest.raises(InputError, match="over 10 "):
         read(database)
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from cudalock.errors import RefusedError
 from cudalock.net.client import Client
 from cudalock.net.settings import Settings
-from cudalock.rpm.catalog import Catalog
-from cudalock.rpm.comps import Groups
-from cudalock.rpm.header_list import header_list
-from cudalock.rpm.libsolv import LibsolvSolver
-from cudalock.rpm.modules import Modules
-from cudalock.rpm.repodata import fetch_repodata
-from cudalock.rpm.solver import Failure, SolveRequest
+from cudalock.rpm.dnf.header_list import header_list
+from cudalock.rpm.repo.repodata import fetch_repodata
+from cudalock.rpm.solve.catalog import Catalog
+from cudalock.rpm.solve.comps import Groups
+from cudalock.rpm.solve.libsolv import LibsolvSolver
+from cudalock.rpm.solve.modules import Modules
+from cudalock.rpm.solve.solver import Failure, SolveRequest
 from support.dnf_engines import dnf_python
 from support.judges import program, run
 

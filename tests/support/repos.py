@@ -9,7 +9,7 @@ from cudalock.demo.rpms import KEY_FILE, StandInRpm
 from cudalock.demo.signing import ThrowawayKey
 from cudalock.demo.wheels import StandInWheel
 from cudalock.model.requirements import project_name
-from cudalock.rpm.createrepo import write_repodata
+from cudalock.rpm.repo.createrepo import write_repodata
 
 wheel = StandInWheel
 

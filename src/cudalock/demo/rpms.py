@@ -8,7 +8,7 @@ import rpm_rs
 
 from cudalock.demo.signing import ThrowawayKey
 from cudalock.model.nevra import Nevra
-from cudalock.rpm.createrepo import RepoEntry, write_repodata
+from cudalock.rpm.repo.createrepo import RepoEntry, write_repodata
 
 SUMMARY = "A stand-in made by cudalock, not the real package"
 KEY_FILE = "RPM-GPG-KEY"

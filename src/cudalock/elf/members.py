@@ -161,7 +161,7 @@ def _inflated(source: Source, member: zipfile.ZipInfo) -> Iterator[bytes]:
 
 
 def read_rpm(path: Path, advance: Advance) -> Contents:
-    from cudalock.rpm.payload import BrokenRpmError, RpmFile
+    from cudalock.rpm.file.payload import BrokenRpmError, RpmFile
 
     found = Collector()
     folders: list[str] = []

@@ -24,8 +24,8 @@ from cudalock.net.client import Client
 from cudalock.net.failures import MissingError
 from cudalock.plumbing.files import shown
 from cudalock.plumbing.words import counted
+from cudalock.rpm.file.rpmdb import DATABASE_FOLDERS, DATABASE_NAMES, DatabaseEntry, read_database
 from cudalock.rpm.installed import BaseSystem, InstalledPackage
-from cudalock.rpm.rpmdb import DATABASE_FOLDERS, DATABASE_NAMES, DatabaseEntry, read_database
 
 _SYSTEMS = "image-system-1"
 _TAGS = "image-tag"

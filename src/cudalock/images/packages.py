@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cudalock.images.filesystem import Filesystem
 from cudalock.plumbing.files import read_text
-from cudalock.rpm.rpmdb import DATABASE_FOLDERS, DATABASE_NAMES, LOG_SUFFIX, DatabaseEntry, read_database
+from cudalock.rpm.file.rpmdb import DATABASE_FOLDERS, DATABASE_NAMES, LOG_SUFFIX, DatabaseEntry, read_database
 
 MODULES_FOLDER = "etc/dnf/modules.d"
 SMALL_LAYER_BYTES = 1 << 20

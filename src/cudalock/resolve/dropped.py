@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from cudalock.model.lock import LockedRpm
 from cudalock.resolve.rpm_stage import StageSolve
-from cudalock.rpm.specs import rules_out
+from cudalock.rpm.solve.specs import rules_out
 
 
 def moves_for_dropped_pins(

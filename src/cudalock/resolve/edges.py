@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from cudalock.rpm.catalog import Catalog, Package, Relation
+from cudalock.rpm.solve.catalog import Catalog, Package, Relation
 
 _CONDITION = re.compile(r"\((\S+(?: [<=>]+ \S+)?) (?:if|unless) (?!.* else ).*\)")
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from cudalock.findings import Finding
 from cudalock.model.nevra import version_key
 from cudalock.plumbing.words import nearest
-from cudalock.rpm.catalog import Catalog, Package, PackageId
-from cudalock.rpm.solver import Cause, Failure
-from cudalock.rpm.specs import match_spec, names_in
+from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
+from cudalock.rpm.solve.solver import Cause, Failure
+from cudalock.rpm.solve.specs import match_spec, names_in
 
 MAX_LINES = 24
 _VERSIONS_SHOWN = 12

@@ -28,8 +28,8 @@ from cudalock.errors import RefusedError
 from cudalock.findings import Finding, is_allowed
 from cudalock.model.nevra import Nevra, version_key
 from cudalock.resolve.narrowing import Preference, Rank
-from cudalock.rpm.catalog import Catalog, Package, PackageId
-from cudalock.rpm.specs import match_spec
+from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
+from cudalock.rpm.solve.specs import match_spec
 
 _RANKS = {"newest": Rank.NEWEST_BUILD, "lock": Rank.CUDA_PIN, "manifest": Rank.CUDA_PIN}
 

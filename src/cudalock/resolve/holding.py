@@ -12,9 +12,9 @@ from cudalock.model.nevra import Nevra, version_key
 from cudalock.resolve.narrowing import Preference, Rank
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.pins import find_pins, kept_pins, old_rpms, pin_preferences, upgrade_preference
-from cudalock.rpm.catalog import Catalog, Package, PackageId
-from cudalock.rpm.solver import Solution, Solver, SolveRequest
-from cudalock.rpm.specs import match_spec
+from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
+from cudalock.rpm.solve.solver import Solution, Solver, SolveRequest
+from cudalock.rpm.solve.specs import match_spec
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from cudalock.rpm.catalog import Package, PackageId
-from cudalock.rpm.solver import Failure, Solution, Solver, SolveRequest
+from cudalock.rpm.solve.catalog import Package, PackageId
+from cudalock.rpm.solve.solver import Failure, Solution, Solver, SolveRequest
 
 
 class Rank(IntEnum):

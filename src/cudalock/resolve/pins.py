@@ -12,8 +12,8 @@ from cudalock.net.failures import MissingError
 from cudalock.resolve.narrowing import Preference, Rank
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.repositories import FetchedRepo
-from cudalock.rpm.catalog import Catalog, Package, PackageId
-from cudalock.rpm.repodata import fetch_repodata
+from cudalock.rpm.repo.repodata import fetch_repodata
+from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 
 
 @dataclass(frozen=True, slots=True)

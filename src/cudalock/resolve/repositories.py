@@ -8,10 +8,10 @@ from cudalock.model.lock import Lock, LockedKey, LockedRepo
 from cudalock.model.manifest import Repo, substitute
 from cudalock.net.client import Client
 from cudalock.net.parallel import Memo, in_background, parallel_map
-from cudalock.rpm.keys import fetch_keys, trusted_keys
-from cudalock.rpm.modulemd import load_modules
-from cudalock.rpm.repodata import RepoData, fetch_and_read
-from cudalock.rpm.solv_files import solv_file
+from cudalock.rpm.repo.keys import fetch_keys, trusted_keys
+from cudalock.rpm.repo.modulemd import load_modules
+from cudalock.rpm.repo.repodata import RepoData, fetch_and_read
+from cudalock.rpm.solve.solv_files import solv_file
 
 
 @dataclass(slots=True)

@@ -15,10 +15,10 @@ from cudalock.resolve.dropped import moves_for_dropped_pins
 from cudalock.resolve.edges import needed_by
 from cudalock.resolve.repositories import FetchedRepo
 from cudalock.resolve.rpm_stage import StageSolve
-from cudalock.rpm.catalog import Catalog, Package, PackageFile
-from cudalock.rpm.repomd import bad_metadata
-from cudalock.rpm.solver import Solution
-from cudalock.rpm.specs import match_spec
+from cudalock.rpm.repo.repomd import bad_metadata
+from cudalock.rpm.solve.catalog import Catalog, Package, PackageFile
+from cudalock.rpm.solve.solver import Solution
+from cudalock.rpm.solve.specs import match_spec
 
 
 def locked_rpms(client: Client, solve: StageSolve, solution: Solution) -> tuple[LockedRpm, ...]:

@@ -16,12 +16,12 @@ from cudalock.resolve.families import CudaRequest, Families
 from cudalock.resolve.holding import Candidates, Holding
 from cudalock.resolve.narrowing import Narrowing, Preference
 from cudalock.resolve.options import ResolveOptions
-from cudalock.rpm.catalog import Catalog, Package, PackageId
-from cudalock.rpm.comps import Groups
-from cudalock.rpm.libsolv import LibsolvSolver
-from cudalock.rpm.modules import Modules, ModuleState
-from cudalock.rpm.solver import Failure, Solution, Solver, SolveRequest
-from cudalock.rpm.specs import is_conditional, match_spec
+from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
+from cudalock.rpm.solve.comps import Groups
+from cudalock.rpm.solve.libsolv import LibsolvSolver
+from cudalock.rpm.solve.modules import Modules, ModuleState
+from cudalock.rpm.solve.solver import Failure, Solution, Solver, SolveRequest
+from cudalock.rpm.solve.specs import is_conditional, match_spec
 
 VERSIONLOCK_SPECS = ("dnf-command(versionlock)", "python3-dnf-plugin-versionlock", "dnf5")
 

@@ -18,14 +18,14 @@ from cudalock.resolve.pins import kept_pins, recover_dropped
 from cudalock.resolve.repositories import FetchedRepo, key_findings
 from cudalock.resolve.rpm_entries import locked_rpms, rpm_findings
 from cudalock.resolve.rpm_stage import StageSolve, Start, Universe
-from cudalock.rpm.catalog import Catalog, FilelistsNeeded, PackageId
-from cudalock.rpm.comps import Groups
 from cudalock.rpm.installed import BaseSystem, InstalledPackage
-from cudalock.rpm.libsolv import LibsolvSolver
-from cudalock.rpm.modules import Modules
-from cudalock.rpm.solv_files import solv_file
-from cudalock.rpm.solver import PROVIDED_PACKAGE, Solution, Solver
-from cudalock.rpm.specs import filtered_by_name
+from cudalock.rpm.solve.catalog import Catalog, FilelistsNeeded, PackageId
+from cudalock.rpm.solve.comps import Groups
+from cudalock.rpm.solve.libsolv import LibsolvSolver
+from cudalock.rpm.solve.modules import Modules
+from cudalock.rpm.solve.solv_files import solv_file
+from cudalock.rpm.solve.solver import PROVIDED_PACKAGE, Solution, Solver
+from cudalock.rpm.solve.specs import filtered_by_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +93,7 @@ def _resolve(job: RpmJob, *, filelists: bool) -> RpmResult:
 
 def _solver(job: RpmJob, catalog: Catalog) -> Solver:
     if job.options.solver == "dnf":
-        from cudalock.rpm.dnf import DnfSolver
+        from cudalock.rpm.dnf.solver import DnfSolver
 
         return DnfSolver(catalog, job.client)
     return LibsolvSolver(catalog)

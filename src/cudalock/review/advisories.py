@@ -7,7 +7,7 @@ from typing import Literal
 
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.nevra import Nevra, version_key
-from cudalock.rpm.updateinfo import Advisory, Fix
+from cudalock.rpm.repo.updateinfo import Advisory, Fix
 
 # Red Hat's words, and Fedora's.
 _SEVERITIES = (("critical", "urgent"), ("important", "high"), ("moderate", "medium"), ("low",))

@@ -15,7 +15,7 @@ from cudalock.model.nevra import Nevra, version_key
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.review.specs import bounds_wheel, gives_version
-from cudalock.rpm.repodata import RepoData
+from cudalock.rpm.repo.repodata import RepoData
 from cudalock.wheels.indexes import Indexes
 from cudalock.wheels.offers import Offers
 from cudalock.wheels.pages import Link
@@ -37,8 +37,8 @@ class HeldBack:
 
 
 def held_rpms(lock: Lock, arch: str, repos: Sequence[RepoData]) -> Iterator[HeldBack]:
-    from cudalock.rpm.catalog import Catalog
-    from cudalock.rpm.modules import Modules
+    from cudalock.rpm.solve.catalog import Catalog
+    from cudalock.rpm.solve.modules import Modules
 
     catalog = Catalog(arch, repos)
     modules = Modules(catalog)

@@ -18,8 +18,8 @@ from cudalock.resolve.release import resolve_lock
 from cudalock.review.advisories import OpenAdvisory, open_advisories
 from cudalock.review.diff import LockDiff, diff_locks
 from cudalock.review.held_back import HeldBack, held_rpms, held_wheels
-from cudalock.rpm.repodata import RepoData, fetch_repodata
-from cudalock.rpm.updateinfo import security_advisories
+from cudalock.rpm.repo.repodata import RepoData, fetch_repodata
+from cudalock.rpm.repo.updateinfo import security_advisories
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,7 @@ from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.net.settings import Settings
 from cudalock.release import Release
-from cudalock.rpm.fetch import fetch_rpm
+from cudalock.rpm.repo.fetch import fetch_rpm
 from cudalock.snapshot.index import write_index
 from cudalock.snapshot.repos import write_repos
 from cudalock.snapshot.store import Store, write_if_changed

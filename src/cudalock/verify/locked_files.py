@@ -15,7 +15,7 @@ from cudalock.net.client import Client
 from cudalock.net.failures import MismatchError, MissingError
 from cudalock.net.parallel import parallel_map
 from cudalock.plumbing.words import counted
-from cudalock.rpm.fetch import fetch_rpm
+from cudalock.rpm.repo.fetch import fetch_rpm
 from cudalock.verify.packages import Package, abridged, platform_tags
 from cudalock.wheels.fetch import fetch_wheel
 
@@ -123,7 +123,7 @@ def _open(client: Client, file: LockedFile, readers: threading.Semaphore) -> Ope
         if file.repo and file.repo.gpgcheck and "" not in contents.problems:
             key = "\n".join([entry.sha256, *(key.text for key in file.repo.keys)])
             if not client.cache.named(_SIGNATURES, key):
-                from cudalock.rpm.signatures import header_signature_problem
+                from cudalock.rpm.file.signatures import header_signature_problem
 
                 if not (problem := header_signature_problem(path(), file.repo.keys) or ""):
                     remember(client.cache, _SIGNATURES, key, b"verified")

@@ -16,9 +16,9 @@ from cudalock.net.parallel import parallel_map
 from cudalock.net.transport import CONNECTIONS
 from cudalock.plumbing.urls import join
 from cudalock.plumbing.words import counted
-from cudalock.rpm.keys import fetch_keys
-from cudalock.rpm.listing import listed_packages
-from cudalock.rpm.repodata import fetch_repodata
+from cudalock.rpm.repo.keys import fetch_keys
+from cudalock.rpm.repo.listing import listed_packages
+from cudalock.rpm.repo.repodata import fetch_repodata
 from cudalock.verify.packages import abridged
 from cudalock.wheels.indexes import Indexes
 

@@ -10,10 +10,10 @@ import solv
 from cudalock.model.nevra import Nevra
 from cudalock.net.client import Checksum
 from cudalock.rpm.installed import InstalledPackage
-from cudalock.rpm.pool_index import index_pool
-from cudalock.rpm.repodata import RepoData
-from cudalock.rpm.repomd import bad_metadata
-from cudalock.rpm.solv_files import solv_file
+from cudalock.rpm.repo.repodata import RepoData
+from cudalock.rpm.repo.repomd import bad_metadata
+from cudalock.rpm.solve.pool_index import index_pool
+from cudalock.rpm.solve.solv_files import solv_file
 
 INSTALLED = "@System"
 PackageId = int

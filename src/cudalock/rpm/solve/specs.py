@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from cudalock.model.nevra import Nevra, version_key
-from cudalock.rpm.catalog import Catalog, Package, PackageId
+from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 
 Form = Literal["nevra", "na", "name", "nevr", "nev", "nevra-glob", "provides", "file"]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import rpm_rs
 
 from cudalock.model.lock import LockedKey
-from cudalock.rpm.payload import BrokenRpmError, RpmFile
+from cudalock.rpm.file.payload import BrokenRpmError, RpmFile
 
 
 def header_signature_problem(path: Path, keys: Sequence[LockedKey]) -> str | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from cudalock.rpm.catalog import PackageId
+from cudalock.rpm.solve.catalog import PackageId
 
 INSTALL_ONLY = (
     *("kernel", "kernel-PAE", "installonlypkg(kernel)", "installonlypkg(kernel-module)"),

@@ -7,9 +7,9 @@ from xml.etree.ElementTree import Element
 
 from cudalock.errors import RefusedError
 from cudalock.plumbing.words import suggest
-from cudalock.rpm.catalog import Catalog, PackageId
-from cudalock.rpm.repodata import RepoData, TornPublicationError
-from cudalock.rpm.repomd import parse_xml
+from cudalock.rpm.repo.repodata import RepoData, TornPublicationError
+from cudalock.rpm.repo.repomd import parse_xml
+from cudalock.rpm.solve.catalog import Catalog, PackageId
 
 
 class Groups:

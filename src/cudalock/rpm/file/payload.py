@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 
 from cudalock.model.nevra import Nevra
 from cudalock.net.compression import MAGIC_LENGTH, decompressing
-from cudalock.rpm.header import LEAD_SIZE, Header, HeaderError, Tag, read_file_headers
+from cudalock.rpm.file.header import LEAD_SIZE, Header, HeaderError, Tag, read_file_headers
 
 MAX_PATH_BYTES = 1 << 16
 

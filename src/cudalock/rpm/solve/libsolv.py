@@ -5,9 +5,9 @@ from typing import Any
 
 from solv import SOLVABLE_SUPPLEMENTS, Job, Solver
 
-from cudalock.rpm.catalog import Catalog, FilelistsNeeded, PackageId
-from cudalock.rpm.goal import goal_for, unless_protected
-from cudalock.rpm.solver import INSTALL_ONLY, PROTECTED, Cause, Failure, Solution, SolveRequest
+from cudalock.rpm.solve.catalog import Catalog, FilelistsNeeded, PackageId
+from cudalock.rpm.solve.goal import goal_for, unless_protected
+from cudalock.rpm.solve.solver import INSTALL_ONLY, PROTECTED, Cause, Failure, Solution, SolveRequest
 
 _FLAGS = (
     Solver.SOLVER_FLAG_ALLOW_VENDORCHANGE,

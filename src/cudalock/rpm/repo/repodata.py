@@ -13,8 +13,8 @@ from cudalock.net.client import Client, most_telling
 from cudalock.net.compression import decompressed_chunks
 from cudalock.net.failures import MismatchError, MissingError, PassingFault
 from cudalock.plumbing.urls import join
-from cudalock.rpm.keys import signature_problem
-from cudalock.rpm.repomd import REPOMD, MirrorList, Record, bad_metadata, parse_mirror_list, parse_repomd
+from cudalock.rpm.repo.keys import signature_problem
+from cudalock.rpm.repo.repomd import REPOMD, MirrorList, Record, bad_metadata, parse_mirror_list, parse_repomd
 
 T = TypeVar("T")
 

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from cudalock.errors import UnavailableError
 from cudalock.net.compression import decompressed_chunks
-from cudalock.rpm.repodata import RepoData
-from cudalock.rpm.repomd import bad_metadata
+from cudalock.rpm.repo.repodata import RepoData
+from cudalock.rpm.repo.repomd import bad_metadata
 
 MAX_WORKER_BYTES = 4 << 30
 
@@ -46,7 +46,7 @@ def solv_file(data: RepoData, *, filelists: bool = False) -> Path:
 
 
 def _in_process(xml: Iterable[bytes], output: Path, primary: str | None) -> str | None:
-    from cudalock.rpm.solv_worker import convert
+    from cudalock.rpm.solve.solv_worker import convert
 
     with output.with_name("xml").open("w+b") as file:
         file.writelines(xml)

@@ -4,7 +4,7 @@ import hashlib
 import struct
 from collections.abc import Iterable, Sequence
 
-from cudalock.rpm.header import HEADER_MAGIC, RELATION_TAGS, SIGN_FLAGS, Tag
+from cudalock.rpm.file.header import HEADER_MAGIC, RELATION_TAGS, SIGN_FLAGS, Tag
 from cudalock.rpm.installed import InstalledPackage
 
 _INT32, _STRING, _BINARY, _STRINGS = 4, 6, 7, 8

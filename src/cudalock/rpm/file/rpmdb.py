@@ -11,8 +11,8 @@ from pathlib import Path
 from cudalock.errors import InputError, UnavailableError
 from cudalock.model.nevra import Nevra
 from cudalock.plumbing.words import human_size
-from cudalock.rpm.berkeley import berkeley_records, is_berkeley
-from cudalock.rpm.header import MAX_HEADER_BYTES, RELATION_TAGS, SIGN_FLAGS, Header, HeaderError, Tag
+from cudalock.rpm.file.berkeley import berkeley_records, is_berkeley
+from cudalock.rpm.file.header import MAX_HEADER_BYTES, RELATION_TAGS, SIGN_FLAGS, Header, HeaderError, Tag
 from cudalock.rpm.installed import InstalledPackage
 
 MAX_DATABASE_BYTES = 4 << 30

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import IO
 
-from cudalock.rpm.header import MAX_HEADER_BYTES
+from cudalock.rpm.file.header import MAX_HEADER_BYTES
 
 _BYTE_ORDERS = {b"\x61\x15\x06\x00": "<", b"\x00\x06\x15\x61": ">"}
 _META_SIZE = 224

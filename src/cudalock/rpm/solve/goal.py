@@ -6,9 +6,9 @@ Every engine goes through this, since dnf5 differs here and the images that we l
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
-from cudalock.rpm.catalog import Catalog, Package, PackageId
-from cudalock.rpm.solver import PROTECTED, Cause, Failure, Solution, SolveRequest
-from cudalock.rpm.specs import Match, is_conditional, is_glob, match_spec
+from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
+from cudalock.rpm.solve.solver import PROTECTED, Cause, Failure, Solution, SolveRequest
+from cudalock.rpm.solve.specs import Match, is_conditional, is_glob, match_spec
 
 
 @dataclass(frozen=True, slots=True)

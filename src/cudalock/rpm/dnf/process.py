@@ -1,4 +1,4 @@
-"""Running dnf_bridge.py under the system's Python, and talking to it."""
+"""Running bridge.py under the system's Python, and talking to it."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from cudalock.errors import UnavailableError
 
 PYTHON_VARIABLE = "CUDALOCK_DNF_PYTHON"
 
-_SCRIPT = Path(__file__).with_name("dnf_bridge.py")
+_SCRIPT = Path(__file__).with_name("bridge.py")
 _SYSTEM_PYTHONS = ("/usr/libexec/platform-python", "/usr/bin/python3")
 _LOG = "bridge.log"
 

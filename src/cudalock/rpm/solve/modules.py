@@ -11,8 +11,8 @@ import solv
 from cudalock.errors import RefusedError
 from cudalock.model.nevra import Nevra
 from cudalock.plumbing.words import suggest
-from cudalock.rpm.catalog import Catalog, PackageId
-from cudalock.rpm.modulemd import ModuleBuild, load_modules, module_documents
+from cudalock.rpm.repo.modulemd import ModuleBuild, load_modules, module_documents
+from cudalock.rpm.solve.catalog import Catalog, PackageId
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,1 @@
+"""Solving RPMs with the host's own dnf."""

@@ -1,0 +1,1 @@
+"""RPM files and rpm databases, read without rpm."""

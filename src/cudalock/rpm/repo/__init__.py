@@ -1,0 +1,1 @@
+"""A repository: its metadata, keys, modules and advisories."""

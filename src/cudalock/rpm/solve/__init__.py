@@ -1,0 +1,1 @@
+"""Solving RPMs with libsolv, as dnf does."""
