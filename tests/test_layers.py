@@ -16,10 +16,10 @@ LAYERS = [
     "release",
     "net",
     "rpm wheels",
-    "cuda elf images",
+    "cuda elf images dockerfile",
     "emit",
     "resolve verify snapshot",
-    "review importers demo",
+    "review init demo",
     "cli",
 ]
 

@@ -8,7 +8,7 @@ from e2b_dockerfile_utils import parse_dockerfile_ast
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cudalock.emit.markers import END, Marker, find_blocks
+from cudalock.dockerfile.markers import END, Marker, find_blocks
 from cudalock.errors import InputError
 from cudalock.verify.blocks import marked_dockerfiles
 from support.images import base_layer, publish_statically

@@ -112,8 +112,8 @@ def _write_into(request: EmitRequest, dockerfile: Path, context: Path | None, no
 
 
 def _block_findings(request: EmitRequest, dockerfile: Path) -> list[Finding]:
+    from cudalock.dockerfile.markers import find_blocks
     from cudalock.emit.dockerfile import local_base_notes
-    from cudalock.emit.markers import find_blocks
     from cudalock.emit.parents import check_parent
 
     text = read_text(dockerfile)

@@ -49,9 +49,9 @@ def command(
 
     --from may be repeated. Nothing is run or fetched: what only a build could tell is reported with its line.
     """
-    from cudalock.importers.draft import ImportOptions
-    from cudalock.importers.sources import sort_sources
-    from cudalock.importers.start import draft_release, write_release
+    from cudalock.init.draft import ImportOptions
+    from cudalock.init.sources import sort_sources
+    from cudalock.init.start import draft_release, write_release
 
     options = ImportOptions(
         target={key: value for key, value in target.items() if value},

@@ -2,8 +2,8 @@
 
 import re
 
+from cudalock.dockerfile.markers import Block
 from cudalock.emit.dockerfile import docker_name, has_from
-from cudalock.emit.markers import Block
 from cudalock.emit.request import EmitRequest
 from cudalock.findings import Finding
 

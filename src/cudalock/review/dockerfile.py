@@ -9,13 +9,13 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from cudalock.cuda.naming import classify
-from cudalock.emit.markers import Block, find_blocks
+from cudalock.dockerfile.actions import Actions, Gap, WheelRequest
+from cudalock.dockerfile.markers import Block, find_blocks
+from cudalock.dockerfile.programs import actions_of
+from cudalock.dockerfile.stages import Step, read_dockerfile
+from cudalock.dockerfile.words import Word
 from cudalock.emit.script import constraints_file, is_held
 from cudalock.findings import Finding
-from cudalock.importers.actions import Actions, Gap, WheelRequest
-from cudalock.importers.dockerfile import Step, read_dockerfile
-from cudalock.importers.programs import actions_of
-from cudalock.importers.words import Word
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.nevra import Nevra
 from cudalock.plumbing.files import read_text, shown

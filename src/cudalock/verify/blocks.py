@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudalock.emit.markers import MARK, find_blocks
+from cudalock.dockerfile.markers import MARK, find_blocks
 from cudalock.emit.request import EmitRequest
 from cudalock.errors import InputError
 from cudalock.findings import Finding

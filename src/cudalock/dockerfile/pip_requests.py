@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from cudalock.dockerfile.actions import Actions, Gap, WheelRequest, quoted
+from cudalock.dockerfile.arguments import Arguments
+from cudalock.dockerfile.image_files import TextFile
+from cudalock.dockerfile.words import Word, last_part
 from cudalock.errors import InputError
-from cudalock.importers.actions import Actions, Gap, WheelRequest, quoted
-from cudalock.importers.arguments import Arguments
-from cudalock.importers.image_files import TextFile
-from cudalock.importers.words import Word, last_part
 from cudalock.model.requirements import (
     INDEX_OPTIONS,
     MAX_NESTING,

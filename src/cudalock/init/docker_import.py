@@ -5,19 +5,19 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from cudalock.dockerfile.actions import Actions, Gap, quoted, unknown
+from cudalock.dockerfile.dnf_commands import NO_WEAK_DEPS
+from cudalock.dockerfile.image_files import ImageFiles
+from cudalock.dockerfile.pip_commands import settings_gap
+from cudalock.dockerfile.programs import actions_of
+from cudalock.dockerfile.stages import DockerStage, Step, read_dockerfile
+from cudalock.dockerfile.words import Word
 from cudalock.errors import InputError
 from cudalock.findings import Finding
-from cudalock.importers.actions import Actions, Gap, quoted, unknown
-from cudalock.importers.clues import note_image, note_rpm
-from cudalock.importers.dnf_commands import NO_WEAK_DEPS
-from cudalock.importers.dockerfile import DockerStage, Step, read_dockerfile
-from cudalock.importers.draft import FIRST_STAGE, Draft, DraftStage, Weight
-from cudalock.importers.image_files import ImageFiles
-from cudalock.importers.indexes import add_wheels
-from cudalock.importers.pip_commands import settings_gap
-from cudalock.importers.programs import actions_of
-from cudalock.importers.repo_file import import_repo_file, import_repo_url
-from cudalock.importers.words import Word
+from cudalock.init.clues import note_image, note_rpm
+from cudalock.init.draft import FIRST_STAGE, Draft, DraftStage, Weight
+from cudalock.init.indexes import add_wheels
+from cudalock.init.repo_file import import_repo_file, import_repo_url
 from cudalock.plumbing.urls import is_remote
 from cudalock.plumbing.words import suggest
 

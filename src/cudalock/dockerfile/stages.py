@@ -15,11 +15,11 @@ from e2b_dockerfile_utils import (
     parse_dockerfile_ast,
 )
 
+from cudalock.dockerfile.image_files import ImageFiles
+from cudalock.dockerfile.shell import Command, commands_of, printed_by
+from cudalock.dockerfile.words import Word, docker_value, heredoc_value, last_part
+from cudalock.dockerfile.wrappers import unwrapped
 from cudalock.errors import InputError
-from cudalock.importers.image_files import ImageFiles
-from cudalock.importers.shell import Command, commands_of, printed_by
-from cudalock.importers.words import Word, docker_value, heredoc_value, last_part
-from cudalock.importers.wrappers import unwrapped
 from cudalock.model.manifest import DOCKER_ARCHES
 from cudalock.plumbing.files import read_text, shown
 from cudalock.plumbing.urls import is_url

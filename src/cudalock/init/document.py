@@ -5,11 +5,11 @@ from typing import Any
 
 from cudalock.cuda.naming import is_nvidia_spec
 from cudalock.findings import Finding
-from cudalock.importers.clues import DEFAULTS, best_clue, how_to_set
-from cudalock.importers.draft import Draft
-from cudalock.importers.indexes import index_tables
-from cudalock.importers.manifest_text import stage_table
-from cudalock.importers.repo_tables import repo_tables
+from cudalock.init.clues import DEFAULTS, best_clue, how_to_set
+from cudalock.init.draft import Draft
+from cudalock.init.indexes import index_tables
+from cudalock.init.manifest_text import stage_table
+from cudalock.init.repo_tables import repo_tables
 from cudalock.model.distros import normal_distro, presets
 
 NO_DISTRO = "none"

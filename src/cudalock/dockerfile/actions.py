@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from cudalock.dockerfile.words import Word
 from cudalock.findings import redact
-from cudalock.importers.words import Word
 
 MAX_QUOTED_LENGTH = 80
 

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from cudalock.importers.words import Word
+from cudalock.dockerfile.words import Word
 
 
 @dataclass(frozen=True, slots=True)

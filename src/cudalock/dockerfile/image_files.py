@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
-from cudalock.importers.words import Word
+from cudalock.dockerfile.words import Word
 from cudalock.plumbing.files import read_text, shown
 
 

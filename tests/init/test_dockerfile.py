@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cudalock.importers.shell import commands_of
+from cudalock.dockerfile.shell import commands_of
 from support import judges
 
 FROM = "FROM almalinux:9\n"

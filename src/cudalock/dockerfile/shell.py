@@ -11,9 +11,9 @@ from functools import cache
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from cudalock.dockerfile.conditions import both, either, negated, outcome_of_test
+from cudalock.dockerfile.words import Variables, Word, heredoc_value, shell_value, shell_words
 from cudalock.errors import InputError
-from cudalock.importers.conditions import both, either, negated, outcome_of_test
-from cudalock.importers.words import Variables, Word, heredoc_value, shell_value, shell_words
 
 MAX_SHELL_STEPS = 50_000
 

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from cudalock.importers.words import Word
+from cudalock.dockerfile.words import Word
 
 _NUMERIC = {
     "-eq": operator.eq,

@@ -3,9 +3,9 @@
 import re
 
 from cudalock.cuda.naming import classify
+from cudalock.dockerfile.words import Word
 from cudalock.findings import Finding
-from cudalock.importers.draft import Clue, Draft, Weight
-from cudalock.importers.words import Word
+from cudalock.init.draft import Clue, Draft, Weight
 from cudalock.model.distros import presets
 from cudalock.model.nevra import Nevra
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from cudalock.importers.actions import Actions, Gap, installs_elsewhere, quoted
-from cudalock.importers.arguments import Arguments
-from cudalock.importers.dockerfile import Step
-from cudalock.importers.image_files import TextFile
-from cudalock.importers.pip_requests import WITH_VALUE, Requests
-from cudalock.importers.words import Word
+from cudalock.dockerfile.actions import Actions, Gap, installs_elsewhere, quoted
+from cudalock.dockerfile.arguments import Arguments
+from cudalock.dockerfile.image_files import TextFile
+from cudalock.dockerfile.pip_requests import WITH_VALUE, Requests
+from cudalock.dockerfile.stages import Step
+from cudalock.dockerfile.words import Word
 
 # Each has a variable, such as PIP_INDEX_URL or UV_TORCH_BACKEND.
 _FROM_ENVIRONMENT = (

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import yaml
 
+from cudalock.dockerfile.actions import Gap, quoted
+from cudalock.dockerfile.image_files import TextFile
+from cudalock.dockerfile.stages import read_dockerfile
+from cudalock.dockerfile.words import Word
 from cudalock.errors import InputError
-from cudalock.importers.actions import Gap, quoted
-from cudalock.importers.clues import note_rpm
-from cudalock.importers.docker_import import set_base
-from cudalock.importers.dockerfile import read_dockerfile
-from cudalock.importers.draft import Draft, DraftStage
-from cudalock.importers.image_files import TextFile
-from cudalock.importers.repo_file import import_repo, import_repo_file, import_repo_url
-from cudalock.importers.words import Word
+from cudalock.init.clues import note_rpm
+from cudalock.init.docker_import import set_base
+from cudalock.init.draft import Draft, DraftStage
+from cudalock.init.repo_file import import_repo, import_repo_file, import_repo_url
 from cudalock.model.manifest import normal_arch
 from cudalock.plumbing.files import read_text, shown
 from cudalock.plumbing.urls import is_url

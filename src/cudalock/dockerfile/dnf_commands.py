@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cudalock.importers.actions import Actions, Gap, installs_elsewhere, quoted
-from cudalock.importers.arguments import Arguments
-from cudalock.importers.words import Word, last_part
+from cudalock.dockerfile.actions import Actions, Gap, installs_elsewhere, quoted
+from cudalock.dockerfile.arguments import Arguments
+from cudalock.dockerfile.words import Word, last_part
 from cudalock.model.manifest_format import MODULE_STREAM
 
 # Programs that stand for one of dnf's commands.

@@ -5,10 +5,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from cudalock.cuda.naming import TORCH_COMPANIONS, wheel_row
+from cudalock.dockerfile.actions import Actions, Gap
+from cudalock.dockerfile.words import Word
 from cudalock.findings import Finding
-from cudalock.importers.actions import Actions, Gap
-from cudalock.importers.draft import Draft, DraftStage, Weight
-from cudalock.importers.words import Word
+from cudalock.init.draft import Draft, DraftStage, Weight
 from cudalock.model.manifest import DEFAULT_INDEX
 from cudalock.model.requirements import project_of
 

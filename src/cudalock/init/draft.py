@@ -6,9 +6,9 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
+from cudalock.dockerfile.actions import Gap
+from cudalock.dockerfile.words import Word
 from cudalock.findings import Finding, redact
-from cudalock.importers.actions import Gap
-from cudalock.importers.words import Word
 from cudalock.plumbing.urls import problem_with, relative
 
 FIRST_STAGE = "base"

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from cudalock.dockerfile.actions import Gap, quoted
 from cudalock.findings import Finding
-from cudalock.importers.actions import Gap, quoted
-from cudalock.importers.draft import Draft, DraftRepo, Weight
+from cudalock.init.draft import Draft, DraftRepo, Weight
 from cudalock.model.distros import Preset, presets
 from cudalock.model.manifest import VARIABLE, VARIABLE_NAMES
 from cudalock.plumbing.urls import is_remote, is_url, to_path

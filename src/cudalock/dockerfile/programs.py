@@ -4,12 +4,12 @@ import posixpath
 import re
 from dataclasses import replace
 
-from cudalock.importers.actions import Actions, Gap, quoted
-from cudalock.importers.dnf_commands import DNF_PROGRAMS, read_dnf, read_rpm
-from cudalock.importers.dockerfile import Step
-from cudalock.importers.pip_commands import python_version, read_pip
-from cudalock.importers.words import Word
-from cudalock.importers.wrappers import SHELLS
+from cudalock.dockerfile.actions import Actions, Gap, quoted
+from cudalock.dockerfile.dnf_commands import DNF_PROGRAMS, read_dnf, read_rpm
+from cudalock.dockerfile.pip_commands import python_version, read_pip
+from cudalock.dockerfile.stages import Step
+from cudalock.dockerfile.words import Word
+from cudalock.dockerfile.wrappers import SHELLS
 
 _PIP = re.compile(r"pip[\d.]*")
 _PYTHON = re.compile(r"(platform-python|python|pypy)[\d.]*t?")

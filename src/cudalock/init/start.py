@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from cudalock.cuda.naming import names_another_cuda, parse_cuda
+from cudalock.dockerfile.actions import Gap
+from cudalock.dockerfile.image_files import TextFile
+from cudalock.dockerfile.pip_requests import read_requirements_file
 from cudalock.errors import InputError
 from cudalock.findings import Finding
-from cudalock.importers.actions import Gap
-from cudalock.importers.clues import DEFAULTS
-from cudalock.importers.docker_import import import_dockerfile
-from cudalock.importers.document import NO_DISTRO, PLACEHOLDER, finish
-from cudalock.importers.draft import FIRST_STAGE, Draft, ImportOptions
-from cudalock.importers.image_files import TextFile
-from cudalock.importers.indexes import add_wheels
-from cudalock.importers.manifest_text import comment, dump_manifest, merged, toml_value
-from cudalock.importers.pip_requests import read_requirements_file
-from cudalock.importers.repo_file import import_repo_file
-from cudalock.importers.rpms_in import RpmsIn
-from cudalock.importers.sources import Sources
+from cudalock.init.clues import DEFAULTS
+from cudalock.init.docker_import import import_dockerfile
+from cudalock.init.document import NO_DISTRO, PLACEHOLDER, finish
+from cudalock.init.draft import FIRST_STAGE, Draft, ImportOptions
+from cudalock.init.indexes import add_wheels
+from cudalock.init.manifest_text import comment, dump_manifest, merged, toml_value
+from cudalock.init.repo_file import import_repo_file
+from cudalock.init.rpms_in import RpmsIn
+from cudalock.init.sources import Sources
 from cudalock.model.manifest import ARCHES, Manifest, normal_arch
 from cudalock.model.manifest_format import parse_manifest
 from cudalock.plumbing.files import read_text, shown, write_atomically

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from cudalock.dockerfile.actions import Gap, quoted
+from cudalock.dockerfile.image_files import TextFile
+from cudalock.dockerfile.words import Word, last_part
 from cudalock.errors import InputError
 from cudalock.findings import Finding
-from cudalock.importers.actions import Gap, quoted
-from cudalock.importers.draft import Draft, DraftRepo
-from cudalock.importers.image_files import TextFile
-from cudalock.importers.repo_tables import add_repo, known_repo
-from cudalock.importers.words import Word, last_part
+from cudalock.init.draft import Draft, DraftRepo
+from cudalock.init.repo_tables import add_repo, known_repo
 from cudalock.plumbing.urls import is_remote, to_path
 
 _FLAGS = ("enabled", "gpgcheck", "repo_gpgcheck", "module_hotfixes", "sslverify")

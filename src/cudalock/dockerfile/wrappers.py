@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
+from cudalock.dockerfile.shell import Command, commands_of
+from cudalock.dockerfile.words import Word
 from cudalock.errors import InputError
-from cudalock.importers.shell import Command, commands_of
-from cudalock.importers.words import Word
 
 MAX_SCRIPT_NESTING = 8
 SHELLS = ("sh", "bash", "dash")

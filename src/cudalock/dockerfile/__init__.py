@@ -1,0 +1,1 @@
+"""Reading a Dockerfile and its shell without running them, and our markers in it."""
