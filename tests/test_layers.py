@@ -19,7 +19,7 @@ LAYERS = [
     "cuda elf images dockerfile",
     "emit",
     "resolve verify snapshot",
-    "review init demo",
+    "audit review init demo",
     "cli",
 ]
 

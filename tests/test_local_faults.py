@@ -19,7 +19,7 @@ from support.repos import wheel
 KILLER = """
 import itertools, os, shutil, signal, sys
 from pathlib import Path
-import pysequoia, requests, cudalock.resolve.assembly, cudalock.resolve.rpms, cudalock.emit.into
+import pysequoia, requests, cudalock.resolve.assembly, cudalock.resolve.rpms.solve, cudalock.emit.into
 from cudalock.cli import main
 
 watched, arguments = Path(sys.argv[1]), [*sys.argv[2:], "--cache-dir", "cache"]

@@ -7,15 +7,15 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cudalock.emit.release import emit_release
+    from cudalock.emit.emit_release import emit_release
     from cudalock.errors import CudalockError, InputError, RefusedError, UnavailableError
     from cudalock.findings import Finding
     from cudalock.model.lock import Lock
     from cudalock.net.settings import Settings
     from cudalock.release import Release, find_release
     from cudalock.resolve.options import ResolveOptions
-    from cudalock.resolve.release import resolve_release
-    from cudalock.verify.release import VerifyOptions, verify_release
+    from cudalock.resolve.resolve_release import resolve_release
+    from cudalock.verify.verify_release import VerifyOptions, verify_release
 
 __all__ = [
     "CudalockError",
@@ -36,7 +36,7 @@ __all__ = [
 
 _MODULES = (
     *("errors", "findings", "model.lock", "net.settings", "release"),
-    *("emit.release", "resolve.release", "verify.release"),
+    *("emit.emit_release", "resolve.resolve_release", "verify.verify_release"),
 )
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from cudalock.net.client import Client
 from cudalock.net.settings import Settings
-from cudalock.verify.contents import check_contents
+from cudalock.verify.contents.check import check_contents
 from cudalock.verify.upstream import check_upstream
 from support.binaries import compiled_wheel, gcc, ldd, library, module, save
 from support.repos import rpm, signing_key

@@ -9,7 +9,7 @@ from cudalock.model.manifest import Manifest, Stage, Target
 from cudalock.model.nevra import Nevra
 from cudalock.net.client import Client
 from cudalock.net.settings import Settings
-from cudalock.verify.image import check_image, image_arches
+from cudalock.verify.image.check import check_image, image_arches
 from support.images import Link, base_layer, write_layout
 from support.judges import run
 from support.repos import rpm, signing_key, wheel

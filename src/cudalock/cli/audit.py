@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from cudalock.audit.check import Audited, audit, audit_for_stage
 from cudalock.cli import output
 from cudalock.cli.options import LocalPath, Run, complete_release, examples, shared_options
 from cudalock.elf.image import ARCHES
@@ -12,7 +13,6 @@ from cudalock.errors import InputError
 from cudalock.findings import redact
 from cudalock.model.manifest import normal_arch
 from cudalock.plumbing.words import counted, suggest
-from cudalock.verify.audit import Audited, audit, audit_for_stage
 
 
 @click.command(

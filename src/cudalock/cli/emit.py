@@ -86,7 +86,7 @@ def command(
         return run.finish(findings, {"format": format_name, "written": written})
     text = render(format_name, replace(first, others=tuple(others)))
     if format_name == "dockerfile":
-        from cudalock.emit.dockerfile import local_base_notes, marker_for
+        from cudalock.emit.formats.dockerfile import local_base_notes, marker_for
 
         findings += local_base_notes(first, marker_for(first), Path())
     if path and str(path) != "-":
@@ -113,7 +113,7 @@ def _write_into(request: EmitRequest, dockerfile: Path, context: Path | None, no
 
 def _block_findings(request: EmitRequest, dockerfile: Path) -> list[Finding]:
     from cudalock.dockerfile.markers import find_blocks
-    from cudalock.emit.dockerfile import local_base_notes
+    from cudalock.emit.formats.dockerfile import local_base_notes
     from cudalock.emit.parents import check_parent
 
     text = read_text(dockerfile)

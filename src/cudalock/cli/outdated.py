@@ -59,7 +59,7 @@ def _as_text(found: "Outdated", *, show_all: bool) -> str:
 
 
 def _as_markdown(found: "Outdated", name: str, *, show_all: bool) -> str:
-    from cudalock.emit.markdown import markdown_table
+    from cudalock.emit.formats.markdown import markdown_table
     from cudalock.review.diff_text import as_markdown, bullets
 
     parts = [as_markdown(found.moves, name, f"{name} upgraded")]

@@ -17,7 +17,7 @@ from cudalock.plumbing.words import counted, human_size
 from cudalock.release import DEMO, Release, built_in_manifest
 from cudalock.resolve.changes import Change, lock_changes
 from cudalock.resolve.options import ResolveOptions
-from cudalock.resolve.release import Resolution, resolve_release
+from cudalock.resolve.resolve_release import Resolution, resolve_release
 
 
 @click.command(
@@ -85,7 +85,7 @@ def command(
 
 def _provide_built_in(run: Run, release: Release) -> None:
     if release.name == DEMO:
-        from cudalock.demo.release import provide_demo
+        from cudalock.demo.manifest import provide_demo
 
         if provide_demo(release):
             run.say("demo: these packages are small stand-ins made here, not NVIDIA's or PyTorch's")

@@ -13,7 +13,7 @@ from cudalock.findings import Finding
 from cudalock.plumbing.words import counted
 from cudalock.release import Release, all_releases
 from cudalock.verify.blocks import marked_dockerfiles
-from cudalock.verify.release import Verification, VerifyOptions, verify_release
+from cudalock.verify.verify_release import Verification, VerifyOptions, verify_release
 
 
 @click.command(
@@ -94,7 +94,7 @@ def command(
 def _bypasses(
     release: Release, path: Path, options: VerifyOptions, arguments: dict[str, str]
 ) -> list[Finding]:
-    from cudalock.review.dockerfile import check_dockerfile
+    from cudalock.verify.bypasses import check_dockerfile
 
     found = check_dockerfile(release, release.read_lock(), path, options.stage, options.arch, arguments)
     return [replace(finding, release=release.name) for finding in found]

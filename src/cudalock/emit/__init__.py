@@ -17,5 +17,5 @@ def render(format_name: str, request: EmitRequest) -> str:
         raise InputError(f"{format_name!r} is not a format", hint=suggest(format_name, FORMATS))
     if request.others and format_name != "markdown":
         raise InputError(f"`emit {format_name}` takes one release")
-    text: str = importlib.import_module(f"cudalock.emit.{format_name}").render(request)
+    text: str = importlib.import_module(f"cudalock.emit.formats.{format_name}").render(request)
     return text

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cudalock.dockerfile.markers import Block, Marker, find_blocks
-from cudalock.emit.dockerfile import Snippet, has_from, marker_for, snippet
+from cudalock.emit.formats.dockerfile import Snippet, has_from, marker_for, snippet
 from cudalock.emit.request import EmitRequest
 from cudalock.errors import InputError
 from cudalock.model.manifest import normal_arch

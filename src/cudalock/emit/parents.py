@@ -3,7 +3,7 @@
 import re
 
 from cudalock.dockerfile.markers import Block
-from cudalock.emit.dockerfile import docker_name, has_from
+from cudalock.emit.formats.dockerfile import docker_name, has_from
 from cudalock.emit.request import EmitRequest
 from cudalock.findings import Finding
 

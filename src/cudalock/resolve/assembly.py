@@ -26,7 +26,7 @@ from cudalock.rpm.installed import BaseSystem
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-    from cudalock.resolve.repositories import FetchedRepo
+    from cudalock.resolve.rpms.repositories import FetchedRepo
 
 StageKey = tuple[str, str]  # name and architecture
 
@@ -45,7 +45,7 @@ def assemble(
     repos: list[LockedRepo] = []
     offered: dict[str, list[Nevra]] = {}
     for arch, future in fetching.items():
-        from cudalock.resolve.rpms import RpmJob, resolve_rpms
+        from cudalock.resolve.rpms.solve import RpmJob, resolve_rpms
 
         own_bases = {name: bases[name, arch] for name in manifest.stages}
         pinned = _library_versions(wheels, arch)
@@ -81,7 +81,7 @@ def _start_repositories(
         if (repos := manifest.repos_for(arch)) and any(
             stage.rpms or stage.modules or stage.hold for stage in stages
         ):
-            from cudalock.resolve.repositories import fetch_repositories
+            from cudalock.resolve.rpms.repositories import fetch_repositories
 
             fetching[arch] = in_background(partial(fetch_repositories, client, repos, arch, old))
     return fetching
@@ -114,7 +114,7 @@ def _resolve_wheels(
         stage.for_arch(arch).wheels for stage in manifest.stages.values() for arch in manifest.target.arch
     ):
         return {}, []
-    from cudalock.resolve.wheels import WheelResolver
+    from cudalock.resolve.wheels.solve import WheelResolver
 
     result = WheelResolver(client, release, manifest, old, options).resolve()
     return result.stages, result.findings

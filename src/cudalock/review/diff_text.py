@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from cudalock.emit.markdown import ABSENT, markdown_table, markdown_text
+from cudalock.emit.formats.markdown import ABSENT, markdown_table, markdown_text
 from cudalock.plumbing.words import human_size
 from cudalock.resolve.changes import Change
 from cudalock.review.diff import LockDiff, StageDiff

@@ -12,9 +12,9 @@ from cudalock.cuda.naming import classify, parse_cuda
 from cudalock.cuda.rules import RULES
 from cudalock.model.lock import Lock, LockedRpm, LockedStage, LockedWheel
 from cudalock.model.nevra import Nevra, version_key
+from cudalock.model.specs import bounds_wheel, gives_version
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
-from cudalock.review.specs import bounds_wheel, gives_version
 from cudalock.rpm.repo.repodata import RepoData
 from cudalock.wheels.indexes import Indexes
 from cudalock.wheels.offers import Offers

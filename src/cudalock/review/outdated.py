@@ -14,7 +14,7 @@ from cudalock.net.settings import Settings
 from cudalock.plumbing.files import shown
 from cudalock.release import Release
 from cudalock.resolve.options import ResolveOptions
-from cudalock.resolve.release import resolve_lock
+from cudalock.resolve.resolve_release import resolve_lock
 from cudalock.review.advisories import OpenAdvisory, open_advisories
 from cudalock.review.diff import LockDiff, diff_locks
 from cudalock.review.held_back import HeldBack, held_rpms, held_wheels

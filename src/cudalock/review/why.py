@@ -10,8 +10,8 @@ from cudalock.cuda.rules import RULES
 from cudalock.errors import RefusedError
 from cudalock.model.lock import Lock, LockedRpm, LockedStage, LockedWheel, OmittedWheel
 from cudalock.model.requirements import project_name
+from cudalock.model.specs import bounds_wheel, gives_version, spec_matches
 from cudalock.plumbing.words import nearest
-from cudalock.review.specs import bounds_wheel, gives_version, spec_matches
 
 Entry = LockedRpm | LockedWheel | OmittedWheel
 

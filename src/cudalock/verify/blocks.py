@@ -16,7 +16,7 @@ from cudalock.plumbing.files import MAX_TEXT_BYTES, encoding_of, read_bytes, rea
 from cudalock.release import Release
 
 if TYPE_CHECKING:
-    from cudalock.emit.dockerfile import Snippet
+    from cudalock.emit.formats.dockerfile import Snippet
 
 MAX_SEARCH_DEPTH = 4
 MAX_SEARCH_FOLDERS = 2000

@@ -8,8 +8,8 @@ import hashlib
 import re
 from pathlib import Path
 
-from cudalock.emit.dockerfile import Snippet
-from cudalock.emit.script import Plan
+from cudalock.emit.formats.dockerfile import Snippet
+from cudalock.emit.formats.script import Plan
 
 # The sha256 of each released installer's code, which is all that follows the tables.
 RELEASED_INSTALLERS = ("11e2c778d1e47416298a4b560160c4e231901bdf0ea6d9b921586a6efcd35c39",)

@@ -9,17 +9,17 @@ from cudalock.findings import Finding, Severity
 from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
 from cudalock.model.manifest import Repo
 from cudalock.model.places import koji_signatures, koji_unsigned, rpm_origin, rpm_places, snapshot_file, twins
-from cudalock.moves import republished_finding
 from cudalock.net.client import Checksum, Client
 from cudalock.net.failures import MissingError
 from cudalock.net.parallel import parallel_map
 from cudalock.net.transport import CONNECTIONS
 from cudalock.plumbing.urls import join
 from cudalock.plumbing.words import counted
+from cudalock.resolve.upstream_findings import republished_finding
 from cudalock.rpm.repo.keys import fetch_keys
 from cudalock.rpm.repo.listing import listed_packages
 from cudalock.rpm.repo.repodata import fetch_repodata
-from cudalock.verify.packages import abridged
+from cudalock.verify.contents.packages import abridged
 from cudalock.wheels.indexes import Indexes
 
 

@@ -135,7 +135,7 @@ def _check_files(
     client = Client(settings, release.folder, manifest.tls_settings())
     stages = lock.select(options.stage, options.arch)
     if options.image:
-        from cudalock.verify.image import check_image, image_arches
+        from cudalock.verify.image.check import check_image, image_arches
 
         candidates = lock.select_arches(options.stage, options.arch)
         arches = image_arches(client, options.image) if len(candidates) > 1 else ()
@@ -153,7 +153,7 @@ def _check_files(
         for fault in faults:
             result.add_error(fault)
     if options.contents:
-        from cudalock.verify.contents import check_contents
+        from cudalock.verify.contents.check import check_contents
 
         result.run(partial(check_contents, client, lock, stages, tuple(result.findings)))
 

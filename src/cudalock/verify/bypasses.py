@@ -14,13 +14,13 @@ from cudalock.dockerfile.markers import Block, find_blocks
 from cudalock.dockerfile.programs import actions_of
 from cudalock.dockerfile.stages import Step, read_dockerfile
 from cudalock.dockerfile.words import Word
-from cudalock.emit.script import constraints_file, is_held
+from cudalock.emit.formats.script import constraints_file, is_held
 from cudalock.findings import Finding
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.nevra import Nevra
+from cudalock.model.specs import other_versions, pins_exactly, spec_matches
 from cudalock.plumbing.files import read_text, shown
 from cudalock.release import Release
-from cudalock.review.specs import other_versions, pins_exactly, spec_matches
 from cudalock.wheels.graph import applies
 from cudalock.wheels.platform import Platform
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from cudalock.model.lock import LockedRpm
-from cudalock.resolve.rpm_stage import StageSolve
+from cudalock.resolve.rpms.stage import StageSolve
 from cudalock.rpm.solve.specs import rules_out
 
 

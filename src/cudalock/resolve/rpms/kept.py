@@ -9,9 +9,9 @@ from cudalock.findings import Finding
 from cudalock.model.lock import Lock, LockedRpm
 from cudalock.model.manifest import Stage
 from cudalock.model.nevra import Nevra, version_key
-from cudalock.resolve.narrowing import Preference, Rank
 from cudalock.resolve.options import ResolveOptions
-from cudalock.resolve.pins import find_pins, kept_pins, old_rpms, pin_preferences, upgrade_preference
+from cudalock.resolve.rpms.narrowing import Preference, Rank
+from cudalock.resolve.rpms.pins import find_pins, kept_pins, old_rpms, pin_preferences, upgrade_preference
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 from cudalock.rpm.solve.solver import Solution, Solver, SolveRequest
 from cudalock.rpm.solve.specs import match_spec

@@ -10,12 +10,12 @@ from cudalock.findings import Finding, apply_allow
 from cudalock.model.lock import Lock, LockedRpm, LockedStage
 from cudalock.net.client import Client
 from cudalock.plumbing.words import counted, human_size
-from cudalock.verify import package_checks as checks
-from cudalock.verify.clashes import path_clashes
-from cudalock.verify.links import check_links
-from cudalock.verify.locked_files import LockedFile, Opened, files_of, open_files, signature_findings
-from cudalock.verify.packages import Package
-from cudalock.verify.stage_image import StageImage, base_packages
+from cudalock.verify.contents import package_checks as checks
+from cudalock.verify.contents.clashes import path_clashes
+from cudalock.verify.contents.links import check_links
+from cudalock.verify.contents.locked_files import LockedFile, Opened, files_of, open_files, signature_findings
+from cudalock.verify.contents.packages import Package
+from cudalock.verify.contents.stage_image import StageImage, base_packages
 
 # What the check of upstream says of a file that it can't vouch for.
 _UPSTREAM_CODES = ("gone", "republished", "metadata-mismatch")

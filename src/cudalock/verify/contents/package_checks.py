@@ -7,7 +7,7 @@ from cudalock.elf.floors import Floor, above, as_versions, floors, unplaced_need
 from cudalock.elf.platforms import Platform, from_tag, oldest_policy, spelled, where_it_runs
 from cudalock.findings import Finding, Severity
 from cudalock.plumbing.words import counted
-from cudalock.verify.packages import Package
+from cudalock.verify.contents.packages import Package
 
 NO_TARGET = Finding(
     "not-checked", "note", "floors were not compared with a target: the manifest has no distro and no glibc"

@@ -16,8 +16,8 @@ from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.nevra import Nevra
 from cudalock.net.client import Client
 from cudalock.rpm.installed import InstalledPackage
-from cudalock.verify.clashes import install_path
-from cudalock.verify.packages import Package
+from cudalock.verify.contents.clashes import install_path
+from cudalock.verify.contents.packages import Package
 
 BASE = "the base image"
 DRIVER = "the driver"

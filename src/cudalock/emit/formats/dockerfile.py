@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cudalock.dockerfile.markers import END, Marker
-from cudalock.emit import script
+from cudalock.emit.formats import script
 from cudalock.emit.request import EmitRequest
 from cudalock.emit.versions import version_variables
 from cudalock.errors import InputError

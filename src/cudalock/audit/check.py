@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from cudalock.audit.built import Built, read_built
 from cudalock.elf.facts import Contents, ElfFile
 from cudalock.elf.floors import Floor, as_versions, floors, highest, uses_musl, without_bundled_needs
 from cudalock.elf.known import is_manylinux_library
@@ -21,9 +22,8 @@ from cudalock.findings import Finding
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.net.settings import Settings
 from cudalock.plumbing.words import counted
-from cudalock.verify import package_checks as checks
-from cudalock.verify.built import Built, read_built
-from cudalock.verify.packages import Package, abridged
+from cudalock.verify.contents import package_checks as checks
+from cudalock.verify.contents.packages import Package, abridged
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +103,7 @@ def audit_for_stage(
 ) -> Audit:
     """Against the lock's target, and against the libraries of the stage. `folder` is the lock's."""
     from cudalock.net.client import Client
-    from cudalock.verify.contents import check_against_stage, in_stage
+    from cudalock.verify.contents.check import check_against_stage, in_stage
 
     built = read_built(paths, settings)
     target = target_platform(lock.manifest.target, stage.arch)

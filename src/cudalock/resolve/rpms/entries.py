@@ -7,14 +7,14 @@ from cudalock.cuda.rules import RULES
 from cudalock.findings import Finding
 from cudalock.model.lock import LockedRpm
 from cudalock.model.nevra import Nevra, version_key
-from cudalock.moves import missing_pins_finding, republished_finding
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.plumbing.urls import has_control_characters, is_remote, join, problem_with, stays_inside
-from cudalock.resolve.dropped import moves_for_dropped_pins
-from cudalock.resolve.edges import needed_by
-from cudalock.resolve.repositories import FetchedRepo
-from cudalock.resolve.rpm_stage import StageSolve
+from cudalock.resolve.rpms.dropped import moves_for_dropped_pins
+from cudalock.resolve.rpms.edges import needed_by
+from cudalock.resolve.rpms.repositories import FetchedRepo
+from cudalock.resolve.rpms.stage import StageSolve
+from cudalock.resolve.upstream_findings import missing_pins_finding, republished_finding
 from cudalock.rpm.repo.repomd import bad_metadata
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageFile
 from cudalock.rpm.solve.solver import Solution

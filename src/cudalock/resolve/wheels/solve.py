@@ -12,12 +12,12 @@ from cudalock.model.lock import Lock, LockedStage, LockedWheel, OmittedWheel
 from cudalock.model.manifest import DEFAULT_INDEX, Manifest, Stage
 from cudalock.model.places import snapshot_index
 from cudalock.model.requirements import project_of
-from cudalock.moves import republished_finding
 from cudalock.net.client import Checksum, Client
 from cudalock.net.parallel import Memo, parallel_map
 from cudalock.resolve.options import ResolveOptions
-from cudalock.resolve.wheel_findings import SolvedWheels, wheel_findings
-from cudalock.resolve.wheel_versions import Wanted, shared_versions, unsolvable_finding
+from cudalock.resolve.upstream_findings import republished_finding
+from cudalock.resolve.wheels.findings import SolvedWheels, wheel_findings
+from cudalock.resolve.wheels.versions import Wanted, shared_versions, unsolvable_finding
 from cudalock.wheels.graph import Node, applies, closure
 from cudalock.wheels.indexes import Indexes
 from cudalock.wheels.metadata import Metadata, read_metadata

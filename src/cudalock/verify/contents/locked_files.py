@@ -16,7 +16,7 @@ from cudalock.net.failures import MismatchError, MissingError
 from cudalock.net.parallel import parallel_map
 from cudalock.plumbing.words import counted
 from cudalock.rpm.repo.fetch import fetch_rpm
-from cudalock.verify.packages import Package, abridged, platform_tags
+from cudalock.verify.contents.packages import Package, abridged, platform_tags
 from cudalock.wheels.fetch import fetch_wheel
 
 _SIGNATURES = "rpm-signature"

@@ -9,9 +9,9 @@ from cudalock.model.lock import Lock, LockedRpm
 from cudalock.model.nevra import version_key
 from cudalock.model.places import snapshot_repo
 from cudalock.net.failures import MissingError
-from cudalock.resolve.narrowing import Preference, Rank
 from cudalock.resolve.options import ResolveOptions
-from cudalock.resolve.repositories import FetchedRepo
+from cudalock.resolve.rpms.narrowing import Preference, Rank
+from cudalock.resolve.rpms.repositories import FetchedRepo
 from cudalock.rpm.repo.repodata import fetch_repodata
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 

@@ -2,7 +2,7 @@
 
 import shlex
 
-from cudalock.emit.repo import dnf_repo
+from cudalock.emit.formats.repo import dnf_repo
 from cudalock.emit.request import EmitRequest
 from cudalock.model.lock import LockedStage
 

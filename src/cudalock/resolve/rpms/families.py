@@ -27,7 +27,7 @@ from cudalock.cuda.version_checks import family_split
 from cudalock.errors import RefusedError
 from cudalock.findings import Finding, is_allowed
 from cudalock.model.nevra import Nevra, version_key
-from cudalock.resolve.narrowing import Preference, Rank
+from cudalock.resolve.rpms.narrowing import Preference, Rank
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 from cudalock.rpm.solve.specs import match_spec
 

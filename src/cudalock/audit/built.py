@@ -17,7 +17,7 @@ from cudalock.net.cache import Cache
 from cudalock.net.parallel import parallel_map
 from cudalock.net.settings import Settings
 from cudalock.plumbing.files import shown
-from cudalock.verify.packages import Package, platform_tags
+from cudalock.verify.contents.packages import Package, platform_tags
 
 LOOSE = Supplier("files", "files", "the audited files", is_audited=True)
 

@@ -13,7 +13,7 @@ from cudalock.images.python import Distribution, distributions, import_folders, 
 from cudalock.model.lock import Lock, LockedStage, LockedWheel
 from cudalock.net.client import Client
 from cudalock.plumbing.words import counted
-from cudalock.verify.image_wheel_files import compare_files
+from cudalock.verify.image.wheel_files import compare_files
 
 _REBUILD = "rebuild the image from this lock; `hold = true` keeps later pip lines from moving a wheel"
 _VENV_SEEDS = ("pip", "setuptools", "wheel")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from cudalock.cuda.naming import needs_loader_path
-from cudalock.emit.repo import dnf_repo
+from cudalock.emit.formats.repo import dnf_repo
 from cudalock.emit.request import EmitRequest
 from cudalock.model.lock import Lock, LockedRepo, LockedStage
 from cudalock.model.places import rpm_places, snapshot_index, wheel_places

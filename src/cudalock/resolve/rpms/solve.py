@@ -12,12 +12,12 @@ from cudalock.model.manifest import Manifest, Stage
 from cudalock.model.nevra import Nevra, version_key
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
-from cudalock.resolve.families import nvidia_packages
 from cudalock.resolve.options import ResolveOptions
-from cudalock.resolve.pins import kept_pins, recover_dropped
-from cudalock.resolve.repositories import FetchedRepo, key_findings
-from cudalock.resolve.rpm_entries import locked_rpms, rpm_findings
-from cudalock.resolve.rpm_stage import StageSolve, Start, Universe
+from cudalock.resolve.rpms.entries import locked_rpms, rpm_findings
+from cudalock.resolve.rpms.families import nvidia_packages
+from cudalock.resolve.rpms.pins import kept_pins, recover_dropped
+from cudalock.resolve.rpms.repositories import FetchedRepo, key_findings
+from cudalock.resolve.rpms.stage import StageSolve, Start, Universe
 from cudalock.rpm.installed import BaseSystem, InstalledPackage
 from cudalock.rpm.solve.catalog import Catalog, FilelistsNeeded, PackageId
 from cudalock.rpm.solve.comps import Groups

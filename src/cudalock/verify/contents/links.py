@@ -10,9 +10,9 @@ from cudalock.elf.binding import Binder, Unbound
 from cudalock.elf.loader import Library, Link, Supplier, search_folders
 from cudalock.findings import Finding, Severity
 from cudalock.plumbing.words import counted
-from cudalock.verify.packages import abridged
-from cudalock.verify.runs import Run, runs_for
-from cudalock.verify.stage_image import ASSUMED, StageImage
+from cudalock.verify.contents.packages import abridged
+from cudalock.verify.contents.runs import Run, runs_for
+from cudalock.verify.contents.stage_image import ASSUMED, StageImage
 
 _WAYS = {"system": "the system's search path", "unsearched": "load order"}
 

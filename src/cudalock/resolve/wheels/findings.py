@@ -11,8 +11,8 @@ from cudalock.findings import Finding
 from cudalock.model.lock import LockedStage, LockedWheel
 from cudalock.model.manifest import Stage
 from cudalock.model.requirements import project_of
-from cudalock.moves import missing_pins_finding
 from cudalock.resolve.options import ResolveOptions
+from cudalock.resolve.upstream_findings import missing_pins_finding
 from cudalock.wheels.graph import Node
 from cudalock.wheels.offers import Offers
 

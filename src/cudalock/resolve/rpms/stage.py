@@ -10,12 +10,12 @@ from cudalock.findings import Finding
 from cudalock.model.lock import Lock
 from cudalock.model.manifest import Manifest, Stage
 from cudalock.model.nevra import Nevra
-from cudalock.resolve.edges import pulling_relations
-from cudalock.resolve.explain import explain
-from cudalock.resolve.families import CudaRequest, Families
-from cudalock.resolve.holding import Candidates, Holding
-from cudalock.resolve.narrowing import Narrowing, Preference
 from cudalock.resolve.options import ResolveOptions
+from cudalock.resolve.rpms.edges import pulling_relations
+from cudalock.resolve.rpms.explain import explain
+from cudalock.resolve.rpms.families import CudaRequest, Families
+from cudalock.resolve.rpms.kept import Candidates, Holding
+from cudalock.resolve.rpms.narrowing import Narrowing, Preference
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 from cudalock.rpm.solve.comps import Groups
 from cudalock.rpm.solve.libsolv import LibsolvSolver

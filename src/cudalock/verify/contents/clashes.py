@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from cudalock.findings import Finding
 from cudalock.plumbing.words import counted
-from cudalock.verify.packages import Package
+from cudalock.verify.contents.packages import Package
 
 
 def install_path(member: str, python: str) -> str:

@@ -19,7 +19,7 @@ from cudalock.plumbing.words import counted
 from cudalock.rpm.file.header import HeaderError, read_file_headers
 from cudalock.rpm.file.rpmdb import DatabaseEntry, header_sha256
 from cudalock.rpm.repo.fetch import fetch_rpm
-from cudalock.verify.image_wheels import check_wheels
+from cudalock.verify.image.wheels import check_wheels
 
 _REBUILD = "rebuild the image from this lock; `hold = true` keeps later install lines from moving a package"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from cudalock.elf import known
 from cudalock.elf.binding import Binder, Unbound
 from cudalock.elf.loader import Library, Link, Process, Supplier
-from cudalock.verify.stage_image import StageImage
+from cudalock.verify.contents.stage_image import StageImage
 
 
 @dataclass(frozen=True, slots=True)

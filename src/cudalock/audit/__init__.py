@@ -1,0 +1,1 @@
+"""`audit`: the checks of contents, on files that the user built."""

@@ -1,0 +1,1 @@
+"""The RPM half of a resolve."""

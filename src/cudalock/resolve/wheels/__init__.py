@@ -1,0 +1,1 @@
+"""The wheel half of a resolve."""

@@ -1,0 +1,1 @@
+"""`verify --contents`: the locked files' own bytes, and whether they load."""

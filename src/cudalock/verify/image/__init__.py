@@ -1,0 +1,1 @@
+"""`verify --image`: a built image against its stage."""
