@@ -1,6 +1,5 @@
 """Keeping a Dockerfile's marked blocks current. Every other byte of the file stays."""
 
-import codecs
 import os
 import re
 from dataclasses import replace
@@ -11,15 +10,11 @@ from cudalock.emit.formats.dockerfile import Snippet, has_from, marker_for, snip
 from cudalock.emit.request import EmitRequest
 from cudalock.errors import InputError
 from cudalock.model.manifest import normal_arch
-from cudalock.plumbing.files import decode_text, encoding_of, shown
+from cudalock.plumbing.files import decode_text, decoded, encoded_like, shown
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _FROM = re.compile(r"\s*FROM\s", re.IGNORECASE)
 _BACKTICK_ESCAPE = re.compile(r"(#[ \t]*\w+[ \t]*=.*\n)*#[ \t]*escape[ \t]*=[ \t]*`", re.IGNORECASE)
-_CODECS = (
-    *((codecs.BOM_UTF32_LE, "utf-32-le"), (codecs.BOM_UTF32_BE, "utf-32-be"), (codecs.BOM_UTF8, "utf-8")),
-    *((codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be")),
-)
 
 
 def files_for(
@@ -27,8 +22,7 @@ def files_for(
 ) -> dict[Path, bytes]:
     """The scripts, then the Dockerfile with the blocks that `request` selects renewed, or else one added."""
     text = decode_text(old, shown(dockerfile))
-    mark, codec = next((pair for pair in _CODECS if old.startswith(pair[0])), (b"", encoding_of(old)))
-    lines: list[str] = _LINE.findall(old.removeprefix(mark).decode(codec))
+    lines: list[str] = _LINE.findall(decoded(old))
     ending = next((line[len(line.rstrip("\r\n")) :] for line in lines), "") or "\n"
     blocks = find_blocks(text, shown(dockerfile))
     edits = [(block.lines, block.marker) for block in blocks if _selects(request, block.marker)]
@@ -47,7 +41,7 @@ def files_for(
         made = block_in(text, request, replace(marker, script=None), dockerfile)
         lines[span.start - 1 : span.stop - 1] = [made.text.replace("\n", ending)]
         files |= {path: content.encode() for path, content in made.scripts.items()}
-    return dict(sorted(files.items())) | {dockerfile: mark + "".join(lines).encode(codec)}
+    return dict(sorted(files.items())) | {dockerfile: encoded_like(old, "".join(lines))}
 
 
 def block_in(text: str, request: EmitRequest, marker: Marker, dockerfile: Path) -> Snippet:

@@ -5,7 +5,7 @@ import re
 from urllib.parse import unquote, urlsplit
 
 from cudalock.errors import InputError
-from cudalock.plumbing.files import encoding_of, home_path
+from cudalock.plumbing.files import decoded, home_path
 
 _NETRC_WORD = re.compile(r'"((?:\\.|[^"\\])*)"|(\S+)')
 _NETRC_KEYWORDS = ("machine", "login", "user", "password", "account", "port", "macdef")
@@ -42,7 +42,7 @@ def _from_netrc() -> dict[str, tuple[str, str]]:
         data = path.read_bytes()
     except OSError:
         return {}
-    text = data.decode(encoding_of(data), errors="replace" if b"\0" in data else "surrogateescape")
+    text = decoded(data, errors="replace" if b"\0" in data else "surrogateescape")
     machines: dict[str, dict[str, str]] = {}
     entry: dict[str, str] = {}
     keyword, in_macro = "", False

@@ -1,6 +1,6 @@
 """Reading text as people save it, and replacing files in one step."""
 
-import codecs
+import json
 import os
 import re
 import stat
@@ -14,13 +14,6 @@ MAX_TEXT_BYTES = 64 << 20
 DISK_HINT = "check permissions and free space; --cache-dir moves the cache"
 
 _CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def shown(path: Path) -> str:
@@ -50,19 +43,23 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def encoding_of(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    if len(data) > 1 and data[:2].count(0) == 1:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"
+def decoded(data: bytes, errors: str = "strict") -> str:
+    """The text of a file in UTF-8, UTF-16 or UTF-32, without its byte order mark."""
+    return data.decode(json.detect_encoding(data), errors)
+
+
+def encoded_like(old: bytes, text: str) -> bytes:
+    """`text` in the encoding of the file `old`, with a byte order mark if that had one."""
+    codec = json.detect_encoding(old)
+    if codec in ("utf-16", "utf-32"):  # these two would write this machine's byte order
+        return f"\ufeff{text}".encode(f"{codec}-le" if old[0] == 0xFF else f"{codec}-be")
+    return text.encode(codec)
 
 
 def decode_text(data: bytes, name: str) -> str:
     """Text with `\\n` line ends, whatever its byte order mark and line ends were."""
     try:
-        text = data.decode(encoding_of(data))
+        text = decoded(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name}:{line}: the file is not UTF-8", hint="save it as UTF-8") from None

@@ -1,6 +1,6 @@
 """Sizes, counts and suggestions, as messages spell them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def human_size(size: float) -> str:
@@ -13,6 +13,16 @@ def human_size(size: float) -> str:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count} {noun if count == 1 else plural or noun + 's'}"
+
+
+def abridged(lines: Sequence[str], most: int, rest: str = "and {} more") -> tuple[str, ...]:
+    """The first `most` lines, then one that counts the lines left out, if there are any."""
+    return (*lines[:most], rest.format(len(lines) - most)) if len(lines) > most else tuple(lines)
+
+
+def listed(names: Sequence[str], most: int) -> str:
+    """The first `most` names as one phrase: "a, b and 3 more"."""
+    return " ".join([", ".join(names[:most]), *abridged(names, most)[most:]])
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:

@@ -12,7 +12,7 @@ from cudalock.emit.request import EmitRequest
 from cudalock.errors import InputError
 from cudalock.findings import Finding
 from cudalock.model.lock import Lock
-from cudalock.plumbing.files import MAX_TEXT_BYTES, encoding_of, read_bytes, read_text, shown
+from cudalock.plumbing.files import MAX_TEXT_BYTES, decoded, read_bytes, read_text, shown
 from cudalock.release import Release
 
 if TYPE_CHECKING:
@@ -99,4 +99,4 @@ def _is_marked(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         data = file.read(MAX_TEXT_BYTES)
-    return MARK in data.decode(encoding_of(data), errors="replace")
+    return MARK in decoded(data, errors="replace")
