@@ -10,8 +10,7 @@ from support.judges import CHECKOUT, run
 
 SOURCE = CHECKOUT / "src/cudalock"
 LAYERS = [
-    "",
-    "plumbing",
+    "plumbing",  # with errors.py and findings.py
     "model",
     "release",
     "net",

@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from cudalock.findings import ALLOWABLE_CODES
+from cudalock.findings import finding_codes
 from cudalock.model.manifest_format import parse_manifest
 from cudalock.plumbing.toml_tables import Table
 from support.judges import CHECKOUT, run
@@ -78,4 +78,4 @@ def test_the_documented_findings_exist_and_say_which_can_be_allowed():
     source = "".join(path.read_text() for path in (CHECKOUT / "src").rglob("*.py"))
     codes = documented_codes()
     assert [code for code in codes if f'"{code}"' not in source] == []
-    assert {code for code, can_be_allowed in codes.items() if can_be_allowed} == set(ALLOWABLE_CODES)
+    assert codes == finding_codes()

@@ -4,32 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import Any, Literal
+
+from cudalock.plumbing.data import packaged_table
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
-# What a stage's `allow` can excuse. The rest leave no usable lock, or mean that bytes can't be trusted.
-ALLOWABLE_CODES = (
-    *(
-        "cuda-major",
-        "family-split",
-        "toolkit-mismatch",
-        "older-than-wheels",
-        "newer-minor",
-        "unknown-cuda-major",
-    ),
-    *("torch-companion", "cpu-torch", "placeholder", "omitted-unreplaced", "omit-unused", "unknown-extra"),
-    *(
-        "unbounded-component",
-        "module-metadata-missing",
-        "exceeds-target",
-        "exceeds-tag",
-        "wrong-architecture",
-    ),
-    *("unknown-version", "corrupt-file", "path-clash", "missing-library", "missing-symbol", "two-suppliers"),
-    "load-order",
-    *("driver-pulled-in", "wrong-distribution"),
-)
 
 _HOST = r"[\w.-]+\.[A-Za-z]{2,}|\d+(?:\.\d+){3}|[\w-]+:\d+"
 _USERINFO = (
@@ -39,6 +20,17 @@ _USERINFO = (
     r"|[^\s/]*)@(?!sha256:)"
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+@cache
+def finding_codes() -> dict[str, bool]:
+    """Each code in data/findings.toml, and whether a stage's `allow` can excuse it."""
+    rows = (row for group in packaged_table("findings").values() for row in group)
+    return {row.removesuffix("*"): row.endswith("*") for row in rows}
+
+
+def allowable_codes() -> list[str]:
+    return [code for code, can_be_allowed in finding_codes().items() if can_be_allowed]
 
 
 def redact(text: str) -> str:
@@ -82,9 +74,8 @@ def has_errors(findings: Iterable[Finding], *, strict: bool = False) -> bool:
 def is_allowed(code: str, package: str, allowed: Iterable[str]) -> bool:
     """Whether a stage's `allow` list has `code:package`. The package may be a glob."""
     entries = (entry.partition(":") for entry in allowed)
-    return code in ALLOWABLE_CODES and any(
-        code == name and fnmatchcase(package, pattern) for name, _, pattern in entries
-    )
+    matches = any(code == name and fnmatchcase(package, pattern) for name, _, pattern in entries)
+    return matches and code in allowable_codes()
 
 
 def apply_allow(findings: Iterable[Finding], allowed: Sequence[str]) -> list[Finding]:

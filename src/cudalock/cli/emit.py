@@ -1,6 +1,5 @@
 """`cudalock emit`."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -9,14 +8,16 @@ import click
 
 from cudalock.cli import output
 from cudalock.cli.options import LocalPath, Run, complete_release, examples, shared_options
-from cudalock.emit import FORMATS, render
+from cudalock.emit import FORMATS, format_findings, render
 from cudalock.emit.request import EmitRequest
-from cudalock.findings import Finding, redact
-from cudalock.plumbing.files import editing_in, read_bytes, read_text, shown, write_atomically
+from cudalock.findings import redact
+from cudalock.plumbing.files import shown, write_atomically
 
 
 @click.command(
     "emit",
+    help="Turn a lock into install steps or another tool's file, with no network.\n\n\b\nFORMAT is one of:\n"
+    + "\n".join(f"  {name:14}{row.help}" for name, row in FORMATS.items()),
     epilog=examples(
         "cudalock emit script demo --stage base -o install.sh",
         "cudalock emit dockerfile 26.08 --stage base --into Dockerfile",
@@ -53,22 +54,6 @@ def command(
     context: Path | None,
     no_from: bool,
 ) -> int:
-    """Turn a lock into install steps or another tool's file, with no network.
-
-    \b
-    FORMAT is one of:
-      script        a shell script that installs exactly the locked bytes
-      dockerfile    the snippet that runs that script
-      dnf           one `dnf install` command: exact in version, not in bytes
-      urls          each file's sha256 and the places that have it
-      repo          a .repo file for the snapshot, or for the origins and archives
-      requirements  the wheels with hashes, for pip and uv
-      pylock        the same as PEP 751 has it
-      versionlock   the list for dnf's versionlock plugin
-      hermeto       rpms.lock.yaml, for Konflux
-      cyclonedx     an SBOM
-      markdown      a table of versions; takes several releases
-    """
     if into and (format_name != "dockerfile" or path or len(releases) > 1):
         raise click.UsageError("--into goes with `emit dockerfile` for one release, and without -o")
     if (context or no_from) and not into:
@@ -78,61 +63,18 @@ def command(
         EmitRequest(release.name, release.read_lock(), release.folder, stage, arch, only, snapshot)
         for release in map(run.release, releases)
     )
-    findings = _notes(format_name, first, path)
     if into:
-        written = _write_into(first, into, context, no_from)
-        run.say(f"wrote {', '.join(written)}" if written else f"{shown(into)} is up to date")
-        findings += _block_findings(first, into)
-        return run.finish(findings, {"format": format_name, "written": written})
-    text = render(format_name, replace(first, others=tuple(others)))
-    if format_name == "dockerfile":
-        from cudalock.emit.formats.dockerfile import local_base_notes, marker_for
+        from cudalock.emit.blocks import block_findings, write_into
 
-        findings += local_base_notes(first, marker_for(first), Path())
+        written = write_into(first, into, context, no_from)
+        run.say(f"wrote {', '.join(written)}" if written else f"{shown(into)} is up to date")
+        return run.finish(block_findings(first, into), {"format": format_name, "written": written})
+    text = render(format_name, replace(first, others=tuple(others)))
+    findings = format_findings(format_name, first, path)
     if path and str(path) != "-":
-        write_atomically(path, text, mode=0o755 if format_name == "script" else None)
+        write_atomically(path, text, mode=FORMATS[format_name].file_mode)
         run.say(f"wrote {shown(path)}")
         return run.finish(findings, {"format": format_name, "written": [shown(path)]})
     if not run.as_json:
         output.data(text)
     return run.finish(findings, {"format": format_name, "text": text})
-
-
-def _write_into(request: EmitRequest, dockerfile: Path, context: Path | None, no_from: bool) -> list[str]:
-    from cudalock.emit.into import files_for
-
-    written = []
-    with editing_in(dockerfile.parent):
-        old = read_bytes(dockerfile) if dockerfile.exists() else b""
-        for path, content in files_for(request, dockerfile, old, context=context, no_from=no_from).items():
-            if not path.exists() or read_bytes(path) != content:
-                write_atomically(path, content)
-                written.append(shown(path))
-    return written
-
-
-def _block_findings(request: EmitRequest, dockerfile: Path) -> list[Finding]:
-    from cudalock.dockerfile.markers import find_blocks
-    from cudalock.emit.formats.dockerfile import local_base_notes
-    from cudalock.emit.parents import check_parent
-
-    text = read_text(dockerfile)
-    return [
-        finding
-        for block in find_blocks(text)
-        if block.marker.release == request.release and request.stage in (None, block.marker.stage)
-        for finding in (
-            *check_parent(request, block, text, shown(dockerfile)),
-            *local_base_notes(request, block.marker, dockerfile.parent),
-        )
-    ]
-
-
-def _notes(format_name: str, request: EmitRequest, path: Path | None) -> list[Finding]:
-    if format_name == "dockerfile" and request.snapshot:
-        hint = "build with --build-arg CUDALOCK_SNAPSHOT=URL; the Dockerfile is the same with and without one"
-        return [Finding("snapshot-not-emitted", "note", "a Dockerfile names no snapshot", hint)]
-    if format_name == "pylock" and path and not re.fullmatch(r"-|pylock(\.[^.]+)?\.toml", path.name):
-        hint = f"name it pylock.toml or pylock.{request.release.replace('.', '-')}.toml"
-        return [Finding("pylock-name", "warning", f"installers refuse a lock named {path.name}", hint)]
-    return []

@@ -3,17 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
-
-import tomli
+from functools import cache, partial
 
 from cudalock.errors import InputError
 from cudalock.findings import Finding
 from cudalock.model.distros import normal_distro
 from cudalock.model.lock import Lock
 from cudalock.model.manifest import Target, normal_arch
-from cudalock.plumbing.data import DATA
+from cudalock.plumbing.data import packaged_table
 from cudalock.plumbing.words import nearest
 
 FAMILIES = ("GLIBC", "GLIBCXX", "CXXABI", "GCC", "ZLIB")
@@ -39,9 +36,7 @@ class Platform:
         return all(version <= self.ceilings[family] for family, version in needs.items())
 
 
-@cache
-def _data() -> dict[str, Any]:
-    return tomli.loads((DATA / "platforms.toml").read_text(encoding="utf-8"))
+_data = partial(packaged_table, "platforms")
 
 
 def _number(text: str) -> Version:

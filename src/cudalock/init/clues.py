@@ -6,25 +6,15 @@ from cudalock.cuda.naming import classify
 from cudalock.dockerfile.words import Word
 from cudalock.findings import Finding
 from cudalock.init.draft import Clue, Draft, Weight
-from cudalock.model.distros import presets
+from cudalock.model.distros import distro_of_image
 from cudalock.model.nevra import Nevra
 
 DEFAULTS = {"distro": "almalinux-9", "python": "3.12", "releasever": "9", "glibc": "2.34"}
 
-_IMAGE_DISTROS = (
-    (r"manylinux_?2_28|manylinuxaarch64-builder", "almalinux-8"),
-    (r"manylinux_?2_34", "almalinux-9"),
-    (r"almalinux[:/-]?(\d+)", r"almalinux-\1"),
-    (r"rockylinux[:/-]?(\d+)", r"rocky-\1"),
-    (r"\bubi(\d+)", r"ubi-\1"),
-)
-
 
 def note_image(draft: Draft, image: Word) -> None:
-    for pattern, distro in _IMAGE_DISTROS:
-        if (match := re.search(pattern, image.text)) and match.expand(distro) in presets():
-            draft.clue("distro", match.expand(distro), Weight.IMAGE, image.place)
-            break
+    if distro := distro_of_image(image.text):
+        draft.clue("distro", distro, Weight.IMAGE, image.place)
     if cuda := re.search(r"cuda:?(\d\d\.\d{1,2}(\.\d)?)\b", image.text):
         draft.clue("cuda", cuda[1], Weight.IMAGE, image.place)
     if python := re.search(r"\bpython-3\.?(\d\d?)\b", image.text):

@@ -1,14 +1,11 @@
 """The distributions that `target.distro` can name. The facts are in data/distros.toml."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import tomli
-
-from cudalock.plumbing.data import DATA
-
-_ALIASES = {"alma": "almalinux", "rockylinux": "rocky"}
+from cudalock.plumbing.data import packaged_table
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,19 +15,29 @@ class Preset:
     glibc: str
     release_package: str  # its version is the distribution's minor release
     repos: dict[str, dict[str, Any]]  # as the manifest's [repos] table has them
+    own_repos: tuple[str, ...]  # those that the distribution publishes itself, unlike EPEL
+    os_id: str
+    vendor: str
 
 
 @cache
 def presets() -> dict[str, Preset]:
-    data = tomli.loads((DATA / "distros.toml").read_text(encoding="utf-8"))
+    data = packaged_table("distros")
     found = {}
     for name, distro in data["distro"].items():
-        releasever = name.rpartition("-")[2]
-        shared = data["el"][releasever]
-        common = distro.get("all-repos", {})
-        own = {repo_id: common | repo for repo_id, repo in distro["repos"].items()}
+        family_name, _, releasever = name.rpartition("-")
+        family = data["family"].get(family_name, {})
+        shared = data["shared"][distro["like"]] if "like" in distro else {"repos": {}}
+        own = {repo_id: distro.get("all-repos", {}) | repo for repo_id, repo in distro["repos"].items()}
         found[name] = Preset(
-            name, releasever, shared["glibc"], distro["release-package"], shared["repos"] | own
+            name=name,
+            releasever=releasever,
+            glibc=(shared | distro)["glibc"],
+            release_package=family.get("release-package", ""),
+            repos=shared["repos"] | own,
+            own_repos=tuple(own),
+            os_id=family.get("os-id", family_name),
+            vendor=family.get("vendor", family_name),
         )
     return found
 
@@ -38,7 +45,20 @@ def presets() -> dict[str, Preset]:
 def normal_distro(text: str) -> str:
     """`AlmaLinux 9`, `alma9` and `almalinux:9` all mean `almalinux-9`."""
     name = text.strip().lower()
-    family = name.rstrip("0123456789.")
-    version = name[len(family) :]
-    family = family.rstrip("-_: ").replace(" ", "")
-    return f"{_ALIASES.get(family, family)}-{version}" if version else name
+    word = name.rstrip("0123456789.")
+    version = name[len(word) :]
+    word = word.rstrip("-_: ").replace(" ", "")
+    families = packaged_table("distros")["family"]
+    family = next((key for key, row in families.items() if word in row.get("aliases", ())), word)
+    return f"{family}-{version}" if version else name
+
+
+def distro_of_image(image: str) -> str | None:
+    """The preset that an image's name points to, if there is one."""
+    for family, row in packaged_table("distros")["family"].items():
+        for pattern, release in row.get("images", {}).items():
+            if (match := re.search(pattern, image)) and (
+                name := f"{family}-{match.expand(release)}"
+            ) in presets():
+                return name
+    return None

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cudalock.errors import InputError
-from cudalock.findings import ALLOWABLE_CODES
+from cudalock.findings import allowable_codes
 from cudalock.model.distros import normal_distro, presets
 from cudalock.model.manifest import (
     ARCHES,
@@ -234,8 +234,8 @@ def _matching(pattern: str, form: str, text: str) -> str:
 
 def _allowance(text: str) -> str:
     code = _matching(r"[a-z-]+:\S+", "code:package", text).partition(":")[0]
-    if code not in ALLOWABLE_CODES:
-        raise ValueError(f"{code} is not a finding that can be allowed; {suggest(code, ALLOWABLE_CODES)}")
+    if code not in allowable_codes():
+        raise ValueError(f"{code} is not a finding that can be allowed; {suggest(code, allowable_codes())}")
     return text
 
 

@@ -27,8 +27,8 @@ _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 
 
 def check_blocks(release: Release, lock: Lock, dockerfile: Path) -> list[Finding]:
+    from cudalock.emit.blocks import check_parent
     from cudalock.emit.into import block_in
-    from cudalock.emit.parents import check_parent
 
     text, name = read_text(dockerfile), shown(dockerfile)
     request = EmitRequest(release.name, lock, release.folder)

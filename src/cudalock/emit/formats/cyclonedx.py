@@ -16,10 +16,6 @@ from cudalock.model.places import rpm_origin
 from cudalock.plumbing.urls import is_remote
 
 _IMAGE = "image"
-# The names that scanners know the distributions by.
-_VENDORS = {"ubi": "redhat"}
-_OS_IDS = {"ubi": "rhel"}
-_REPO_VENDORS = {"cuda": "nvidia"}
 
 Entry = LockedRpm | LockedWheel
 
@@ -42,7 +38,12 @@ def render(request: EmitRequest) -> str:
             "tools": {"components": [{"type": "application", "name": "cudalock"}]},
             "component": _image(request, stage),
         },
-        "components": [*_system(request, stage), *of_base, *of_rpms.values(), *of_wheels.values()],
+        "components": [
+            *filter(None, [_system(request, stage)]),
+            *of_base,
+            *of_rpms.values(),
+            *of_wheels.values(),
+        ],
         # The lock doesn't say what the base image's packages need; having no entry says just that.
         "dependencies": [{"ref": ref, "dependsOn": sorted(needs)} for ref, needs in edges.items()],
     }
@@ -84,31 +85,29 @@ def _image(request: EmitRequest, stage: LockedStage) -> dict[str, Any]:
     }
 
 
-def _distribution(request: EmitRequest, stage: LockedStage) -> tuple[str, str]:
-    """Its family and its version, the minor too if the lock has it."""
-    family, _, major = request.lock.manifest.target.distro.rpartition("-")
-    return family, next((r.release for r in request.lock.repos if r.release and r.arch == stage.arch), major)
-
-
-def _system(request: EmitRequest, stage: LockedStage) -> list[dict[str, str]]:
-    family, version = _distribution(request, stage)
-    name = _OS_IDS.get(family, family)
-    return [{"type": "operating-system", "bom-ref": "os", "name": name, "version": version}] if name else []
+def _system(request: EmitRequest, stage: LockedStage) -> dict[str, str] | None:
+    """The distribution as a component. Its version has the minor release too, if the lock has that."""
+    if not (preset := presets().get(request.lock.manifest.target.distro)):
+        return None
+    minors = (repo.release for repo in request.lock.repos if repo.release and repo.arch == stage.arch)
+    version = next(minors, preset.releasever)
+    return {"type": "operating-system", "bom-ref": "os", "name": preset.os_id, "version": version}
 
 
 def _rpm_url(request: EmitRequest, stage: LockedStage, nevra: Nevra, rpm: LockedRpm | None) -> PackageURL:
-    family, version = _distribution(request, stage)
-    preset = presets().get(request.lock.manifest.target.distro)
-    vendor = _VENDORS.get(family, family)
-    if rpm and not (preset and rpm.repo in preset.repos and rpm.repo not in ("epel", "cuda")):
-        vendor = _REPO_VENDORS.get(rpm.repo, rpm.repo)
+    preset, system = presets().get(request.lock.manifest.target.distro), _system(request, stage)
+    vendor = preset.vendor if preset else "unknown"
+    if rpm and rpm.repo == "cuda":
+        vendor = "nvidia"
+    elif rpm and not (preset and rpm.repo in preset.own_repos):
+        vendor = rpm.repo
     qualifiers = {
         "arch": nevra.arch,
         "epoch": str(nevra.epoch or ""),
-        "distro": f"{_OS_IDS.get(family, family)}-{version}" if family else "",
+        "distro": f"{system['name']}-{system['version']}" if system else "",
         "upstream": rpm.sourcerpm if rpm else "",
     }
-    return PackageURL("rpm", vendor or "unknown", nevra.name, f"{nevra.version}-{nevra.release}", qualifiers)
+    return PackageURL("rpm", vendor, nevra.name, f"{nevra.version}-{nevra.release}", qualifiers)
 
 
 def _component(name: str, version: str, url: PackageURL) -> dict[str, Any]:

@@ -38,6 +38,16 @@ def render(request: EmitRequest) -> str:
     return snippet(request, replace(marker_for(request), script="inline"), Path()).text
 
 
+def findings(request: EmitRequest, path: Path | None) -> list[Finding]:
+    return [*snapshot_notes(request), *local_base_notes(request, marker_for(request), Path())]
+
+
+def snapshot_notes(request: EmitRequest) -> list[Finding]:
+    hint = "build with --build-arg CUDALOCK_SNAPSHOT=URL; the Dockerfile is the same with and without one"
+    note = Finding("snapshot-not-emitted", "note", "a Dockerfile names no snapshot", hint)
+    return [note] if request.snapshot else []
+
+
 def marker_for(request: EmitRequest) -> Marker:
     stage = request.lock.select_arches(request.stage, request.arch)[0]
     return Marker(request.release, stage.name, request.arch and normal_arch(request.arch), request.only)

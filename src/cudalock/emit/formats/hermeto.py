@@ -17,7 +17,9 @@ def render(request: EmitRequest) -> str:
     lock = request.lock
     rpms: dict[str, list[LockedRpm]] = {}
     for stage in lock.select(request.stage, request.arch):
-        rpms.setdefault(stage.arch, []).extend(rpm for link in lock.lineage(stage) for rpm in link.rpms)
+        rpms.setdefault(stage.arch, []).extend(
+            rpm for ancestor in lock.lineage(stage) for rpm in ancestor.rpms
+        )
     document = {
         "lockfileVersion": 1,
         "lockfileVendor": "redhat",

@@ -1,8 +1,11 @@
 """The wheels as a PEP 751 lock."""
 
+import re
+from pathlib import Path
 from typing import Any
 
 from cudalock.emit.request import EmitRequest
+from cudalock.findings import Finding
 from cudalock.model.lock import LockedWheel
 from cudalock.model.places import wheel_places
 from cudalock.plumbing.toml_writer import dump_toml
@@ -21,6 +24,13 @@ def render(request: EmitRequest) -> str:
             "packages": [_package(request, wheel) for wheel in request.wheels(stage)],
         }
     )
+
+
+def findings(request: EmitRequest, path: Path | None) -> list[Finding]:
+    if not path or re.fullmatch(r"-|pylock(\.[^.]+)?\.toml", path.name):
+        return []
+    hint = f"name it pylock.toml or pylock.{request.release.replace('.', '-')}.toml"
+    return [Finding("pylock-name", "warning", f"installers refuse a lock named {path.name}", hint)]
 
 
 def _package(request: EmitRequest, wheel: LockedWheel) -> dict[str, Any]:

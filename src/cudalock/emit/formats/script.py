@@ -89,7 +89,7 @@ def script_text(plan: Plan) -> str:
 
 
 def is_held(lock: Lock, stage: LockedStage) -> bool:
-    return any(lock.settings(link).hold for link in lock.lineage(stage))
+    return any(lock.settings(ancestor).hold for ancestor in lock.lineage(stage))
 
 
 def constraints_file(lock: Lock, stage: str) -> str:
