@@ -1,4 +1,4 @@
-"""What can go wrong. Each error carries findings, and its class decides the exit status."""
+"""The errors that end a command. Each error carries findings, and its class decides the exit status."""
 
 from collections.abc import Iterable
 from typing import ClassVar, Self

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-GENERATED = Path(__file__).parents[1] / "importers/builds/triton-generated"
+GENERATED = Path(__file__).parents[1] / "init/builds/triton-generated"
 # The stage that each is built on.
 STAGES = {"Dockerfile.buildbase": "builder", "Dockerfile.ort": "builder", "Dockerfile.server": "serving"}
 # Where the two releases' files differ.

@@ -84,7 +84,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _refuse_empty(arguments: Sequence[str]) -> None:
-    """`--image "$UNSET"` must not read as no image, and pass without the check."""
+    """Refuse an empty argument. `--image "$UNSET"` would otherwise skip the image's check, and pass."""
     for before, argument in pairwise(["cudalock", *arguments]):
         option, _, value = argument.partition("=")
         if not argument or (argument.startswith("--") and option != argument and not value):

@@ -45,7 +45,7 @@ _OPTIONS = (
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """What the shared options said."""
+    """One run of a command: the values of the shared options, and how to print."""
 
     settings: Settings
     locks_dir: Path
@@ -100,7 +100,7 @@ def complete_release(context: click.Context, _: click.Parameter, start: str) -> 
 
 
 def examples(*lines: str) -> str:
-    """A command's epilog."""
+    """The examples at the end of a command's help."""
     return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
 
 

@@ -47,7 +47,7 @@ class LogProgress(Progress):
 
 
 class TerminalProgress(LogProgress):
-    """Bars exist only while a task runs, so nothing else needs to know about them."""
+    """Progress bars. They show only while a task runs, so other output never has to work around them."""
 
     def __init__(self) -> None:
         super().__init__(verbose=False)

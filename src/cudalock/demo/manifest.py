@@ -39,7 +39,7 @@ omit-wheels = ["nvidia-*"]
 
 
 def provide_demo(release: Release) -> bool:
-    """Make what is missing, and say whether the release is the demo and not a user's own of that name."""
+    """Write the manifest and the stand-ins if missing. False if `demo` is the user's own release."""
     if not release.manifest_path.exists():
         write_atomically(release.manifest_path, MANIFEST)
     if not any(repo.baseurl.startswith(FOLDER) for repo in release.read_manifest().repos.values()):
@@ -51,7 +51,7 @@ def provide_demo(release: Release) -> bool:
 
         from cudalock.demo.packages import write_stand_ins
 
-        # New stand-ins have a new key, so a lock on the old ones would only report that.
+        # New stand-ins have a new key, which the old lock would refuse as a changed key.
         release.lock_path.unlink(missing_ok=True)
         with tempfile.TemporaryDirectory(dir=release.folder, prefix=".demo") as scratch:
             write_stand_ins(Path(scratch) / FOLDER)

@@ -61,7 +61,7 @@ def _nvidia() -> Iterator[StandInRpm]:
 
 
 def _rpm(nevr: str, path: str, more_files: Mapping[str, bytes] | None = None) -> StandInRpm:
-    """`path` is a link named as the soname, beside a file named for the version."""
+    """`path` becomes a symbolic link, beside a library file that has the full version in its name."""
     version = nevr.split("-")[-2]
     folder, _, soname = path.rpartition("/")
     file_name = f"{soname.rpartition('.')[0]}.{version}"
@@ -72,7 +72,7 @@ def _rpm(nevr: str, path: str, more_files: Mapping[str, bytes] | None = None) ->
 def _library(soname: str, version: str) -> bytes:
     exports = _EXPORTS[soname.partition(".")[0]]
     if soname == "libnccl.so.2" and version.startswith("2.28."):
-        exports = exports[:1]  # the real one lacks the others too
+        exports = exports[:1]  # the real NCCL of this version lacks the other symbols too
     return StandInLibrary(soname, imports=["memcpy@GLIBC_2.14"], exports=exports).build()
 
 

@@ -1,4 +1,4 @@
-"""What every format is rendered from."""
+"""The lock and the options that every format is rendered from."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

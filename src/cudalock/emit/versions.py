@@ -11,7 +11,7 @@ _PLAIN_VERSION = re.compile(r"[\w.+~^!-]+", re.ASCII)
 
 
 def version_variables(request: EmitRequest, stage: LockedStage) -> dict[str, str]:
-    """Where an RPM and a wheel hold one library, the RPM's version counts."""
+    """NAME_VERSION for each key library. If an RPM and a wheel both have it, the RPM's version counts."""
     first = {row.title: row for row in reversed(key_versions(request.lock, stage))}
     return {
         _variable(title): row.version

@@ -62,7 +62,7 @@ read_download_settings() {
     fi
 }
 
-# Sets $places: where to ask for $sha256. The snapshot stands in for all others, and a mirror for what it covers.
+# Sets $places: where to ask for $sha256. A snapshot replaces every other place, and a mirror replaces the URLs that it covers.
 find_places() {
     [ -z "$snapshot" ] || urls=$snapshot/files/$sha256/$saved
     places=''

@@ -13,7 +13,7 @@ put_section() {
     } | put "$1"
 }
 
-# What is really installed, of the packages that the lock knows: NAME EPOCH:VERSION-RELEASE
+# Prints the installed version of each package that the lock knows: NAME EPOCH:VERSION-RELEASE
 list_held() {
     known=$(names_in rpms.expected && names_in nevras.locked)
     while read -r nevra; do

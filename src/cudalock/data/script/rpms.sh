@@ -47,7 +47,7 @@ names_in() {
     done <"$1"
 }
 
-# No repository and no plugin has a say, and no cache or log stays behind.
+# Runs dnf with no repositories and no plugins. Its cache and logs go to a scratch folder.
 run_dnf() {
     "$dnf" --assumeyes ${root:+--installroot="$root"} --releasever="$releasever" \
         --setopt=reposdir="$work/no-repositories" --setopt=plugins=0 --setopt=disable_excludes="$all_excludes" \
@@ -73,7 +73,7 @@ plan_rpms() {
         fail 2 "installing RPMs needs root" "hint: in a Dockerfile, put \`USER root\` before this step"
 }
 
-# Each file against its own repository's keys, in a scratch database: a failure must change nothing.
+# Checks each file against its own repository's keys. It uses a scratch database, so that a failure changes nothing.
 check_signatures() {
     touch verdicts
     while read -r nevra reason keyring file; do

@@ -44,7 +44,7 @@ def render(request: EmitRequest) -> str:
             *of_rpms.values(),
             *of_wheels.values(),
         ],
-        # The lock doesn't say what the base image's packages need; having no entry says just that.
+        # The base image's packages get no entry, which in CycloneDX means that their needs are unknown.
         "dependencies": [{"ref": ref, "dependsOn": sorted(needs)} for ref, needs in edges.items()],
     }
     header = {

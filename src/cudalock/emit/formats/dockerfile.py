@@ -69,7 +69,7 @@ def snippet(request: EmitRequest, marker: Marker, folder: Path) -> Snippet:
             f"# The stage names no image. Put `FROM IMAGE AS {docker_name(marker.stage)}` before this block."
         )
     lines += [f"ARG CUDALOCK_{name}" for name in ("SNAPSHOT", "MIRRORS", "PYTHON")]
-    # A secret is root's alone by default, and wheels may be installed after a USER line.
+    # By default only root can read a secret, and wheels may be installed after a USER line.
     mounts = [f"--mount=type=secret,id={name},mode=0444" for name in _SECRETS]
     locks_dir = None
     if script.uses_local_files(request):
@@ -171,7 +171,7 @@ def _environment(request: EmitRequest, stages: tuple[LockedStage, ...]) -> tuple
     differing = sorted({name for found in (first, *others) for name in found} - shared.keys())
     has_wheels = any(map(request.lock.installed_wheels, stages))
     if script.is_held(request.lock, stages[0]) and request.only != "rpms" and has_wheels:
-        # The script tells pip itself; uv has no settings for one interpreter.
+        # The script puts the constraints in the interpreter's pip.conf. uv has no such file.
         shared["UV_CONSTRAINT"] = script.constraints_file(request.lock, stages[0].name)
     return shared, differing
 
@@ -185,7 +185,7 @@ def _from_context(path: Path, context: Path) -> str:
 
 
 def _plain(path: str) -> str:
-    """Builders differ on quoting in FROM and --mount, so a path that needs it is refused."""
+    """The path, unless it would need quotes: builders differ on those in FROM and --mount."""
     if not _PLAIN_PATH.fullmatch(path):
         hint = "use only letters, digits and . _ - + in that path"
         raise InputError(f"{path!r} cannot be written in a Dockerfile", hint=hint)

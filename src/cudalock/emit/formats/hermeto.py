@@ -11,7 +11,7 @@ from cudalock.model.places import modules_sha256, rpm_places, snapshot_modules
 
 
 def render(request: EmitRequest) -> str:
-    """One file serves a whole build, so it has every selected stage, with the stages that those build on."""
+    """One file serves a whole build, so it covers every selected stage and its ancestors."""
     if request.only == "wheels":
         raise InputError("a hermeto lock holds only RPMs", hint="for wheels, use `emit requirements`")
     lock = request.lock

@@ -19,7 +19,7 @@ _MARKUP = re.compile(r"[\\`*<>\[\]|~&@$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
 
 
 def markdown_text(text: str) -> str:
-    """Text that stays text, in a table too."""
+    """The text with Markdown's special characters escaped, for a paragraph or a table's cell."""
     return _MARKUP.sub(r"\\\g<0>", " ".join(redact(text).split()))
 
 
@@ -48,8 +48,8 @@ def _column(request: EmitRequest) -> dict[str, str]:
 
 
 def _cell(values: dict[str, list[LockedStage]]) -> str:
-    """Where stages or architectures differ, each value says whose it is."""
-    # What the image has as an RPM speaks for the release; torch's own copy matters only without one.
+    """A table's cell. If stages or architectures differ, each value names those that have it."""
+    # A wheel's copy of a library is shown only if no stage has the library as an RPM.
     values = {value: stages for value, stages in values.items() if not value.endswith(_WHEEL)} or values
     if len(values) == 1:
         return next(iter(values))

@@ -10,7 +10,7 @@ from cudalock.model.places import snapshot_key, snapshot_repo
 
 @dataclass(frozen=True, slots=True)
 class DnfRepo:
-    id: str  # apart from the image's own ids, since dnf5 refuses two repositories with one
+    id: str  # differs from the image's own ids, since dnf5 refuses two repositories with the same id
     baseurl: str
     keys: tuple[str, ...]
     gpgcheck: bool

@@ -93,14 +93,14 @@ def is_held(lock: Lock, stage: LockedStage) -> bool:
 
 
 def constraints_file(lock: Lock, stage: str) -> str:
-    """One file for each interpreter, named after the first stage that uses it."""
+    """The path of a hold's constraints. Each interpreter has one, named after its first stage."""
     return f"/etc/cudalock/constraints-{lock.manifest.sharing_python(stage)[0]}.txt"
 
 
 def uses_local_files(request: EmitRequest) -> bool:
     """Whether a file's place is a path from the lock's folder."""
     stages = request.lock.select(request.stage, request.arch)
-    # One file tells for all that share its repository and base.
+    # RPMs of one repository and base URL have places of the same kind, so one of them is enough.
     rpms = {(stage.arch, rpm.repo, rpm.baseurl): rpm for stage in stages for rpm in request.rpms(stage)}
     places = [rpm_places(request.lock.repo_of(rpm, arch), rpm) for (arch, _, _), rpm in rpms.items()]
     places += [wheel_places(wheel) for stage in stages for wheel in request.wheels(stage)]
@@ -170,7 +170,7 @@ def _places(request: EmitRequest, file_name: str, places: Sequence[str]) -> str:
 
 
 def _key_lines(repo: LockedRepo) -> list[str]:
-    # Only an armour header's comment can have other characters, and nothing reads it.
+    # Only an armour header's comment can have other characters, and rpm ignores that comment.
     text = "\n".join(dict.fromkeys(key.text.strip() for key in repo.keys))
     return _NOT_ARMOUR.sub("", text).split("\n")
 
