@@ -97,11 +97,12 @@ def prepare(folder: Path) -> None:
     """Runs as a process of its own, since a child's peak memory starts from its parent's."""
     from cudalock.demo.elf import StandInLibrary
     from cudalock.demo.signing import ThrowawayKey
+    from cudalock.model.artifacts import wheel_artifact
+    from cudalock.net.artifacts import fetch_artifact
     from cudalock.net.client import Client
     from cudalock.net.settings import Settings
     from cudalock.release import Release
     from cudalock.rpm.repo.createrepo import RepoEntry, write_repodata
-    from cudalock.wheels.fetch import fetch_wheel
 
     locks, wheels, repo = (folder / name for name in ("locks", "wheels", "repo"))
     for path in (locks, wheels, repo):
@@ -133,7 +134,7 @@ def prepare(folder: Path) -> None:
     client = Client(Settings.from_environment(cache_dir=folder / "cache"))
     for wheel in Release("torch", locks).read_lock().select_one().wheels:
         if not (wheels / wheel.file_name).exists():
-            (wheels / wheel.file_name).hardlink_to(fetch_wheel(client, wheel))
+            (wheels / wheel.file_name).hardlink_to(fetch_artifact(client, wheel_artifact(wheel)))
     time.sleep(2)  # a file that has only just changed is hashed every time
 
 

@@ -4,10 +4,13 @@ import struct
 
 import pytest
 
+from cudalock.model.artifacts import (
+    wheel_artifact,
+)
 from cudalock.model.lock import LockedWheel
+from cudalock.net.artifacts import fetch_artifact
 from cudalock.net.client import Client
 from cudalock.net.settings import Settings
-from cudalock.wheels.fetch import fetch_wheel
 from support.installing import Root
 from support.repos import rpm, signing_key
 from support.server import status
@@ -87,5 +90,8 @@ def test_a_wheel_comes_from_pytorchs_other_host_when_one_is_down(serve, tmp_path
         f"https://download-r2.pytorch.org/whl={down.url}",
         f"https://download.pytorch.org/whl={up.url}",
     ]
-    assert fetch_wheel(Client(Settings.from_environment(mirrors=mirrors)), wheel).name == empty
+    assert (
+        fetch_artifact(Client(Settings.from_environment(mirrors=mirrors)), wheel_artifact(wheel)).name
+        == empty
+    )
     assert down.requests

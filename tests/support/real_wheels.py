@@ -7,9 +7,12 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
+from cudalock.model.artifacts import (
+    wheel_artifact,
+)
+from cudalock.net.artifacts import fetch_artifact
 from cudalock.net.client import Client
 from cudalock.net.settings import Settings
-from cudalock.wheels.fetch import fetch_wheel
 from support.repos import rpm
 
 LIB64 = "/usr/lib64"
@@ -56,7 +59,7 @@ def _is_wheel(path):
 
 
 def fetched(wheel):
-    return fetch_wheel(Client(Settings.from_environment()), wheel)
+    return fetch_artifact(Client(Settings.from_environment()), wheel_artifact(wheel))
 
 
 def publish_as_rpm(repo, wheel):

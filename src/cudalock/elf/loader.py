@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from cudalock.elf.facts import ElfFile
-
-MAX_SYMLINKS = 40  # the kernel's
+from cudalock.model.nevra import Nevra
+from cudalock.plumbing.symlinks import follow_symlinks
 
 _DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
 _MERGED_USR = {"/lib": "usr/lib", "/lib64": "usr/lib64", "/bin": "usr/bin", "/sbin": "usr/sbin"}
@@ -20,6 +20,7 @@ class Supplier:
     name: str  # as `allow` spells it
     title: str
     is_audited: bool = False
+    nevra: Nevra | None = None  # of a locked RPM
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,18 +68,7 @@ class Tree:
         self._by_soname[posixpath.dirname(path), library.soname] = library
 
     def real_path(self, path: str) -> str:
-        parts, done, followed = path.split("/")[::-1], "", 0
-        while parts:
-            part = parts.pop()
-            if part == "..":
-                done = done.rpartition("/")[0]
-            elif (target := self.links.get(f"{done}/{part}")) and followed < MAX_SYMLINKS:
-                followed += 1
-                parts += target.split("/")[::-1]
-                done = "" if target.startswith("/") else done
-            elif part not in ("", "."):
-                done += f"/{part}"
-        return done
+        return follow_symlinks(path, self.links.get)
 
     def at(self, path: str) -> Library | None:
         return self.files.get(self.real_path(path))

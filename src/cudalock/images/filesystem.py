@@ -10,10 +10,10 @@ from cudalock.errors import InputError
 from cudalock.images.image import Image
 from cudalock.images.tar import MAX_MEMBERS, Member, inside, members
 from cudalock.plumbing.progress import Progress
+from cudalock.plumbing.symlinks import follow_symlinks
 from cudalock.plumbing.words import human_size
 
 MAX_EXTRACTED_BYTES = 8 << 30
-MAX_LINKS = 40  # as in Linux
 MAX_FOLDER_DEPTH = 256
 
 _WHITEOUT = ".wh."
@@ -66,17 +66,8 @@ class Filesystem:
 
     def resolve(self, path: str) -> str:
         """The path after symbolic links, none of which leads out of the image."""
-        pending, done, links = path.split("/")[::-1], "", 0
-        while pending and links <= MAX_LINKS:
-            here = inside(f"{done}/{pending.pop()}")
-            node = self.nodes.get(here)
-            if node and node.kind == "link":
-                links += 1
-                pending += node.target.split("/")[::-1]
-                done = "" if node.target.startswith("/") else done
-            else:
-                done = here
-        return done if links <= MAX_LINKS else inside(path)
+        real = follow_symlinks(path, lambda here: (node := self.nodes.get(here[1:])) and node.target)
+        return real.removeprefix("/")
 
     def file(self, path: str) -> Node | None:
         node = self.nodes.get(self.resolve(path))

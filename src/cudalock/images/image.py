@@ -1,20 +1,18 @@
 """Finding one architecture's image: by its name, or by the digest that a lock has for it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
-from cudalock.errors import CudalockError, InputError, RefusedError, UnavailableError
+from cudalock.errors import InputError, RefusedError
 from cudalock.images.archive import Archive
 from cudalock.images.documents import Config, Descriptor, ImageManifest, damaged, hex_of, parse_manifest
 from cudalock.images.layout import Layout, snapshot_image
 from cudalock.images.registry import Registry
 from cudalock.images.source import Source
-from cudalock.net.client import Client, most_telling
-from cudalock.net.failures import MismatchError, MissingError
-
-T = TypeVar("T")
+from cudalock.net.client import Client
+from cudalock.net.failures import MissingError, first_that_works
 
 MAX_MANIFESTS = 100  # that are read to find one image, nested indexes included
 
@@ -30,7 +28,7 @@ class Image:
     sources: tuple[Source, ...]
 
     def blob(self, descriptor: Descriptor) -> Path:
-        return _from_first(self.sources, lambda source: source.blob(descriptor))
+        return first_that_works(partial(source.blob, descriptor) for source in self.sources)
 
 
 def source_of(client: Client, reference: str, folder: Path) -> Source:
@@ -138,24 +136,14 @@ def _manifest(
     client: Client, name: str, digest: str, sources: Sequence[Source]
 ) -> ImageManifest | tuple[Descriptor, ...]:
     path = client.cache.get(hex_of(digest))
-    path = path or client.cache.put(_from_first(sources, lambda source: source.manifest(digest)))
+    path = path or client.cache.put(first_that_works(partial(source.manifest, digest) for source in sources))
     return parse_manifest(path.read_bytes(), name)
 
 
 def _config(client: Client, name: str, manifest: ImageManifest, sources: Sequence[Source]) -> Config:
     if not (path := client.cache.get(hex_of(manifest.config.digest))):
-        path = _from_first(sources, lambda source: source.blob(manifest.config))
+        path = first_that_works(partial(source.blob, manifest.config) for source in sources)
     if path.stat().st_size != manifest.config.size:
         raise damaged(name, "its configuration is not of the size that its manifest gives")
     client.cache.put(data := path.read_bytes())  # one from a local layout isn't there yet
     return Config.parse(data, name)
-
-
-def _from_first(sources: Sequence[Source], fetch: Callable[[Source], T]) -> T:
-    failures: list[CudalockError] = []
-    for source in sources:
-        try:
-            return fetch(source)
-        except (UnavailableError, MismatchError) as error:
-            failures.append(error)
-    raise most_telling(failures)

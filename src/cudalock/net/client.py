@@ -2,11 +2,12 @@
 
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from cudalock.errors import CudalockError, UnavailableError
+from cudalock.errors import UnavailableError
 from cudalock.findings import redact
 from cudalock.model.manifest import Tls
 from cudalock.net.answers import (
@@ -18,7 +19,7 @@ from cudalock.net.answers import (
     web_page_error,
 )
 from cudalock.net.cache import Cache, file_digest
-from cudalock.net.failures import MismatchError, MissingError, PassingFault, StatusError
+from cudalock.net.failures import MismatchError, MissingError, PassingFault, StatusError, first_that_works
 from cudalock.net.settings import Settings
 from cudalock.net.transfer import Received, Transfer
 from cudalock.net.transport import Transport
@@ -174,42 +175,38 @@ class Client:
         """
         if checksum and (path := self.cached(checksum)):
             return path
-        failures: list[CudalockError] = []
-        with self.cache.resumable(":".join(checksum) if checksum else places[0]) as partial:
+        with self.cache.resumable(":".join(checksum) if checksum else places[0]) as unfinished:
             if checksum and (path := self.cached(checksum)):  # another run got there first
                 return path
-            for place in places:
-                try:
-                    return self._download(place, partial, checksum, size, headers or {})
-                except (UnavailableError, MismatchError) as error:
-                    failures.append(error)
-        raise most_telling(failures)
+            return first_that_works(
+                partial(self._download, place, unfinished, checksum, size, headers or {}) for place in places
+            )
 
     def _download(
         self,
         place: str,
-        partial: Path,
+        unfinished: Path,
         checksum: Checksum | None,
         size: int | None,
         headers: Mapping[str, str],
     ) -> Path:
         if not checksum:
-            partial.unlink(missing_ok=True)  # nothing could prove that old bytes belong to this file
-        transfer = self._transfer(place, partial, size, headers)
-        actual = file_digest(partial, checksum.algorithm if checksum else "sha256")
+            unfinished.unlink(missing_ok=True)  # nothing could prove that old bytes belong to this file
+        transfer = self._transfer(place, unfinished, size, headers)
+        actual = file_digest(unfinished, checksum.algorithm if checksum else "sha256")
         if checksum and actual != checksum.value and (transfer.resumed or not transfer.is_whole):
-            partial.unlink()
-            transfer = self._transfer(place, partial, size, headers)
-            actual = file_digest(partial, checksum.algorithm)
+            unfinished.unlink()
+            transfer = self._transfer(place, unfinished, size, headers)
+            actual = file_digest(unfinished, checksum.algorithm)
         if checksum and actual == checksum.value:
             if checksum.algorithm == "sha256":
-                return self.cache.adopt(partial, actual)
-            return self.cache.name("checksum", ":".join(checksum), self.cache.adopt(partial))
-        with partial.open("rb") as file:
+                return self.cache.adopt(unfinished, actual)
+            return self.cache.name("checksum", ":".join(checksum), self.cache.adopt(unfinished))
+        with unfinished.open("rb") as file:
             is_page = looks_like_html(file.read(1024))
         if not checksum and not is_page:
-            return self.cache.adopt(partial, actual)
-        partial.unlink()
+            return self.cache.adopt(unfinished, actual)
+        unfinished.unlink()
         if is_page or not checksum:
             raise self._web_page(place)
         if not transfer.is_whole:
@@ -224,12 +221,14 @@ class Client:
             ],
         )
 
-    def _transfer(self, place: str, partial: Path, size: int | None, headers: Mapping[str, str]) -> Received:
+    def _transfer(
+        self, place: str, unfinished: Path, size: int | None, headers: Mapping[str, str]
+    ) -> Received:
         if path := self.local_path(place):
-            shutil.copyfile(self._local(path), partial)
+            shutil.copyfile(self._local(path), unfinished)
             return Received()
         with self.progress.task(f"downloading {file_name(place)}", size) as advance:
-            return Transfer(self.transport, self.cache, place, partial, size, headers, advance).complete()
+            return Transfer(self.transport, self.cache, place, unfinished, size, headers, advance).complete()
 
     def _local(self, path: Path) -> Path:
         if not path.is_file():
@@ -246,14 +245,3 @@ class Client:
 
     def _web_page(self, location: str) -> UnavailableError:
         return web_page_error(self.describe(location))
-
-
-def most_telling(failures: Sequence[CudalockError]) -> CudalockError:
-    """One error for all the places that were tried. A fault comes first, since it leaves the answer open."""
-    chosen = min(
-        failures, key=lambda error: (isinstance(error, MissingError), isinstance(error, MismatchError))
-    )
-    if others := [str(error) for error in failures if error is not chosen]:
-        finding = chosen.findings[0]
-        chosen.findings = (replace(finding, details=(*finding.details, *others)),)
-    return chosen

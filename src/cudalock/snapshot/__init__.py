@@ -1,27 +1,22 @@
 """Every locked file, as a static tree that outlives the repositories. `places` has its layout."""
 
-import fcntl
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from cudalock.errors import CudalockError, RefusedError, UnavailableError
 from cudalock.findings import Finding
-from cudalock.model.lock import Lock
+from cudalock.model.artifacts import Artifact, own_artifacts
 from cudalock.model.lock_format import dump_lock
 from cudalock.model.places import snapshot_release
+from cudalock.net.artifacts import fetch_artifact
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.net.settings import Settings
+from cudalock.plumbing.files import editing_in
 from cudalock.release import Release
-from cudalock.rpm.repo.fetch import fetch_rpm
 from cudalock.snapshot.index import write_index
 from cudalock.snapshot.repos import write_repos
 from cudalock.snapshot.store import Store, write_if_changed
-from cudalock.wheels.fetch import fetch_wheel
 
 MAX_FAILURES = 20  # then the origin is plainly down, and each further file would cost its retries
 
@@ -35,21 +30,16 @@ class Snapshot:
     findings: tuple[Finding, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class _File:
-    size: int
-    fetch: Callable[[], Path]
-
-
 def take_snapshot(release: Release, folder: Path, settings: Settings, *, images: bool = False) -> Snapshot:
     """Add a release to the snapshot in `folder`. Its indexes change only once all of its files are there."""
     lock = release.read_lock()
     tls = release.read_manifest().tls_settings() if release.manifest_path.exists() else ()
     client = Client(settings, release.folder, tls)
-    files = _files(client, lock)
+    files = {(a.sha256, a.file_name): a for stage in lock.stages for a in own_artifacts(lock, stage)}
     bases = tuple(dict.fromkeys(f"{stage.image} ({stage.arch})" for stage in lock.stages if stage.image))
-    with _alone_in(folder), Store(folder) as store:
-        added = _save(store, files)
+    folder.mkdir(parents=True, exist_ok=True)
+    with editing_in(folder), Store(folder) as store:
+        added = _save(client, store, files)
         write_repos(store, release.name, lock)
         write_index(store, release.name, lock)
         kept = Path(snapshot_release(str(store.root), release.name)) / release.lock_path.name
@@ -67,20 +57,7 @@ def take_snapshot(release: Release, folder: Path, settings: Settings, *, images:
     return Snapshot(len(files), added, size, bases if images else (), tuple(findings))
 
 
-def _files(client: Client, lock: Lock) -> dict[tuple[str, str], _File]:
-    """By sha256 and file name."""
-    files = {}
-    for stage in lock.stages:
-        for rpm in stage.rpms:
-            fetch = partial(fetch_rpm, client, lock.repo_of(rpm, stage.arch), rpm)
-            files[rpm.sha256, rpm.nevra.file_name] = _File(rpm.size, fetch)
-        for wheel in stage.wheels:
-            fetch = partial(fetch_wheel, client, wheel)
-            files[wheel.sha256, wheel.file_name] = _File(wheel.size, fetch)
-    return files
-
-
-def _save(store: Store, files: dict[tuple[str, str], _File]) -> int:
+def _save(client: Client, store: Store, files: dict[tuple[str, str], Artifact]) -> int:
     """Save all that can be had, since what is there today may not be tomorrow, and count the new ones."""
     failures: dict[tuple[str, str], CudalockError] = {}
     untried = []
@@ -92,7 +69,7 @@ def _save(store: Store, files: dict[tuple[str, str], _File]) -> int:
             untried.append(key)
             return False
         try:
-            store.add(*key, files[key].fetch())
+            store.add(*key, fetch_artifact(client, files[key]))
         except (RefusedError, UnavailableError) as error:
             failures[key] = error
         return True
@@ -109,15 +86,3 @@ def _save(store: Store, files: dict[tuple[str, str], _File]) -> int:
     refused = all(isinstance(error, RefusedError) for error in failures.values())
     found = [finding for key in sorted(failures) for finding in failures[key].findings]
     raise (RefusedError if refused else UnavailableError).of([*found, summary])
-
-
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    """Runs take turns. The lock is on the folder itself, so the tree has no file for it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

@@ -6,9 +6,13 @@ from functools import partial
 
 from cudalock.errors import CudalockError, InputError, UnavailableError
 from cudalock.findings import Finding, Severity
+from cudalock.model.artifacts import (
+    Artifact,
+    rpm_artifact,
+    wheel_artifact,
+)
 from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
 from cudalock.model.manifest import Repo
-from cudalock.model.places import koji_signatures, koji_unsigned, rpm_origin, rpm_places, snapshot_file, twins
 from cudalock.net.client import Checksum, Client
 from cudalock.net.failures import MissingError
 from cudalock.net.parallel import parallel_map
@@ -24,22 +28,11 @@ from cudalock.wheels.indexes import Indexes
 
 
 @dataclass(frozen=True, slots=True)
-class _File:
-    name: str
-    file_name: str
-    sha256: str
-    size: int
-    origin: str
-    archives: Sequence[str]
-    rebuildable_from: Sequence[Sequence[str]] = ()  # each of these must exist, at one of its places
-
-
-@dataclass(frozen=True, slots=True)
 class _Source:
     """A repository, an index's project or an image, with the check that asks it."""
 
     check: Callable[[], Iterable[Finding]]
-    files: Sequence[_File]
+    files: Sequence[Artifact]
 
 
 def check_upstream(
@@ -87,23 +80,21 @@ class _Upstream:
         for repo in self._lock.repos:
             rpms = {r.sha256: r for s in stages if s.arch == repo.arch for r in s.rpms if r.repo == repo.id}
             if rpms:
-                files = {rpm: _rpm_file(repo, rpm) for rpm in rpms.values()}
+                files = {rpm: rpm_artifact(repo, rpm) for rpm in rpms.values()}
                 yield _Source(partial(self._check_repo, repo, files), list(files.values()))
         for wheel in {
             (wheel.url, wheel.sha256): wheel for stage in stages for wheel in stage.wheels
         }.values():
-            file = _File(wheel.name, wheel.file_name, wheel.sha256, wheel.size, wheel.url, twins(wheel.url))
+            file = wheel_artifact(wheel)
             yield _Source(partial(self._check_wheel, wheel, file), [file])
         for stage in {(stage.image, stage.digest): stage for stage in stages if stage.image}.values():
             yield _Source(partial(self._check_image, stage), ())
 
-    def in_snapshot(self, file: _File) -> bool:
+    def in_snapshot(self, file: Artifact) -> bool:
         snapshot = self._client.settings.snapshot
-        return snapshot is not None and self._has(
-            snapshot_file(snapshot, file.sha256, file.file_name), file.size
-        )
+        return snapshot is not None and self._has(file.in_snapshot(snapshot), file.size)
 
-    def check_snapshot(self, files: Sequence[_File]) -> Iterator[Finding]:
+    def check_snapshot(self, files: Sequence[Artifact]) -> Iterator[Finding]:
         """A build that is given the snapshot looks nowhere else."""
         saved = parallel_map(self.in_snapshot, files, CONNECTIONS)
         if lacking := {file.file_name for file, is_saved in zip(files, saved, strict=True) if not is_saved}:
@@ -118,7 +109,7 @@ class _Upstream:
             return False
         return size is None or actual in (size, None)
 
-    def _check_repo(self, locked: LockedRepo, files: dict[LockedRpm, _File]) -> Iterator[Finding]:
+    def _check_repo(self, locked: LockedRepo, files: dict[LockedRpm, Artifact]) -> Iterator[Finding]:
         asked = (repo for repo in self._lock.manifest.repos_for(locked.arch) if repo.id == locked.id)
         repo = replace(next(asked, Repo(locked.id)), baseurl=locked.baseurl)
         keys = fetch_keys(self._client, sorted({key.url for key in locked.keys}))
@@ -150,14 +141,14 @@ class _Upstream:
             )
         yield from findings
 
-    def _check_wheel(self, wheel: LockedWheel, file: _File) -> Iterator[Finding]:
+    def _check_wheel(self, wheel: LockedWheel, file: Artifact) -> Iterator[Finding]:
         if wheel.index:
             link = next(iter(self._indexes.links(wheel.name, lambda name: name == wheel.file_name)), None)
             listed = link and (link.sha256 or self._listed_sha256(link.url, None))
             if link and link.yanked:
                 message = f"{wheel.file_name} has been yanked by its publisher"
                 yield Finding("yanked", "warning", message, _move_hint(file), package=wheel.name)
-            file = replace(file, archives=(*file.archives, link.url)) if link else file
+            file = replace(file, places=(*file.places, link.url)) if link else file
         else:
             listed = self._listed_sha256(wheel.url, None)
         if finding := self._check_file(file, listed or None):
@@ -172,21 +163,22 @@ class _Upstream:
         except MissingError:
             return None
 
-    def _check_file(self, file: _File, listed: str | None) -> Finding | None:
+    def _check_file(self, file: Artifact, listed: str | None) -> Finding | None:
         def finding(code: str, severity: Severity, problem: str, hint: str, *details: str) -> Finding:
             return Finding(code, severity, f"{file.file_name} {problem}", hint, details, file.name)
 
+        origin, *archives = file.places
         if listed and listed != file.sha256:
             return republished_finding(file.name, file.file_name, file.sha256, listed)
         save = "save it with `cudalock snapshot RELEASE DIR` while you can"
-        if self._has(file.origin, file.size):
+        if self._has(origin, file.size):
             return (
                 None
                 if listed
                 else finding("delisted", "warning", "is still served, but no longer listed", save)
             )
-        if self._has(file.origin):
-            served = self._client.download([file.origin]).name
+        if self._has(origin):
+            served = self._client.download([origin]).name
             if not listed:
                 return republished_finding(file.name, file.file_name, file.sha256, served)
             hashes = (f"locked and listed sha256: {file.sha256}", f"served sha256:            {served}")
@@ -194,18 +186,16 @@ class _Upstream:
             return finding(
                 "metadata-mismatch", "error", "is served with other bytes than are listed", hint, *hashes
             )
-        if archive := next((url for url in file.archives if self._has(url, file.size)), None):
+        if archive := next((url for url in archives if self._has(url, file.size)), None):
             return finding(
                 "archived-only", "warning", "is gone from its origin; an archive has it", save, archive
             )
-        if file.rebuildable_from and all(any(map(self._has, places)) for places in file.rebuildable_from):
+        if file.koji_unsigned and self._has(file.koji_unsigned) and any(map(self._has, file.koji_signatures)):
             problem = "is gone from its origin; only cudalock can rebuild it, from Koji's unsigned copy"
             return finding("archived-only", "warning", problem, f"{save}, and install from that")
         if self.in_snapshot(file):
             return finding("snapshot-only", "warning", "is gone from its origin; the snapshot has it", "")
-        tried = (
-            f"not at {self._client.describe(url)}" for url in dict.fromkeys((file.origin, *file.archives))
-        )
+        tried = (f"not at {self._client.describe(url)}" for url in dict.fromkeys(file.places))
         return finding(
             "gone", "error", "is gone", f"give a --snapshot that has it, or {_move_hint(file)}", *tried
         )
@@ -233,19 +223,5 @@ class _Upstream:
             yield Finding("image-gone", "error", message, f"resolve with --upgrade-package {stage.image}")
 
 
-def _rpm_file(repo: LockedRepo, rpm: LockedRpm) -> _File:
-    unsigned = koji_unsigned(repo, rpm)
-    parts = ([unsigned], koji_signatures(repo, rpm)) if unsigned else ()
-    return _File(
-        rpm.name,
-        rpm.nevra.file_name,
-        rpm.sha256,
-        rpm.size,
-        rpm_origin(repo, rpm),
-        rpm_places(repo, rpm)[1:],
-        parts,
-    )
-
-
-def _move_hint(file: _File) -> str:
+def _move_hint(file: Artifact) -> str:
     return f"move on with `cudalock resolve RELEASE --upgrade-package {file.name}`"

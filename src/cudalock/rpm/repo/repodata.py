@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,9 +10,9 @@ from cudalock.errors import CudalockError, RefusedError, UnavailableError
 from cudalock.model.lock import LockedKey
 from cudalock.model.manifest import Repo
 from cudalock.net.answers import looks_like_html, web_page_error
-from cudalock.net.client import Client, most_telling
+from cudalock.net.client import Client
 from cudalock.net.compression import decompressed_chunks
-from cudalock.net.failures import MismatchError, MissingError, PassingFault
+from cudalock.net.failures import MismatchError, MissingError, PassingFault, first_that_works
 from cudalock.plumbing.urls import join
 from cudalock.rpm.repo.keys import signature_problem
 from cudalock.rpm.repo.repomd import REPOMD, MirrorList, Record, bad_metadata, parse_mirror_list, parse_repomd
@@ -78,12 +79,11 @@ def fetch_and_read(
     The base URL comes first, and mirrors only if it fails. `keys` serve `repo_gpgcheck`.
     """
     failures: list[CudalockError] = []
-    for baseurl, mirror_list in _places(client, repo, failures):
-        try:
-            return _consistent_publication(client, repo, baseurl, mirror_list, prepare, keys)
-        except UnavailableError as error:
-            failures.append(error)
-    raise most_telling(failures)
+    attempts = (
+        partial(_consistent_publication, client, repo, baseurl, mirror_list, prepare, keys)
+        for baseurl, mirror_list in _places(client, repo, failures)
+    )
+    return first_that_works(attempts, failures)
 
 
 def _places(client: Client, repo: Repo, failures: list[CudalockError]) -> Iterator[tuple[str, MirrorList]]:

@@ -7,13 +7,17 @@ from cudalock.cuda.naming import classify
 from cudalock.elf.floors import floors, highest
 from cudalock.elf.platforms import target_platform
 from cudalock.findings import Finding, apply_allow
-from cudalock.model.lock import Lock, LockedRpm, LockedStage
+from cudalock.model.artifacts import (
+    Artifact,
+    installed_artifacts,
+)
+from cudalock.model.lock import Lock, LockedStage
 from cudalock.net.client import Client
 from cudalock.plumbing.words import counted, human_size
 from cudalock.verify.contents import package_checks as checks
 from cudalock.verify.contents.clashes import path_clashes
 from cudalock.verify.contents.links import check_links
-from cudalock.verify.contents.locked_files import LockedFile, Opened, files_of, open_files, signature_findings
+from cudalock.verify.contents.locked_files import Opened, open_files, signature_findings
 from cudalock.verify.contents.packages import Package
 from cudalock.verify.contents.stage_image import StageImage, base_packages
 
@@ -28,16 +32,16 @@ def check_contents(
 
     A file that can't be had gets no second error if `reported` has one for it.
     """
-    opened = open_files(client, [file for stage in stages for file in files_of(lock, stage)])
+    opened = open_files(client, [file for stage in stages for file in installed_artifacts(lock, stage)])
     upstream = [f.message for f in reported if f.code in _UPSTREAM_CODES and f.severity == "error"]
     for file, item in opened.items():
         if not item.package and any(message.startswith(f"{file.file_name} ") for message in upstream):
             opened[file] = Opened(None)
     findings: list[Finding] = []
-    seen: set[tuple[LockedFile, str]] = set()
+    seen: set[tuple[Artifact, str]] = set()
     said: set[Finding] = set()
     for stage in stages:
-        files = files_of(lock, stage)
+        files = installed_artifacts(lock, stage)
         new = [file for file in files if (file, stage.arch) not in seen]
         seen.update((file, stage.arch) for file in new)
         # Each stage has its own `allow`, so one that excuses a file doesn't speak for the next.
@@ -54,7 +58,7 @@ def check_against_stage(
 ) -> list[Finding]:
     """Whether what the user built would load in the stage, where it replaces any locked namesake."""
     names = {(package.supplier.kind, package.supplier.name) for package in built}
-    files = [file for file in files_of(lock, stage) if (file.form, file.entry.name) not in names]
+    files = [file for file in installed_artifacts(lock, stage) if (file.kind, file.name) not in names]
     opened = open_files(client, files)
     found = [finding for file in files for finding in opened[file].findings]
     locked = [item.package for file in files if (item := opened[file]).package]
@@ -80,7 +84,7 @@ def _is_about_bytes(finding: Finding) -> bool:
     return is_unreadable or finding.code in ("hash-mismatch", "gone", "bad-signature")
 
 
-def _sources(client: Client, opened: Mapping[LockedFile, Opened]) -> Iterator[Finding]:
+def _sources(client: Client, opened: Mapping[Artifact, Opened]) -> Iterator[Finding]:
     """A copy with the locked hash says nothing of the bytes that its origin serves today."""
     if client.settings.offline:
         return
@@ -97,13 +101,12 @@ def _sources(client: Client, opened: Mapping[LockedFile, Opened]) -> Iterator[Fi
         yield Finding("not-checked", "note", message)
 
 
-def _has_floor(file: LockedFile) -> bool:
+def _has_floor(file: Artifact) -> bool:
     """A distribution builds its own RPMs against its own glibc, and dnf holds them to it."""
-    entry = file.entry
-    return not isinstance(entry, LockedRpm) or entry.repo == "cuda" or classify(entry.nevra) is not None
+    return not (file.nevra and file.repo) or file.repo.id == "cuda" or classify(file.nevra) is not None
 
 
-def _file_findings(lock: Lock, stage: LockedStage, file: LockedFile, opened: Opened) -> Iterator[Finding]:
+def _file_findings(lock: Lock, stage: LockedStage, file: Artifact, opened: Opened) -> Iterator[Finding]:
     yield from opened.findings
     if not (package := opened.package):
         return
@@ -120,11 +123,11 @@ def _stage_findings(
     client: Client,
     lock: Lock,
     stage: LockedStage,
-    files: Sequence[LockedFile],
-    opened: Mapping[LockedFile, Opened],
+    files: Sequence[Artifact],
+    opened: Mapping[Artifact, Opened],
 ) -> Iterator[Finding]:
     packages = {file: package for file in files if (package := opened[file].package)}
-    wheels = [package for file, package in packages.items() if file.form == "wheel"]
+    wheels = [package for file, package in packages.items() if file.kind == "wheel"]
     rated = [
         package for file, package in packages.items() if _has_floor(file) and package.files_for(stage.arch)
     ]
@@ -158,7 +161,7 @@ def _stage_findings(
     yield Finding("contents-checked", "note", "the contents were checked", details=tuple(done))
 
 
-def _all_readable(files: Sequence[LockedFile], opened: Mapping[LockedFile, Opened]) -> bool:
+def _all_readable(files: Sequence[Artifact], opened: Mapping[Artifact, Opened]) -> bool:
     packages = (opened[file].package for file in files)
     return all(package and "" not in package.contents.problems for package in packages)
 

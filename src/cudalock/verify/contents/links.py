@@ -150,7 +150,7 @@ class _Check:
     def _newer(self, owner: Library) -> str:
         supplier = owner.supplier
         for wheel in self.image.omitted:
-            if wheel.rpm == supplier.title:
+            if supplier.nevra and wheel.rpm == str(supplier.nevra):
                 return f"it replaces {wheel.name} {wheel.version}: lock that version of it, or a newer one"
         if supplier.is_audited:
             return "build the two against each other again"

@@ -3,45 +3,23 @@
 import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
+from dataclasses import dataclass
+from functools import cache, partial
 
 from cudalock.elf.loader import Supplier
-from cudalock.elf.scan import READERS, Format, cached_contents, read_contents, remember
+from cudalock.elf.scan import READERS, cached_contents, read_contents, remember
 from cudalock.findings import Finding
-from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
+from cudalock.model.artifacts import (
+    Artifact,
+)
+from cudalock.net.artifacts import fetch_artifact
 from cudalock.net.client import Client
 from cudalock.net.failures import MismatchError, MissingError
 from cudalock.net.parallel import parallel_map
 from cudalock.plumbing.words import counted
-from cudalock.rpm.repo.fetch import fetch_rpm
 from cudalock.verify.contents.packages import Package, abridged, platform_tags
-from cudalock.wheels.fetch import fetch_wheel
 
 _SIGNATURES = "rpm-signature"
-
-
-@dataclass(frozen=True, slots=True)
-class LockedFile:
-    """An entry, less what differs between the stages that have it."""
-
-    entry: LockedRpm | LockedWheel
-    repo: LockedRepo | None = None
-
-    @property
-    def form(self) -> Format:
-        return "rpm" if self.repo else "wheel"
-
-    @property
-    def file_name(self) -> str:
-        return self.entry.nevra.file_name if isinstance(self.entry, LockedRpm) else self.entry.file_name
-
-    @property
-    def supplier(self) -> Supplier:
-        entry = self.entry
-        title = str(entry.nevra) if isinstance(entry, LockedRpm) else f"{entry.name} {entry.version}"
-        return Supplier(self.form, entry.name, title)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,30 +30,19 @@ class Opened:
     was_cached: bool = False  # so no server was asked for its bytes
 
 
-def files_of(lock: Lock, stage: LockedStage) -> list[LockedFile]:
-    """All that is installed once the stage is, less the base image."""
-    rpms = [
-        LockedFile(replace(rpm, requested=(), needed_by=()), lock.repo_of(rpm, stage.arch))
-        for rpm in lock.installed_rpms(stage)
-    ]
-    return rpms + [
-        LockedFile(replace(wheel, requested=(), needed_by=())) for wheel in lock.installed_wheels(stage)
-    ]
-
-
-def open_files(client: Client, files: Sequence[LockedFile]) -> dict[LockedFile, Opened]:
+def open_files(client: Client, files: Sequence[Artifact]) -> dict[Artifact, Opened]:
     """Side by side, the largest first. A network fault is raised, since it proves nothing about a file."""
-    queue = sorted(dict.fromkeys(files), key=lambda file: -file.entry.size)
+    queue = sorted(dict.fromkeys(files), key=lambda file: -file.size)
     readers = threading.Semaphore(READERS)
     return dict(zip(queue, parallel_map(lambda file: _open(client, file, readers), queue), strict=True))
 
 
-def signature_findings(files: Sequence[LockedFile], opened: Mapping[LockedFile, Opened]) -> list[Finding]:
+def signature_findings(files: Sequence[Artifact], opened: Mapping[Artifact, Opened]) -> list[Finding]:
     """One finding for each repository and cause, since a changed key breaks every package."""
-    groups: defaultdict[tuple[str, str], list[Supplier]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str], list[Artifact]] = defaultdict(list)
     for file in files:
         if file.repo and (problem := opened[file].signature_problem):
-            groups[file.repo.id, problem].append(file.supplier)
+            groups[file.repo.id, problem].append(file)
     return [
         Finding(
             "bad-signature",
@@ -91,7 +58,7 @@ def signature_findings(files: Sequence[LockedFile], opened: Mapping[LockedFile, 
     ] + _unchecked_signatures(files)
 
 
-def _unchecked_signatures(files: Sequence[LockedFile]) -> list[Finding]:
+def _unchecked_signatures(files: Sequence[Artifact]) -> list[Finding]:
     repos = [file.repo.id for file in files if file.repo and not file.repo.gpgcheck]
     text = "the signatures of {} from {} were not checked: it has gpgcheck = false"
     return [
@@ -100,63 +67,56 @@ def _unchecked_signatures(files: Sequence[LockedFile]) -> list[Finding]:
     ]
 
 
-def _open(client: Client, file: LockedFile, readers: threading.Semaphore) -> Opened:
-    entry, supplier = file.entry, file.supplier
-
-    @cache
-    def path() -> Path:
-        if isinstance(entry, LockedWheel):
-            return fetch_wheel(client, entry)
-        assert file.repo
-        return fetch_rpm(client, file.repo, entry)
-
-    contents = cached_contents(client.cache, file.form, entry.sha256)
-    was_cached = contents is not None or (client.cache.objects / entry.sha256).exists()
+def _open(client: Client, file: Artifact, readers: threading.Semaphore) -> Opened:
+    path = cache(partial(fetch_artifact, client, file))
+    contents = cached_contents(client.cache, file.kind, file.sha256)
+    was_cached = contents is not None or (client.cache.objects / file.sha256).exists()
     try:
         if contents is None:
             path()
             with readers:
                 contents = read_contents(
-                    client.cache, client.progress, file.form, path(), entry.sha256, file.file_name
+                    client.cache, client.progress, file.kind, path(), file.sha256, file.file_name
                 )
         problem = ""
         if file.repo and file.repo.gpgcheck and "" not in contents.problems:
-            key = "\n".join([entry.sha256, *(key.text for key in file.repo.keys)])
+            key = "\n".join([file.sha256, *(key.text for key in file.repo.keys)])
             if not client.cache.named(_SIGNATURES, key):
                 from cudalock.rpm.file.signatures import header_signature_problem
 
                 if not (problem := header_signature_problem(path(), file.repo.keys) or ""):
                     remember(client.cache, _SIGNATURES, key, b"verified")
     except (MismatchError, MissingError) as error:
-        return Opened(None, (_unobtainable(supplier, error),))
+        return Opened(None, (_unobtainable(file, error),))
+    supplier = Supplier(file.kind, file.name, file.title, nevra=file.nevra)
     package = Package(supplier, contents, () if file.repo else platform_tags(file.file_name))
-    return Opened(package, tuple(_disagreements(package, entry)), problem, was_cached)
+    return Opened(package, tuple(_disagreements(package, file)), problem, was_cached)
 
 
-def _unobtainable(supplier: Supplier, error: MismatchError | MissingError) -> Finding:
+def _unobtainable(file: Artifact, error: MismatchError | MissingError) -> Finding:
     details = (str(error), *error.findings[0].details)
     if isinstance(error, MissingError):
         hint = "give a --snapshot that has it, or run `cudalock resolve RELEASE --replace-missing`"
-        return Finding("gone", "error", f"{supplier.title} is gone", hint, details, supplier.name)
-    hint = f"if the publisher replaced it, run `cudalock resolve RELEASE --upgrade-package {supplier.name}`"
+        return Finding("gone", "error", f"{file.title} is gone", hint, details, file.name)
+    hint = f"if the publisher replaced it, run `cudalock resolve RELEASE --upgrade-package {file.name}`"
     return Finding(
         "hash-mismatch",
         "error",
-        f"{supplier.title} has other bytes than were locked",
+        f"{file.title} has other bytes than were locked",
         hint,
         details,
-        supplier.name,
+        file.name,
     )
 
 
-def _disagreements(package: Package, entry: LockedRpm | LockedWheel) -> list[Finding]:
+def _disagreements(package: Package, file: Artifact) -> list[Finding]:
     """The bytes have the locked hash, so any difference is a fault of the lock or the metadata behind it."""
     details, contents = [], package.contents
-    if contents.size != entry.size:
-        details.append(f"the file has {contents.size} bytes, and the lock says {entry.size}")
-    if isinstance(entry, LockedRpm) and contents.nevra not in ("", str(entry.nevra)):
+    if contents.size != file.size:
+        details.append(f"the file has {contents.size} bytes, and the lock says {file.size}")
+    if file.nevra and contents.nevra not in ("", str(file.nevra)):
         details.append(f"the file is {contents.nevra}")
-    hint = f"lock it again with `cudalock resolve RELEASE --upgrade-package {entry.name}`"
+    hint = f"lock it again with `cudalock resolve RELEASE --upgrade-package {file.name}`"
     text = "is not what its entry in the lock describes"
     return (
         [package.finding(code="entry-mismatch", severity="error", text=text, hint=hint, details=details)]

@@ -13,7 +13,6 @@ from cudalock.elf import known
 from cudalock.elf.loader import Library, Loader, Supplier, Tree
 from cudalock.images.base import read_base
 from cudalock.model.lock import Lock, LockedStage
-from cudalock.model.nevra import Nevra
 from cudalock.net.client import Client
 from cudalock.rpm.installed import InstalledPackage
 from cudalock.verify.contents.clashes import install_path
@@ -44,7 +43,7 @@ class StageImage:
         self.cuda = stage.cuda or lock.manifest.target.cuda
         self.omitted = lock.omitted_wheels(stage)
         self._python = lock.manifest.target.python
-        self._provided = [item for link in lock.lineage(stage) for item in lock.settings(link).provided]
+        self._provided = lock.provided(stage)
         self._outside: dict[str, Library] = {}
         self._by_name: dict[str, list[Library]] = {}
         self.libraries: dict[Supplier, list[Library]] = {}
@@ -80,11 +79,7 @@ class StageImage:
         for path in contents.problems:  # reported as damaged, and so not as missing too
             self.tree.add(Library(self._path(supplier, path), supplier))
         self.tree.loader_folders += contents.loader_folders
-        if (
-            supplier.kind == "rpm"
-            and not supplier.is_audited
-            and needs_loader_path(Nevra.parse(supplier.title))
-        ):
+        if supplier.nevra and needs_loader_path(supplier.nevra):
             paths = [*(file.path for file in contents.files), *contents.symlinks]
             libraries = (path for path in paths if fnmatchcase(posixpath.basename(path), "lib*.so*"))
             self.tree.loader_folders += sorted(set(map(posixpath.dirname, libraries)) - {"/usr/lib64"})

@@ -11,14 +11,17 @@ from cudalock.images.filesystem import Filesystem
 from cudalock.images.image import current_image, offered_arches, source_of
 from cudalock.images.packages import installed_rpms, is_package_record
 from cudalock.images.python import is_python_record
+from cudalock.model.artifacts import (
+    rpm_artifact,
+)
 from cudalock.model.lock import Lock, LockedRpm, LockedStage
 from cudalock.model.nevra import Nevra
+from cudalock.net.artifacts import fetch_artifact
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.plumbing.words import counted
 from cudalock.rpm.file.header import HeaderError, read_file_headers
 from cudalock.rpm.file.rpmdb import DatabaseEntry, header_sha256
-from cudalock.rpm.repo.fetch import fetch_rpm
 from cudalock.verify.image.wheels import check_wheels
 
 _REBUILD = "rebuild the image from this lock; `hold = true` keeps later install lines from moving a package"
@@ -83,7 +86,7 @@ def _compare_headers(
     client: Client, lock: Lock, stage: LockedStage, entries: Sequence[DatabaseEntry]
 ) -> Iterator[Finding]:
     def locked_digest(rpm: LockedRpm) -> str:
-        with fetch_rpm(client, lock.repo_of(rpm, stage.arch), rpm).open("rb") as file:
+        with fetch_artifact(client, rpm_artifact(lock.repo_of(rpm, stage.arch), rpm)).open("rb") as file:
             try:
                 return header_sha256(read_file_headers(file).main)
             except HeaderError as error:

@@ -12,11 +12,14 @@ from cudalock.errors import InputError
 from cudalock.findings import Finding
 from cudalock.images.filesystem import Filesystem, Node
 from cudalock.images.python import Distribution, prefix_of
+from cudalock.model.artifacts import (
+    wheel_artifact,
+)
 from cudalock.model.lock import LockedWheel
+from cudalock.net.artifacts import fetch_artifact
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.plumbing.words import counted
-from cudalock.wheels.fetch import fetch_wheel
 
 _DATA_FOLDER = re.compile(r"[^/]+\.data/(\w+)/(.+)")
 _REWRITTEN = re.compile(r"[^/]+\.dist-info/(RECORD(\.jws|\.p7s)?|INSTALLER|REQUESTED|direct_url\.json)")
@@ -28,7 +31,8 @@ def compare_files(
 ) -> Iterator[Finding]:
     def read(wheel: LockedWheel) -> list[tuple[str, str | None]]:
         try:
-            return list(_wheel_files(fetch_wheel(client, wheel), matched[wheel].site, files))
+            path = fetch_artifact(client, wheel_artifact(wheel))
+            return list(_wheel_files(path, matched[wheel].site, files))
         except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
             raise InputError(f"cannot read the locked file {wheel.file_name}: {error}") from None
 

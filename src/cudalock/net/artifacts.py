@@ -1,16 +1,17 @@
-"""Getting a locked RPM's bytes."""
+"""Getting an artifact's bytes."""
 
 import shutil
 import struct
+from functools import partial
 from pathlib import Path
 
-from cudalock.errors import CudalockError, UnavailableError
-from cudalock.model.lock import LockedRepo, LockedRpm
-from cudalock.model.places import koji_signatures, koji_unsigned, rpm_places
+from cudalock.model.artifacts import (
+    Artifact,
+)
 from cudalock.net.answers import looks_like_html, web_page_error
 from cudalock.net.cache import file_digest
-from cudalock.net.client import Checksum, Client, most_telling
-from cudalock.net.failures import MismatchError
+from cudalock.net.client import Checksum, Client
+from cudalock.net.failures import MismatchError, first_that_works
 
 MAX_SIGNATURE_BYTES = 64 << 20  # rpm's own limit
 
@@ -18,21 +19,16 @@ _LEAD_BYTES = 96
 _HEADER_START = struct.Struct(">8xII")  # the number of 16-byte entries, and the size of their data
 
 
-def fetch_rpm(client: Client, repo: LockedRepo, rpm: LockedRpm) -> Path:
+def fetch_artifact(client: Client, artifact: Artifact) -> Path:
     """The file in the cache: from the first place that has it, or else put together from Koji's parts."""
-    failures: list[CudalockError] = []
-    try:
-        places = rpm_places(repo, rpm, client.settings.snapshot)
-        return client.download(places, Checksum("sha256", rpm.sha256), rpm.size)
-    except (UnavailableError, MismatchError) as error:
-        failures.append(error)
-    if unsigned := koji_unsigned(repo, rpm):
-        for signature in koji_signatures(repo, rpm):
-            try:
-                return _rebuild(client, unsigned, signature, rpm.sha256)
-            except (UnavailableError, MismatchError) as error:
-                failures.append(error)
-    raise most_telling(failures)
+    saved = [artifact.in_snapshot(client.settings.snapshot)] if client.settings.snapshot else []
+    checksum = Checksum("sha256", artifact.sha256)
+    attempts = [partial(client.download, [*saved, *artifact.places], checksum, artifact.size)]
+    if unsigned := artifact.koji_unsigned:
+        attempts += (
+            partial(_rebuild, client, unsigned, url, artifact.sha256) for url in artifact.koji_signatures
+        )
+    return first_that_works(attempts)
 
 
 def _rebuild(client: Client, unsigned_url: str, signature_url: str, sha256: str) -> Path:

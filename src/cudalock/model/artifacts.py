@@ -1,0 +1,61 @@
+"""An artifact is a locked file, of whatever kind, with the places to look for it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cudalock.model import places
+from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
+from cudalock.model.nevra import Nevra
+
+
+@dataclass(frozen=True, slots=True)
+class Artifact:
+    """Two stages that lock the same file have equal artifacts."""
+
+    kind: Literal["wheel", "rpm"]
+    name: str  # of the package or project
+    title: str  # how messages name it
+    file_name: str
+    sha256: str
+    size: int
+    places: tuple[str, ...]  # the origin, then the archives; a snapshot comes before them all
+    nevra: Nevra | None = None  # this field and the rest are for RPMs
+    repo: LockedRepo | None = None
+    koji_unsigned: str | None = None  # joined with one of `koji_signatures`, it makes the locked file
+    koji_signatures: tuple[str, ...] = ()
+
+    def in_snapshot(self, snapshot: str) -> str:
+        return places.snapshot_file(snapshot, self.sha256, self.file_name)
+
+
+def rpm_artifact(repo: LockedRepo, rpm: LockedRpm) -> Artifact:
+    return Artifact(
+        kind="rpm",
+        name=rpm.name,
+        title=str(rpm.nevra),
+        file_name=rpm.nevra.file_name,
+        sha256=rpm.sha256,
+        size=rpm.size,
+        places=tuple(places.rpm_places(repo, rpm)),
+        nevra=rpm.nevra,
+        repo=repo,
+        koji_unsigned=places.koji_unsigned(repo, rpm),
+        koji_signatures=tuple(places.koji_signatures(repo, rpm)),
+    )
+
+
+def wheel_artifact(wheel: LockedWheel) -> Artifact:
+    title, urls = f"{wheel.name} {wheel.version}", tuple(places.wheel_places(wheel))
+    return Artifact("wheel", wheel.name, title, wheel.file_name, wheel.sha256, wheel.size, urls)
+
+
+def own_artifacts(lock: Lock, stage: LockedStage) -> list[Artifact]:
+    """The files that the stage itself locks."""
+    rpms = [rpm_artifact(lock.repo_of(rpm, stage.arch), rpm) for rpm in stage.rpms]
+    return [*rpms, *map(wheel_artifact, stage.wheels)]
+
+
+def installed_artifacts(lock: Lock, stage: LockedStage) -> list[Artifact]:
+    """The files of the stage and its ancestors that are installed once the stage is."""
+    rpms = [rpm_artifact(lock.repo_of(rpm, stage.arch), rpm) for rpm in lock.installed_rpms(stage)]
+    return [*rpms, *map(wheel_artifact, lock.installed_wheels(stage))]
