@@ -80,7 +80,5 @@ def test_the_quick_commands_load_no_heavy_library(project, command):
         .stdout.splitlines()[-1]
         .split()
     )
-    assert (status, {"solv", "createrepo_c", "requests", "rich", "yaml", "pysequoia"} & set(loaded)) == (
-        "0",
-        set(),
-    )
+    heavy = {"solv", "createrepo_c", "requests", "rich", "yaml", "pysequoia", "tomlkit"}
+    assert (status, heavy & set(loaded)) == ("0", set())

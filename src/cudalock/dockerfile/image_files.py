@@ -7,27 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from cudalock.dockerfile.words import Word
-from cudalock.plumbing.files import read_text, shown
-
-
-@dataclass(frozen=True, slots=True)
-class TextFile:
-    text: str
-    name: str  # how messages call it
-    first_line: int = 1
-    path: Path | None = None  # None for text inside a Dockerfile
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        return cls(read_text(path), shown(path), path=path)
-
-    @classmethod
-    def inline(cls, word: Word) -> Self:
-        name, _, line = word.place.rpartition(":")
-        return cls(word.text, name, int(line))
-
-    def place(self, line: int) -> str:
-        return f"{self.name}:{self.first_line + line - 1}"
+from cudalock.plumbing.files import TextFile
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,5 +46,6 @@ class ImageFiles:
     def read(self, path: str) -> TextFile | None:
         content = self.find(path)
         if isinstance(content, Word):
-            return TextFile.inline(content) if content.known else None
+            name, _, line = content.place.rpartition(":")
+            return TextFile(content.text, name, int(line)) if content.known else None
         return TextFile.read(content) if content and content.is_file() else None

@@ -8,7 +8,6 @@ from itertools import takewhile
 
 from cudalock.dockerfile.actions import Actions, Gap, installs_elsewhere, quoted
 from cudalock.dockerfile.arguments import Arguments
-from cudalock.dockerfile.image_files import TextFile
 from cudalock.dockerfile.pip_requests import WITH_VALUE, Requests
 from cudalock.dockerfile.stages import Step
 from cudalock.dockerfile.words import Word
@@ -71,15 +70,10 @@ def read_pip(tool: str, program: str, words: Sequence[Word], step: Step) -> Acti
     arguments = replace(arguments, options=(*_options_from_environment(actions, step), *arguments.options))
     actions.gaps += map(installs_elsewhere, arguments.values("-t", "--target", "--prefix", "--root"))
     folder = posixpath.join(step.command.folder, *(word.text for word in arguments.values("--directory")))
-
-    def opener(name: str, parent: str | None) -> tuple[TextFile, str] | None:
-        path = posixpath.join(posixpath.dirname(parent) if parent else folder, name)
-        return (file, path) if (file := step.files.read(path)) else None
-
-    reader = Requests(actions, opener, sealed=arguments.has("--no-deps", "--no-index"))
-    reader.options(arguments, None, reader.wheels)
+    reader = Requests(actions, step.files.read, sealed=arguments.has("--no-deps", "--no-index"))
+    reader.options(arguments, folder)
     for word in actions.known(list(operands)):
-        reader.requirement(word, reader.wheels)
+        reader.requirement(word)
     output = step.command.output
     if output and re.match(r"=?\d+(\.\d+)*$", output.text):
         message = f"the shell takes {quoted('>' + output.text)} for a redirection, so pip never sees it"

@@ -8,16 +8,10 @@ from pathlib import Path
 
 from cudalock.dockerfile.actions import Actions, Gap, WheelRequest, quoted
 from cudalock.dockerfile.arguments import Arguments
-from cudalock.dockerfile.image_files import TextFile
 from cudalock.dockerfile.words import Word, last_part
 from cudalock.errors import InputError
-from cudalock.model.requirements import (
-    INDEX_OPTIONS,
-    MAX_NESTING,
-    logical_lines,
-    normal_requirement,
-    read_requirements,
-)
+from cudalock.model.requirements import IncludeWalk, normal_requirement, open_local, read_requirements
+from cudalock.plumbing.files import TextFile
 from cudalock.plumbing.urls import is_url
 
 PYTORCH_INDEXES = "https://download.pytorch.org/whl"
@@ -41,35 +35,30 @@ WITH_VALUE = (
     *("--requirements-from-script", "--no-editable-package", "--output-format", "--prerelease-package"),
 )
 
-# Given a file's name and the file that names it (None for a command), its text and its own name.
-Opener = Callable[[str, str | None], tuple[TextFile, str] | None]
-
 
 def read_requirements_file(path: Path) -> Actions:
-    def opener(name: str, parent: str | None) -> tuple[TextFile, str] | None:
-        file = Path(parent).parent / name if parent else Path(name)
-        return (TextFile.read(file), str(file)) if file.is_file() else None
-
-    reader = Requests(Actions("pip"), opener, sealed=False)
-    reader.include(Word(str(path), ""), None, reader.wheels)
+    reader = Requests(Actions("pip"), open_local, sealed=False)
+    reader.include(Word(path.as_posix(), ""), "", is_constraint=False)
     return reader.actions
 
 
 def _manifest_can_name(path: Path) -> bool:
     try:
-        return all(line.option in INDEX_OPTIONS for line in read_requirements(path).options)
+        list(read_requirements(path))
     except InputError:
         return False
+    return True
 
 
 class Requests:
-    def __init__(self, actions: Actions, opener: Opener, *, sealed: bool) -> None:
-        self.actions, self.opener, self.wheels = actions, opener, actions.wheels
-        self.sealed = sealed  # a local project brings no dependencies from an index
-        self.seen: set[tuple[str, bool]] = set()
-        self.depth = 0
+    """Adds what it reads to `actions`. `opener` gives the file at a path."""
 
-    def options(self, arguments: Arguments, parent: str | None, into: list[WheelRequest]) -> None:
+    def __init__(self, actions: Actions, opener: Callable[[str], TextFile | None], *, sealed: bool) -> None:
+        self.actions, self.opener = actions, opener
+        self.sealed = sealed  # a local project brings no dependencies from an index
+        self.walk = IncludeWalk(lambda path: None if path.endswith(".toml") else opener(path))
+
+    def options(self, arguments: Arguments, folder: str) -> None:
         actions = self.actions
         for url in actions.known(arguments.values("-i", "--index-url", "--default-index")):
             actions.index = url
@@ -81,42 +70,37 @@ class Requests:
             else:
                 actions.extra_indexes.append(replace(backend, text=f"{PYTORCH_INDEXES}/{backend.text}"))
         for name in actions.known(arguments.values("-r", "--requirement", "--requirements")):
-            self.include(name, parent, into)
+            self.include(name, folder, is_constraint=False)
         for name in actions.known(arguments.values("-c", "--constraint", "--constraints")):
-            self.include(name, parent, actions.constraints)
+            self.include(name, folder, is_constraint=True)
         for project in arguments.values("-e", "--editable"):
             self._not_from_an_index(project)
         for option in ("-f", "--find-links", "--pre", "--override", "--overrides", "--no-binary", "--group"):
             for word in arguments.values(option):
                 actions.gaps.append(Gap("unread", word.place, f"a manifest has nothing like {option}"))
 
-    def include(self, name: Word, parent: str | None, into: list[WheelRequest]) -> None:
-        opened = None if is_url(name.text) else self.opener(name.text, parent)
-        if not opened or name.text.endswith(".toml"):
-            problem = "is not a requirements file" if opened else "was not found"
+    def include(self, name: Word, folder: str, *, is_constraint: bool) -> None:
+        path = posixpath.join(folder, name.text)
+        file = None if is_url(name.text) else self.opener(path)
+        if not file or name.text.endswith(".toml"):
+            problem = "is not a requirements file" if file else "was not found"
             hint = "run this in the build context's folder, or add the file's wheels to the manifest"
             self.actions.gaps.append(Gap("missing", name.place, f"{quoted(name.text)} {problem}", hint))
             return
-        file, path = opened
-        if (key := (posixpath.normpath(path), into is self.wheels)) in self.seen:
-            return
-        self.seen.add(key)
-        if self.depth > MAX_NESTING:
-            raise InputError(f"{file.name} is included more than {MAX_NESTING} files deep", code="too-large")
-        starts = len(self.wheels), len(self.actions.constraints)
-        self.depth += 1
-        for number, line in logical_lines(file.text):
-            if line.startswith("-"):
-                words = [Word(text.strip("\"'"), file.place(number)) for text in line.split()]
-                self.options(Arguments.parse(words, WITH_VALUE), path, into)
+        lists = self.actions.wheels, self.actions.constraints
+        starts = [len(requests) for requests in lists]
+        for line in self.walk.lines(file, path, is_constraint):
+            if line.text.startswith("-"):
+                words = [Word(text.strip("\"'"), line.place) for text in line.text.split()]
+                self.options(Arguments.parse(words, WITH_VALUE), line.folder)
             else:
-                self.requirement(Word(line, file.place(number)), into)
-        self.depth -= 1
-        if not parent and into is self.wheels and file.path and _manifest_can_name(file.path):
-            for requests, start in zip((self.wheels, self.actions.constraints), starts, strict=True):
+                self.requirement(Word(line.text, line.place), is_constraint=line.is_constraint)
+        if not self.walk.depth and not is_constraint and file.path and _manifest_can_name(file.path):
+            for requests, start in zip(lists, starts, strict=True):
                 requests[start:] = [replace(request, file=file.path) for request in requests[start:]]
 
-    def requirement(self, word: Word, into: list[WheelRequest]) -> None:
+    def requirement(self, word: Word, *, is_constraint: bool = False) -> None:
+        into = self.actions.constraints if is_constraint else self.actions.wheels
         hashes = tuple(re.findall(r"(?:--hash[=\s]+sha256:|#sha256=)(\w+)", word.text))
         text = re.sub(r"\s+--hash[=\s]\s*\S+", "", word.text)
         if is_url(text) and (name := last_part(text)).endswith(".whl"):

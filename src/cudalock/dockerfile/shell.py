@@ -150,22 +150,22 @@ class _Walk:
         return outcomes[-1] if outcomes else None
 
     def _list(self, node: Node, redirects: Sequence[Node], required: bool) -> bool | None:
-        links = []
+        members = []
         while node.type == "list":
             sign = next(child.type for child in node.children if child.type in ("&&", "||"))
-            links.append((sign, node.named_children[-1]))
+            members.append((sign, node.named_children[-1]))
             node = node.named_children[0]
-        links = [("&&", node), *reversed(links)]
-        required = required and all(sign == "&&" for sign, _ in links)
+        members = [("&&", node), *reversed(members)]
+        required = required and all(sign == "&&" for sign, _ in members)
         outcome: bool | None = True
         expected: bool | None = True  # the outcome if the commands that do the work succeed
-        for sign, link in links:
+        for sign, member in members:
             runs = expected if sign == "&&" else negated(outcome)
             if runs is False:
                 continue
             with self._under(runs):
-                result = self.visit(link, redirects if link is links[-1][1] else (), required=required)
-            hoped = True if result is None and (required or not self._is_question(link)) else result
+                result = self.visit(member, redirects if member is members[-1][1] else (), required=required)
+            hoped = True if result is None and (required or not self._is_question(member)) else result
             combine = both if sign == "&&" else either
             outcome, expected = combine(outcome, result), combine(expected, hoped)
         return outcome

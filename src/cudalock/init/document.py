@@ -1,6 +1,5 @@
 """A finished draft as a manifest's tables, with a comment on where each choice came from."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from cudalock.cuda.naming import is_nvidia_spec
@@ -8,7 +7,7 @@ from cudalock.findings import Finding
 from cudalock.init.clues import DEFAULTS, best_clue, how_to_set
 from cudalock.init.draft import Draft
 from cudalock.init.indexes import index_tables
-from cudalock.init.manifest_text import stage_table
+from cudalock.init.manifest_text import Comments, stage_table
 from cudalock.init.repo_tables import repo_tables
 from cudalock.model.distros import normal_distro, presets
 
@@ -16,13 +15,7 @@ NO_DISTRO = "none"
 PLACEHOLDER = "PLACEHOLDER"  # marks a value that a manifest must have, and that nothing gave
 
 
-@dataclass(frozen=True, slots=True)
-class Document:
-    tables: dict[str, Any]
-    comments: dict[tuple[str, ...], str]
-
-
-def finish(draft: Draft, earlier_target: dict[str, Any] | None) -> Document:
+def finish(draft: Draft, earlier_target: dict[str, Any] | None) -> tuple[dict[str, Any], Comments]:
     """An earlier release's target stands, but for what the user gave."""
     target: dict[str, Any] = dict(earlier_target or {}) | dict(draft.options.target)
     comments: dict[tuple[str, ...], str] = {}
@@ -43,10 +36,10 @@ def finish(draft: Draft, earlier_target: dict[str, Any] | None) -> Document:
         choose("distro", "" if draft.has_every_repo else _likely_distro(draft))
         choose("cuda")
     if target.get("distro") == NO_DISTRO:
-        del target["distro"]
+        target["distro"] = None
     if has_wheels:
         choose("python", DEFAULTS["python"])
-    preset = presets().get(normal_distro(target.get("distro", "")))
+    preset = presets().get(normal_distro(target.get("distro") or ""))
     repos = repo_tables(draft, preset)
     if not preset and has_wheels:
         choose("glibc", DEFAULTS["glibc"])
@@ -68,10 +61,8 @@ def finish(draft: Draft, earlier_target: dict[str, Any] | None) -> Document:
     target["arch"] = list(draft.arches)
     order = dict.fromkeys(("distro", "arch", "cuda", "python", *target))
     stages = {name: stage_table(stage.tables) for name, stage in draft.stages.items()}
-    sorted_target = {key: target[key] for key in order if key in target}
-    return Document(
-        {"target": sorted_target, "repos": repos, "indexes": index_tables(draft), "stages": stages}, comments
-    )
+    target = {key: target[key] for key in order if key in target}
+    return {"target": target, "repos": repos, "indexes": index_tables(draft), "stages": stages}, comments
 
 
 def _likely_distro(draft: Draft) -> str:

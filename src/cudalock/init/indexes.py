@@ -47,12 +47,10 @@ def add_wheels(draft: Draft, stage: DraftStage, arch: str, actions: Actions) -> 
 
 
 def _nvidia_projects(projects: tuple[str, ...]) -> list[str]:
-    own = [name for name in projects if name.startswith(("nvidia-", "tensorrt")) or wheel_row(name)]
-    # TensorRT's own wheel is a shell around these two.
-    parts = [
-        f"{p}-{part}" for p in own if re.fullmatch(r"tensorrt-cu\d+", p) for part in ("libs", "bindings")
-    ]
-    return own + parts
+    own = [p for p in projects if p.startswith("nvidia-") or wheel_row(p) or wheel_row(p.partition("-")[0])]
+    # A wheel such as tensorrt-cu13 is an empty shell that requires these two parts.
+    parts = [f"{project}-{part}" for project in own for part in ("libs", "bindings")]
+    return own + [part for part in parts if wheel_row(part)]
 
 
 def _bind(draft: Draft, url: Word, projects: list[str]) -> None:

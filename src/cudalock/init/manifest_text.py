@@ -1,20 +1,23 @@
 """A manifest's tables as short, commented TOML."""
 
-import json
-import re
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
+
+import tomlkit
+from tomlkit.items import InlineTable, Item
 
 from cudalock.findings import redact
 
+Comments = Mapping[tuple[str, ...], str]  # by the path of a table or a key
+
 _WIDTH = 100
-_STAGE_KEYS = ("image", "parent", "from", "interpreter", "hold", "weak-deps", "allow-erasing", "modules")
+_FIRST_KEYS = ("image", "parent", "from", "interpreter", "hold", "weak-deps", "allow-erasing", "modules")
 
 
 def stage_table(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """One stage from what each architecture has: the rest goes under [arch.NAME]."""
-    keys = dict.fromkeys((*_STAGE_KEYS, "rpms", *(key for table in tables.values() for key in table)))
+    keys = dict.fromkeys((*_FIRST_KEYS, "rpms", *(key for table in tables.values() for key in table)))
     shared: dict[str, Any] = {}
     extra: dict[str, dict[str, Any]] = {}
     for key in keys:
@@ -37,53 +40,45 @@ def stage_table(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     return {key: value for key, value in (shared | {"arch": extra}).items() if value}
 
 
-def merged(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
-    """`new` on top of `old`: tables merge, lists append, and the rest replaces."""
-    result = dict(old)
-    for key, value in new.items():
-        before = old.get(key)
-        if isinstance(before, dict) and isinstance(value, dict):
-            value = merged(before, value)
-        elif before and isinstance(value, list):
-            value = list(dict.fromkeys([*([before] if isinstance(before, str) else before), *value]))
-        result[key] = value
-    return result
-
-
 def comment(text: str) -> str:
     lines = textwrap.wrap(redact(text), _WIDTH - 2, break_long_words=False, break_on_hyphens=False)
     return "\n".join(f"# {line}" for line in lines)
 
 
-def dump_manifest(document: Mapping[str, Any], comments: Mapping[tuple[str, ...], str]) -> str:
-    """`comments` go by the path of a table or a key."""
-    return "\n\n".join(_tables(document, (), comments)) + "\n"
+def edited(text: str, tables: Mapping[str, Any], comments: Comments) -> str:
+    """The manifest `text`, which may be empty, with `tables` added. Its comments and layout stay."""
+    document = tomlkit.parse(text)
+    _merge(document, tables, comments, ())
+    return document.as_string()
 
 
-def _tables(
-    table: Mapping[str, Any], path: tuple[str, ...], comments: Mapping[tuple[str, ...], str]
-) -> Iterator[str]:
-    def commented(line: str, at: tuple[str, ...]) -> str:
-        return f"{line}  # {' '.join(redact(comments[at]).split())}" if at in comments else line
-
-    lines = [
-        commented(f"{_key(key)} = {toml_value(value, len(key) + 3)}", (*path, key))
-        for key, value in table.items()
-        if not isinstance(value, dict)
-    ]
-    if lines or (path[:1] == ("stages",) and len(path) == 2):
-        yield "\n".join([commented(f"[{'.'.join(map(_key, path))}]", path), *lines])
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _tables(value, (*path, key), comments)
+def _merge(into: Any, tables: Mapping[str, Any], comments: Comments, parent: tuple[str, ...]) -> None:
+    """Tables merge, lists other than the target's grow, None removes a key, and other values replace."""
+    for key, value in tables.items():
+        old, path = into.get(key), (*parent, key)
+        if isinstance(old, dict):
+            _merge(old, value, comments, path)
+        elif value is None:
+            into.pop(key, None)
+        elif old and isinstance(value, list) and parent != ("target",):
+            into[key] = [old] if isinstance(old, str) else old
+            into[key].extend(item for item in value if item not in into[key])
+        elif value != old and (value != {} or parent == ("stages",)):
+            into[key] = value if isinstance(into, InlineTable) else _item(value, comments, path)
 
 
-def _key(text: str) -> str:
-    return text if re.fullmatch(r"[\w-]+", text, re.ASCII) else toml_value(text)
-
-
-def toml_value(value: object, indent: int = 0) -> str:
-    text = json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-    if isinstance(value, list) and indent + len(text) > _WIDTH:
-        return "[\n" + "".join(f"  {toml_value(item)},\n" for item in value) + "]"
-    return text
+def _item(value: Any, comments: Comments, path: tuple[str, ...]) -> Item:
+    if isinstance(value, dict):
+        item: Item = tomlkit.table(is_super_table=False if path in comments else None)
+        _merge(item, value, comments, path)
+    elif isinstance(value, list) and len(tomlkit.dumps({path[-1]: value}).rstrip()) > _WIDTH:
+        item = tomlkit.array()
+        for entry in value:
+            item.add_line(entry, indent="  ")
+        item.add_line(indent="")
+    else:
+        item = tomlkit.item(value)
+    if path in comments:
+        item.comment(" ".join(redact(comments[path]).split()))
+        item.trivia.comment_ws = "  "
+    return item

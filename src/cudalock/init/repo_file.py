@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from cudalock.dockerfile.actions import Gap, quoted
-from cudalock.dockerfile.image_files import TextFile
 from cudalock.dockerfile.words import Word, last_part
 from cudalock.errors import InputError
 from cudalock.findings import Finding
 from cudalock.init.draft import Draft, DraftRepo
 from cudalock.init.repo_tables import add_repo, known_repo
+from cudalock.plumbing.files import TextFile
 from cudalock.plumbing.urls import is_remote, to_path
 
 _FLAGS = ("enabled", "gpgcheck", "repo_gpgcheck", "module_hotfixes", "sslverify")

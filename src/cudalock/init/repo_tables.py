@@ -9,7 +9,8 @@ from cudalock.dockerfile.actions import Gap, quoted
 from cudalock.findings import Finding
 from cudalock.init.draft import Draft, DraftRepo, Weight
 from cudalock.model.distros import Preset, presets
-from cudalock.model.manifest import VARIABLE, VARIABLE_NAMES
+from cudalock.model.manifest import VARIABLE, VARIABLE_NAMES, Repo, Tls
+from cudalock.plumbing.records import keys_of
 from cudalock.plumbing.urls import is_remote, is_url, to_path
 
 _MAJOR = r"(?:(?P<major>\d+)z?|\$\{?releasever\w*\}?)"
@@ -28,13 +29,7 @@ _KNOWN_URLS = (
     ("ubi", "", rf"cdn-ubi\.redhat\.com/content/public/ubi/dist/ubi{_MAJOR}/[^/]+/[^/]+/{_PARTS}/os"),
 )
 _ADDRESSES = ("baseurl", "metalink", "mirrorlist")
-_DEFAULTS = {
-    "gpgcheck": True,
-    "repo_gpgcheck": False,
-    "module_hotfixes": False,
-    "sslverify": True,
-    "priority": 99,
-}
+_DEFAULTS = {key: field.default for key, field in (keys_of(Repo) | keys_of(Tls)).items() if key != "enabled"}
 
 
 @dataclass(frozen=True, slots=True)

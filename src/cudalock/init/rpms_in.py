@@ -6,7 +6,6 @@ from pathlib import Path
 import yaml
 
 from cudalock.dockerfile.actions import Gap, quoted
-from cudalock.dockerfile.image_files import TextFile
 from cudalock.dockerfile.stages import read_dockerfile
 from cudalock.dockerfile.words import Word
 from cudalock.errors import InputError
@@ -15,7 +14,7 @@ from cudalock.init.docker_import import set_base
 from cudalock.init.draft import Draft, DraftStage
 from cudalock.init.repo_file import import_repo, import_repo_file, import_repo_url
 from cudalock.model.manifest import normal_arch
-from cudalock.plumbing.files import read_text, shown
+from cudalock.plumbing.files import TextFile, read_text, shown
 from cudalock.plumbing.urls import is_url
 
 MAX_YAML_BYTES = 1 << 20

@@ -1,12 +1,11 @@
 """Starting a release: from nothing, from an earlier one, or from other tools' files."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cudalock.cuda.naming import names_another_cuda, parse_cuda
 from cudalock.dockerfile.actions import Gap
-from cudalock.dockerfile.image_files import TextFile
 from cudalock.dockerfile.pip_requests import read_requirements_file
 from cudalock.errors import InputError
 from cudalock.findings import Finding
@@ -15,17 +14,18 @@ from cudalock.init.docker_import import import_dockerfile
 from cudalock.init.document import NO_DISTRO, PLACEHOLDER, finish
 from cudalock.init.draft import FIRST_STAGE, Draft, ImportOptions
 from cudalock.init.indexes import add_wheels
-from cudalock.init.manifest_text import comment, dump_manifest, merged, toml_value
+from cudalock.init.manifest_text import comment, edited
 from cudalock.init.repo_file import import_repo_file
 from cudalock.init.rpms_in import RpmsIn
 from cudalock.init.sources import Sources
 from cudalock.model.manifest import ARCHES, Manifest, normal_arch
 from cudalock.model.manifest_format import parse_manifest
-from cudalock.plumbing.files import read_text, shown, write_atomically
+from cudalock.plumbing.files import TextFile, read_text, shown, write_atomically
 from cudalock.plumbing.toml_tables import Table, parse_toml
 from cudalock.plumbing.urls import is_url
 from cudalock.release import Release, built_in_manifest
 
+_LOCAL_IMAGE = re.compile(r"(oci|docker-archive):(?!/)")
 _BLANK_STAGE = f"""
 # An index serves only the projects that it lists.
 # [indexes.pytorch]
@@ -51,7 +51,7 @@ def draft_release(release: Release, sources: Sources, options: ImportOptions) ->
     if sources.earlier:
         new = _from_release(release, sources.earlier, sources, options)
     elif sources.files:
-        new = _from_files(release, sources, options, {}, None)
+        new = _from_files(release, sources, options, "", None)
     else:
         new = NewRelease(_blank(release, options))
     try:
@@ -88,17 +88,7 @@ def write_release(release: Release, new: NewRelease, *, force: bool) -> None:
 
 
 def _parsed(text: str, name: str, release: Release) -> Manifest:
-    folder = release.folder
-    if folder.is_dir():
-        return parse_manifest(Table(parse_toml(text, name), name), folder)
-    # A path such as ../requirements.txt can't be followed through a folder that is yet to be made.
-    document = parse_toml(text, name)
-    for stage in document["stages"].values():
-        for table in (stage, *stage.get("arch", {}).values()):
-            table["requirements"] = [
-                str((folder / f).resolve()) for f in Table(table, name).texts("requirements")
-            ]
-    return parse_manifest(Table(document, name), folder)
+    return parse_manifest(Table(parse_toml(text, name), name), release.folder)
 
 
 def _header(release: Release) -> str:
@@ -106,14 +96,8 @@ def _header(release: Release) -> str:
 
 
 def _blank(release: Release, options: ImportOptions) -> str:
-    target = {
-        "distro": DEFAULTS["distro"],
-        "arch": list(_arches(options.arches)),
-        "python": DEFAULTS["python"],
-    }
-    target |= options.target
-    if target["distro"] == NO_DISTRO:
-        del target["distro"]
+    defaults = {"distro": DEFAULTS["distro"], "arch": list(ARCHES[:1]), "python": DEFAULTS["python"]}
+    target = defaults | _given_target(options)
     comments: dict[tuple[str, ...], str] = {
         ("target", "distro"): "brings its repositories and EPEL, and sets glibc",
         ("target", "python"): "needed only for wheels",
@@ -122,7 +106,15 @@ def _blank(release: Release, options: ImportOptions) -> str:
     cuda = (
         "" if "cuda" in target else '# cuda = "13.4"  # brings NVIDIA\'s repository, and chooses its builds\n'
     )
-    return f"{_header(release)}\n\n{dump_manifest({'target': target}, comments)}{cuda}{_BLANK_STAGE}"
+    return f"{_header(release)}\n\n{edited('', {'target': target}, comments)}{cuda}{_BLANK_STAGE}"
+
+
+def _given_target(options: ImportOptions) -> dict[str, Any]:
+    """The keys of [target] that the options set. None stands for a key that must go."""
+    target: dict[str, Any] = dict(options.target)
+    if options.arches:
+        target["arch"] = list(_arches(options.arches))
+    return target | {"distro": None} if target.get("distro") == NO_DISTRO else target
 
 
 def _arches(*choices: tuple[str, ...]) -> tuple[str, ...]:
@@ -133,13 +125,10 @@ def _arches(*choices: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _from_files(
-    release: Release,
-    sources: Sources,
-    options: ImportOptions,
-    before: dict[str, Any],
-    earlier: Manifest | None,
+    release: Release, sources: Sources, options: ImportOptions, text: str, earlier: Manifest | None
 ) -> NewRelease:
-    """`before` and `earlier` are the earlier release's manifest, as written and as parsed."""
+    """`text` and `earlier` are the earlier release's manifest, as written and as parsed."""
+    before = parse_toml(text, "the earlier manifest")
     requests = [RpmsIn(path) for path in sources.of("rpms-in")]
     asked = tuple(arch for request in requests for arch in request.arches)
     draft = Draft(
@@ -166,11 +155,11 @@ def _from_files(
             draft.gap(Gap("unread", shown(path), "the file has no requirement that can be locked"))
         for gap in actions.gaps:
             draft.gap(gap)
-    document = finish(draft, before.get("target"))
-    tables = merged(before, document.tables) | {"target": document.tables["target"]}
+    tables, comments = finish(draft, before.get("target", {}) if earlier else None)
     findings = tuple(dict.fromkeys(draft.findings))
     to_check = [_to_check(finding) for finding in findings if finding.severity == "warning"]
-    text = "\n".join([_header(release), *to_check, "", dump_manifest(tables, document.comments)])
+    top = to_check if earlier else [_header(release), *to_check, ""]
+    text = "\n".join([*top, edited(text, tables, comments)])
     # A file's name or an argument may hold bytes that are not UTF-8.
     return NewRelease(text.encode(errors="replace").decode(), findings=findings)
 
@@ -179,43 +168,27 @@ def _from_release(release: Release, earlier: Release, sources: Sources, options:
     built_in = None if earlier.manifest_path.exists() else built_in_manifest(earlier.name)
     manifest = _parsed(built_in, earlier.name, earlier) if built_in else earlier.read_manifest()
     text = built_in or read_text(earlier.manifest_path)
-    if earlier.folder.resolve() != release.folder.resolve() and _has_paths(manifest, text):
+    if earlier.folder.resolve() != release.folder.resolve() and _has_paths(
+        manifest, parse_toml(text, earlier.name)
+    ):
         message = f"{shown(earlier.manifest_path)} has relative paths, which would break in another folder"
         raise InputError(message, hint=f"add --locks-dir {shown(earlier.folder)}")
-    lock, findings = "", []
-    if earlier.lock_path.exists():
-        earlier.read_lock()
-        lock = read_text(earlier.lock_path)
+    if sources.files:
+        new = _from_files(release, sources, options, text, manifest)
     else:
-        findings.append(
-            Finding("import-no-pins", "note", f"{earlier.name} has no lock, so no pins carry over")
-        )
-    before = parse_toml(text, earlier.name)
-    changes: dict[str, Any] = dict(options.target) | (
-        {"arch": list(_arches(options.arches))} if options.arches else {}
-    )
-    if not sources.files and (edited := _with_target(text, before, changes)):
-        return NewRelease(edited, lock, tuple(findings))
-    new = _from_files(release, sources, options, {"target": {}} | before, manifest)
-    findings.append(
-        Finding("import-left-out", "note", f"the comments of {earlier.name} were not carried over")
-    )
-    return NewRelease(new.manifest, lock, (*findings, *new.findings))
+        new = NewRelease(edited(text, {"target": _given_target(options)}, {}))
+    if not earlier.lock_path.exists():
+        note = Finding("import-no-pins", "note", f"{earlier.name} has no lock, so no pins carry over")
+        return replace(new, findings=(note, *new.findings))
+    earlier.read_lock()  # a damaged lock is refused now, and not at the first resolve
+    return replace(new, lock=read_text(earlier.lock_path))
 
 
-def _with_target(text: str, before: dict[str, Any], changes: dict[str, Any]) -> str | None:
-    """The text with its comments, if changing the keys' own lines has just the effect wanted."""
-    for key, value in changes.items():
-        line = rf"""(?m)^{key}\s*=\s*("[^"\n]*"|'[^'\n]*'|\[[^\]\n]*\])"""
-        text = re.sub(line, f"{key} = {toml_value(value)}".replace("\\", r"\\"), text, count=1)
-    wanted = before | {"target": before.get("target", {}) | changes} if changes else before
-    return (
-        text if parse_toml(text, "the new manifest") == wanted and NO_DISTRO not in changes.values() else None
-    )
-
-
-def _has_paths(manifest: Manifest, text: str) -> bool:
+def _has_paths(manifest: Manifest, as_written: dict[str, Any]) -> bool:
+    for stage in as_written["stages"].values():
+        for table in (stage, *stage.get("arch", {}).values()):
+            if table.keys() & {"requirements", "rpmdb"} or _LOCAL_IMAGE.match(table.get("image", "")):
+                return True
     urls = [index.url for index in manifest.indexes.values()]
     urls += [url for repo in manifest.repos.values() for url in (repo.baseurl, *repo.gpgkey, *repo.archives)]
-    in_stages = re.search(r"""(?m)^\s*(requirements|rpmdb)\s*=|["'](oci|docker-archive):(?!/)""", text)
-    return bool(in_stages) or any(not is_url(url) and not url.startswith("/") for url in urls)
+    return any(not is_url(url) and not url.startswith("/") for url in urls)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from packaging.requirements import Requirement
+
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.requirements import project_name, project_of
 
@@ -13,12 +15,9 @@ def inconsistencies(lock: Lock) -> list[str]:
         if asked and asked.gpgcheck and not repo.gpgcheck:
             lines.append(f"the repository {repo.id} has signature checks off, and the manifest has them on")
         if asked and asked.fingerprints:
-            strangers = (
-                key.fingerprint for key in repo.keys if not key.fingerprint.endswith(asked.fingerprints)
-            )
-            lines += [
-                f"the repository {repo.id} has the key {key}, which the manifest doesn't" for key in strangers
-            ]
+            for key in (key.fingerprint for key in repo.keys):
+                if not key.endswith(asked.fingerprints):
+                    lines.append(f"the repository {repo.id} has the key {key}, which the manifest doesn't")
     for stage in lock.stages:
         problems = [*_rpm_problems(lock, stage), *_wheel_problems(lock, stage)]
         if stage.lost_entries:
@@ -50,11 +49,9 @@ def _wheel_problems(lock: Lock, stage: LockedStage) -> Iterator[str]:
         name, version, *_ = (*wheel.file_name.split("-"), "")
         if project_name(name) != wheel.name or not _satisfies(version, f"{wheel.name}=={wheel.version}"):
             yield f"{wheel.file_name} is not a file of {wheel.name} {wheel.version}"
-        yield from (
-            f"{wheel.name} is needed by {name}, which is not there"
-            for name in wheel.needed_by
-            if name not in installed
-        )
+        for name in wheel.needed_by:
+            if name not in installed:
+                yield f"{wheel.name} is needed by {name}, which is not there"
     for requirement in lock.settings(stage).wheels:
         found = wheels.get(project_of(requirement))
         if found is None and ";" not in requirement:
@@ -64,13 +61,6 @@ def _wheel_problems(lock: Lock, stage: LockedStage) -> Iterator[str]:
 
 
 def _satisfies(version: str, requirement: str) -> bool:
-    name, _, pinned = requirement.partition("==")
-    if requirement == project_of(requirement) or (
-        name == project_of(name) and pinned in (version, version.partition("+")[0])
-    ):
-        return True  # the usual cases, without an import
-    from packaging.requirements import Requirement
-
     try:
         return Requirement(requirement).specifier.contains(version, prereleases=True)
     except ValueError:

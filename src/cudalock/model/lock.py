@@ -1,6 +1,6 @@
 """The lock: every file of a release, by sha256. `lock_format` reads and writes it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cudalock.errors import InputError
 from cudalock.model.manifest import Manifest, Stage, normal_arch
@@ -87,8 +87,8 @@ class LockedStage:
     base: tuple[Nevra, ...] = ()
     replaces: tuple[Nevra, ...] = ()  # upgraded, downgraded or obsoleted
     erases: tuple[Nevra, ...] = ()
-    rpms: tuple[LockedRpm, ...] = ()  # what it adds to its base or parent
-    wheels: tuple[LockedWheel, ...] = ()  # the whole closure of its own requirements
+    rpms: tuple[LockedRpm, ...] = field(default=(), metadata={"key": "rpm"})  # added to its base or parent
+    wheels: tuple[LockedWheel, ...] = field(default=(), metadata={"key": "wheel"})  # with all dependencies
     omitted: tuple[OmittedWheel, ...] = ()
     lost_entries: int = 0  # how many fewer it has than the file says; below 0 if more
 
@@ -154,35 +154,35 @@ class Lock:
 
     def provided(self, stage: LockedStage) -> tuple[str, ...]:
         """The capabilities that the stage's image has outside rpm."""
-        return tuple(
-            capability for link in self.lineage(stage) for capability in self.settings(link).provided
-        )
+        return tuple(name for member in self.lineage(stage) for name in self.settings(member).provided)
 
     def installed_nevras(self, stage: LockedStage) -> frozenset[Nevra]:
         """Every RPM that is installed once the stage is, the base image's too."""
         installed: set[Nevra] = set()
-        for link in self.lineage(stage):
-            installed.update(link.base)
-            installed.difference_update(link.replaces, link.erases)
-            installed.update(rpm.nevra for rpm in link.rpms)
+        for member in self.lineage(stage):
+            installed.update(member.base)
+            installed.difference_update(member.replaces, member.erases)
+            installed.update(rpm.nevra for rpm in member.rpms)
         return frozenset(installed)
 
     def installed_rpms(self, stage: LockedStage) -> tuple[LockedRpm, ...]:
         """The locked RPMs of the stage and its ancestors that are still installed."""
         installed = self.installed_nevras(stage)
-        rpms = {rpm.nevra: rpm for link in self.lineage(stage) for rpm in link.rpms if rpm.nevra in installed}
+        rpms = {
+            rpm.nevra: rpm for member in self.lineage(stage) for rpm in member.rpms if rpm.nevra in installed
+        }
         return tuple(rpms[nevra] for nevra in sorted(rpms))
 
     def installed_wheels(self, stage: LockedStage) -> tuple[LockedWheel, ...]:
         """The wheels of the stage, and of the ancestors that install into the same interpreter."""
-        wheels = {wheel.name: wheel for link in self._sharing_python(stage) for wheel in link.wheels}
+        wheels = {wheel.name: wheel for member in self._sharing_python(stage) for wheel in member.wheels}
         return tuple(wheels[name] for name in sorted(wheels))
 
     def omitted_wheels(self, stage: LockedStage) -> tuple[OmittedWheel, ...]:
-        omitted = {wheel.name: wheel for link in self._sharing_python(stage) for wheel in link.omitted}
+        omitted = {wheel.name: wheel for member in self._sharing_python(stage) for wheel in member.omitted}
         present = {wheel.name for wheel in self.installed_wheels(stage)}
         return tuple(omitted[name] for name in sorted(omitted.keys() - present))
 
     def _sharing_python(self, stage: LockedStage) -> list[LockedStage]:
         names = self.manifest.sharing_python(stage.name)
-        return [link for link in self.lineage(stage) if link.name in names]
+        return [member for member in self.lineage(stage) if member.name in names]

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 ARCHES = ("x86_64", "aarch64", "ppc64le", "s390x")
 DOCKER_ARCHES = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64le", "s390x": "s390x"}
@@ -52,12 +53,12 @@ class Repo:
     mirrorlist: str = ""
     gpgkey: tuple[str, ...] = ()
     gpgcheck: bool = True
-    repo_gpgcheck: bool = False
+    repo_gpgcheck: bool = field(default=False, metadata={"key": "repo_gpgcheck"})  # as dnf spells it
     enabled: bool = True
     priority: int = 99
     excludepkgs: tuple[str, ...] = ()
     includepkgs: tuple[str, ...] = ()
-    module_hotfixes: bool = False
+    module_hotfixes: bool = field(default=False, metadata={"key": "module_hotfixes"})
     fingerprints: tuple[str, ...] = ()
     archives: tuple[str, ...] = ()
     koji: str = ""
@@ -88,7 +89,7 @@ class Stage:
     allow: tuple[str, ...] = ()
     weak_deps: bool = False
     allow_erasing: bool = False
-    from_: str = ""
+    from_: str = field(default="", metadata={"key": "from"})
     interpreter: str = ""
     hold: bool = False
     arch: Mapping[str, "Stage"] = field(default_factory=dict)
@@ -97,23 +98,13 @@ class Stage:
         """This stage with one architecture's adjustments applied."""
         extra = self.arch.get(arch, Stage(self.name))
         start = extra if extra.image or extra.rpmdb else self
+        lists: dict[str, Any] = {
+            name: tuple(sorted({*getattr(self, name), *getattr(extra, name)})) for name in STAGE_LISTS
+        }
+        return replace(self, image=start.image, rpmdb=start.rpmdb, arch={}, **lists)
 
-        def both(key: str) -> tuple[str, ...]:
-            return tuple(sorted({*getattr(self, key), *getattr(extra, key)}))
 
-        return replace(
-            self,
-            image=start.image,
-            rpmdb=start.rpmdb,
-            rpms=both("rpms"),
-            wheels=both("wheels"),
-            constraints=both("constraints"),
-            modules=both("modules"),
-            provided=both("provided"),
-            omit_wheels=both("omit_wheels"),
-            allow=both("allow"),
-            arch={},
-        )
+STAGE_LISTS = tuple(field.name for field in fields(Stage) if field.default == ())
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,8 +153,10 @@ class Manifest:
 
     def sharing_python(self, name: str) -> tuple[str, ...]:
         """A stage, after those of its ancestors whose wheels it finds installed."""
-        links = self.lineage(name, self.target.arch[0])
-        return tuple(link.name for link in links if self.interpreter(link.name) == self.interpreter(name))
+        lineage = self.lineage(name, self.target.arch[0])
+        return tuple(
+            member.name for member in lineage if self.interpreter(member.name) == self.interpreter(name)
+        )
 
     def tls_settings(self) -> Iterator[tuple[str, Tls]]:
         """Each location that has TLS settings of its own."""

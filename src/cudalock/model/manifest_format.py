@@ -1,17 +1,18 @@
 """The manifest's TOML: parsed and normalised once, and written back as a lock's `[input]`."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import fields, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cudalock.errors import InputError
 from cudalock.findings import allowable_codes
 from cudalock.model.distros import normal_distro, presets
 from cudalock.model.manifest import (
     ARCHES,
     DEFAULT_INDEX,
+    STAGE_LISTS,
     VARIABLE,
     VARIABLE_NAMES,
     Index,
@@ -22,26 +23,19 @@ from cudalock.model.manifest import (
     Tls,
     normal_arch,
 )
-from cudalock.model.requirements import INDEX_OPTIONS, normal_requirement, project_name, read_requirements
+from cudalock.model.requirements import REQUIREMENT_HINT, normal_requirement, project_name, read_requirements
 from cudalock.plumbing.files import read_text, shown
+from cudalock.plumbing.records import Readers, as_table, keys_of, read_record
 from cudalock.plumbing.toml_tables import Table, parse_toml
 from cudalock.plumbing.words import suggest
 
 MAX_STAGE_DEPTH = 64
 MODULE_STREAM = r"\w[\w.+-]*:\w[\w.+-]*"
 
-_TLS_KEYS = tuple(field.name for field in fields(Tls))
-_REPO_KEYS = (
-    *("baseurl", "metalink", "mirrorlist", "gpgkey", "gpgcheck", "repo_gpgcheck", "enabled", "priority"),
-    *("excludepkgs", "includepkgs", "module_hotfixes", "fingerprints", "archives", "koji", "short-lived"),
-    *_TLS_KEYS,
-)
-_ARCH_KEYS = (
-    *("image", "rpmdb", "rpms", "wheels", "requirements", "constraints"),
-    *("modules", "provided", "omit-wheels", "allow"),
-)
-_STAGE_KEYS = (*_ARCH_KEYS, "parent", "weak-deps", "allow-erasing", "from", "interpreter", "hold", "arch")
-_DNF_SPELLING = ("repo_gpgcheck", "module_hotfixes")
+_REPO_KEYS = {*keys_of(Repo), *keys_of(Tls)} - {"id", "tls"}
+_INDEX_KEYS = {*keys_of(Index), *keys_of(Tls)} - {"name", "tls"}
+_STAGE_KEYS = {*keys_of(Stage), "requirements"} - {"name"}
+_ARCH_KEYS = {"image", "rpmdb", "requirements", *(name.replace("_", "-") for name in STAGE_LISTS)}
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -65,12 +59,12 @@ def parse_manifest(document: Table, folder: Path | None) -> Manifest:
 def manifest_as_table(manifest: Manifest) -> dict[str, Any]:
     """The manifest's meaning: defaults and what a preset gives are left out."""
     preset = _repos(Table({}, "preset"), manifest.target)
-    repos = {key: _changed(repo, preset.get(key, Repo(key))) for key, repo in manifest.repos.items()}
+    repos = {key: as_table(repo, preset.get(key, Repo(key))) for key, repo in manifest.repos.items()}
     table = {
-        "target": _changed(manifest.target, Target(arch=())),
+        "target": as_table(manifest.target, Target(arch=())),
         "repos": {key: repo for key, repo in repos.items() if repo},
-        "indexes": {name: _changed(index, Index(name, "")) for name, index in manifest.indexes.items()},
-        "stages": {name: _changed(stage, Stage(name)) for name, stage in sorted(manifest.stages.items())},
+        "indexes": {name: as_table(index, Index(name, "")) for name, index in manifest.indexes.items()},
+        "stages": {name: _stage_as_table(stage) for name, stage in sorted(manifest.stages.items())},
     }
     return {key: value for key, value in table.items() if value}
 
@@ -100,20 +94,20 @@ def _flattened(table: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, A
             yield prefix + key, "empty" if value == {} else value
 
 
-def _changed(value: Target | Repo | Index | Stage, default: object) -> dict[str, Any]:
-    table: dict[str, Any] = {}
-    for field in fields(value):
-        item = getattr(value, field.name)
-        if field.compare and item != getattr(default, field.name):
-            key = field.name if field.name in _DNF_SPELLING else field.name.rstrip("_").replace("_", "-")
-            if isinstance(item, dict):
-                item = {arch: _changed(stage, Stage(stage.name)) for arch, stage in item.items()}
-            table[key] = list(item) if isinstance(item, tuple) else item
+def _stage_as_table(stage: Stage) -> dict[str, Any]:
+    table = as_table(replace(stage, arch={}), Stage(stage.name))
+    if stage.arch:
+        table["arch"] = {arch: _stage_as_table(extra) for arch, extra in stage.arch.items()}
     return table
 
 
 def _as_set(values: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(values)))
+
+
+def _set_of(parse: Callable[[str], str], hint: str = "") -> Callable[[Table, str], tuple[str, ...]]:
+    """A reader for a list whose order means nothing. `parse` normalises one item, or raises ValueError."""
+    return lambda table, key: _as_set(table.each(key, parse, hint))
 
 
 def _arch(text: str) -> str:
@@ -123,7 +117,7 @@ def _arch(text: str) -> str:
 
 
 def _target(table: Table) -> Target:
-    table.allow_only(field.name for field in fields(Target))
+    table.allow_only(keys_of(Target))
     distro = normal_distro(table.text("distro", ""))
     preset = presets().get(distro) if distro else None
     if distro and not preset:
@@ -160,8 +154,8 @@ def _fingerprint(text: str) -> str:
     return digits
 
 
-def _tls(table: Table) -> Tls:
-    return Tls(table.flag("sslverify", True), *(table.text(key, "") for key in _TLS_KEYS[1:]))
+def _globs(table: Table, key: str) -> tuple[str, ...]:
+    return _as_set(word for text in table.texts(key) for word in text.replace(",", " ").split())
 
 
 def _repo(repo_id: str, table: Table, target: Target) -> Repo:
@@ -169,29 +163,8 @@ def _repo(repo_id: str, table: Table, target: Target) -> Repo:
     if "baseurl" not in table:
         hint = "the lock records a baseurl; a metalink or mirror list only adds places to fetch from"
         raise table.error("baseurl", "is missing", hint)
-
-    def globs(key: str) -> tuple[str, ...]:
-        return _as_set(word for text in table.texts(key) for word in text.replace(",", " ").split())
-
-    repo = Repo(
-        id=repo_id,
-        baseurl=_without_slash(table.location("baseurl")),
-        metalink=table.location("metalink", ""),
-        mirrorlist=table.location("mirrorlist", ""),
-        gpgkey=_as_set(table.locations("gpgkey")),
-        gpgcheck=table.flag("gpgcheck", True),
-        repo_gpgcheck=table.flag("repo_gpgcheck", False),
-        enabled=table.flag("enabled", True),
-        priority=min(table.number("priority", 99), 1 << 20),
-        excludepkgs=globs("excludepkgs"),
-        includepkgs=globs("includepkgs"),
-        module_hotfixes=table.flag("module_hotfixes", False),
-        fingerprints=_as_set(table.each("fingerprints", _fingerprint)),
-        archives=tuple(map(_without_slash, table.locations("archives"))),
-        koji=_without_slash(table.location("koji", "")),
-        short_lived=table.flag("short-lived", False),
-        tls=_tls(table),
-    )
+    baseurl, tls = _without_slash(table.location("baseurl")), read_record(Tls, table, _READERS)
+    repo = read_record(Repo, table, _READERS, id=repo_id, baseurl=baseurl, tls=tls)
     if repo.enabled and not repo.gpgkey and (repo.gpgcheck or repo.repo_gpgcheck):
         hint = "give the signing key's URL, or set gpgcheck = false for a repository that is not signed"
         raise table.error("gpgkey", "is missing", hint)
@@ -213,16 +186,15 @@ def _indexes(document: Table) -> dict[str, Index]:
     indexes: dict[str, Index] = {}
     owners: dict[str, str] = {}
     for name, table in document.named_tables("indexes"):
-        table.allow_only(("url", "packages", *_TLS_KEYS))
-        packages = _as_set(map(project_name, table.texts("packages")))
-        if not packages and name != DEFAULT_INDEX:
+        table.allow_only(_INDEX_KEYS)
+        if not table.texts("packages") and name != DEFAULT_INDEX:
             hint = "list the projects that it serves, or name it [indexes.default] to serve the rest"
             raise table.error("packages", "is missing", hint)
-        for package in packages:
+        indexes[name] = read_record(Index, table, _READERS, name=name, tls=read_record(Tls, table, _READERS))
+        for package in indexes[name].packages:
             if owners.setdefault(package, name) != name:
                 problem = f"lists {package}, and so does indexes.{owners[package]}"
                 raise table.error("packages", problem, "bind each project to one index")
-        indexes[name] = Index(name, _without_slash(table.location("url")), packages, _tls(table))
     return indexes
 
 
@@ -230,6 +202,10 @@ def _matching(pattern: str, form: str, text: str) -> str:
     if not re.fullmatch(pattern, text, re.ASCII):
         raise ValueError(f"{text!r} is not {form}")
     return text
+
+
+def module_stream(text: str) -> str:
+    return _matching(MODULE_STREAM, "name:stream", text)
 
 
 def _allowance(text: str) -> str:
@@ -260,18 +236,9 @@ def _stage(name: str, table: Table, target: Target, folder: Path | None) -> Stag
             raise table.error(f"arch.{key}", "is not in target.arch", suggest(arch, target.arch))
         if "parent" in table and ("image" in adjustment or "rpmdb" in adjustment):
             raise table.error(f"arch.{key}", "gives a base to a stage that has a parent")
-        if (extra := _packages(name, adjustment, folder)) != Stage(name):
+        if (extra := _stage_keys(name, adjustment, folder)) != Stage(name):
             adjustments[arch] = extra
-    return replace(
-        _packages(name, table, folder),
-        parent=table.name("parent", ""),
-        weak_deps=table.flag("weak-deps", False),
-        allow_erasing=table.flag("allow-erasing", False),
-        from_=_image_name(table, "from"),
-        interpreter=table.text("interpreter", ""),
-        hold=table.flag("hold", False),
-        arch=dict(sorted(adjustments.items())),
-    )
+    return replace(_stage_keys(name, table, folder), arch=dict(sorted(adjustments.items())))
 
 
 def _image_name(table: Table, key: str) -> str:
@@ -283,38 +250,51 @@ def _image_name(table: Table, key: str) -> str:
     return name
 
 
-def _packages(name: str, table: Table, folder: Path | None) -> Stage:
-    """The keys that a stage and its adjustment for an architecture share."""
+# The keys that need more than a check of their type. Any other key is just a field in `manifest.py`.
+_READERS: Readers = {
+    "metalink": partial(Table.location, default=""),
+    "mirrorlist": partial(Table.location, default=""),
+    "koji": lambda table, key: _without_slash(table.location(key, "")),
+    "archives": lambda table, key: tuple(map(_without_slash, table.locations(key))),
+    "gpgkey": lambda table, key: _as_set(table.locations(key)),
+    "fingerprints": _set_of(_fingerprint),
+    "priority": lambda table, key: min(table.number(key), 1 << 20),
+    "excludepkgs": _globs,
+    "includepkgs": _globs,
+    "url": lambda table, key: _without_slash(table.location(key)),
+    "packages": _set_of(project_name),
+    "image": _image_name,
+    "from": _image_name,
+    "rpmdb": lambda table, key: _without_slash(table.text(key)),
+    "parent": Table.name,
+    "rpms": _set_of(_rpm_spec),
+    "provided": _set_of(_rpm_spec),
+    "modules": _set_of(module_stream),
+    "wheels": _set_of(normal_requirement, REQUIREMENT_HINT),
+    "constraints": _set_of(normal_requirement, REQUIREMENT_HINT),
+    "omit-wheels": _set_of(project_name),
+    "allow": _set_of(_allowance),
+    tuple[str, ...]: _set_of(str),
+}
+
+
+def _stage_keys(name: str, table: Table, folder: Path | None) -> Stage:
+    """The stage that one table gives: `[stages.NAME]` less its `arch`, or `[stages.NAME.arch.ARCH]`."""
     if len(starts := [key for key in ("image", "rpmdb", "parent") if key in table]) > 1:
         raise table.error(starts[1], f"can't be given with `{starts[0]}`", "a stage has one starting point")
     if starts and not table.text(starts[0]).strip():  # such as a template's unset variable
         raise table.error(starts[0], "is empty", "give it a value, or leave the key out")
-    hint = "write a requirement such as torch==2.14.0"
-    wheels = list(table.each("wheels", normal_requirement, hint))
-    constraints = list(table.each("constraints", normal_requirement, hint))
+    stage = read_record(Stage, table, _READERS, name=name, arch={})
+    wheels, constraints = list(stage.wheels), list(stage.constraints)
     for file in table.texts("requirements"):
-        if folder is None or not (folder / file).is_file():
-            raise table.error(
-                "requirements", f"names {file}, which is missing", "paths start from the manifest"
-            )
-        found = read_requirements(folder / file)
-        # Index lines are for pip; the manifest binds each project to its index.
-        for line in (line for line in found.options if line.option not in INDEX_OPTIONS):
-            raise InputError(f"{line.place}: {line.option} can't be locked", hint="name wheels of an index")
-        wheels += found.requirements
-        constraints += found.constraints
-    return Stage(
-        name=name,
-        image=_image_name(table, "image"),
-        rpmdb=_without_slash(table.text("rpmdb", "")),
-        rpms=_as_set(table.each("rpms", _rpm_spec)),
-        wheels=_as_set(wheels),
-        constraints=_as_set(constraints),
-        modules=_as_set(table.each("modules", lambda text: _matching(MODULE_STREAM, "name:stream", text))),
-        provided=_as_set(table.each("provided", _rpm_spec)),
-        omit_wheels=_as_set(map(project_name, table.texts("omit-wheels"))),
-        allow=_as_set(table.each("allow", _allowance)),
-    )
+        # `init` checks a manifest before its folder is made, and `..` can't lead out of a missing folder.
+        path = folder and (folder / file if folder.is_dir() else (folder / file).resolve())
+        if not path or not path.is_file():
+            hint = "paths start from the manifest"
+            raise table.error("requirements", f"names {file}, which is missing", hint)
+        for requirement, is_constraint in read_requirements(path):
+            (constraints if is_constraint else wheels).append(requirement)
+    return replace(stage, wheels=_as_set(wheels), constraints=_as_set(constraints))
 
 
 def _parents_first(stages: dict[str, Stage], document: Table) -> dict[str, Stage]:
@@ -330,7 +310,7 @@ def _parents_first(stages: dict[str, Stage], document: Table) -> dict[str, Stage
             chain.append(parent)
             if len(chain) > MAX_STAGE_DEPTH:
                 raise document.error(key, f"makes a chain of more than {MAX_STAGE_DEPTH} stages")
-        ordered |= {link: stages[link] for link in reversed(chain)}
+        ordered |= {member: stages[member] for member in reversed(chain)}
     return ordered
 
 

@@ -1,25 +1,32 @@
 """PEP 508 requirements, and pip's files of them."""
 
+import posixpath
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
 from cudalock.errors import InputError
-from cudalock.plumbing.files import read_text, shown
+from cudalock.plumbing.files import TextFile
 from cudalock.plumbing.urls import file_name, is_url, problem_with
 
+REQUIREMENT_HINT = "write a requirement such as torch==2.14.0"
 MAX_NESTING = 32
 
-_PLAIN = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*(==\d+(\.\d+)*)?")
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
 _INCLUDES = {"-r": False, "--requirement": False, "-c": True, "--constraint": True}
-_HARMLESS = ("--only-binary", "--prefer-binary", "--require-hashes", "--trusted-host")
-INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url")
+# These don't change what is locked. The manifest binds each project to its index.
+_IGNORED = (
+    *("--only-binary", "--prefer-binary", "--require-hashes", "--trusted-host"),
+    *("-i", "--index-url", "--extra-index-url"),
+)
 
 
 def project_name(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
+    return canonicalize_name(name)
 
 
 def project_of(requirement: str) -> str:
@@ -29,10 +36,6 @@ def project_of(requirement: str) -> str:
 
 def normal_requirement(text: str) -> str:
     """One spelling for each meaning. Raises ValueError."""
-    if _PLAIN.fullmatch(text):  # spares the quick commands an import
-        return text
-    from packaging.requirements import InvalidRequirement, Requirement
-
     try:
         requirement = Requirement(text)
     except InvalidRequirement as error:
@@ -48,56 +51,65 @@ def normal_requirement(text: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class OptionLine:
+class Line:
+    text: str
     place: str
-    option: str
-    value: str
+    folder: str  # where the paths in the line start
+    is_constraint: bool
 
 
-@dataclass(slots=True)
-class RequirementsFile:
-    requirements: list[str] = field(default_factory=list)
-    constraints: list[str] = field(default_factory=list)
-    options: list[OptionLine] = field(default_factory=list)  # those that would change what pip picks
+def open_local(path: str) -> TextFile | None:
+    return TextFile.read(Path(path)) if Path(path).is_file() else None
 
 
-def read_requirements(path: Path) -> RequirementsFile:
-    """Read a requirements file, following `-r` and `-c`."""
-    found = RequirementsFile()
-    _read(path, found, as_constraints=False, depth=0, seen=set())
-    return found
+class IncludeWalk:
+    """Reads requirements files for one install, each file once. `opener` gives the file at a path."""
+
+    def __init__(self, opener: Callable[[str], TextFile | None]) -> None:
+        self.opener, self.depth = opener, 0
+        self.seen: set[tuple[object, bool]] = set()
+
+    def lines(self, file: TextFile, path: str, is_constraint: bool) -> Iterator[Line]:
+        """The file's lines. An `-r` or `-c` line is replaced by its file's lines, if that file opens."""
+        key = file.path.resolve() if file.path else posixpath.normpath(path), is_constraint
+        if key in self.seen:
+            return
+        self.seen.add(key)
+        if self.depth > MAX_NESTING:
+            raise InputError(f"{file.name} is included more than {MAX_NESTING} files deep", code="too-large")
+        self.depth += 1
+        folder = posixpath.dirname(path)
+        for number, text in _logical_lines(file.text):
+            option, name = _option_of(text)
+            inner_path = posixpath.join(folder, name)
+            if option in _INCLUDES and not is_url(name) and (inner := self.opener(inner_path)):
+                yield from self.lines(inner, inner_path, _INCLUDES[option])
+            else:
+                yield Line(text, file.place(number), folder, is_constraint)
+        self.depth -= 1
 
 
-def _read(
-    path: Path, found: RequirementsFile, *, as_constraints: bool, depth: int, seen: set[tuple[Path, bool]]
-) -> None:
-    if (path.resolve(), as_constraints) in seen:
-        return
-    seen.add((path.resolve(), as_constraints))
-    if depth > MAX_NESTING:
-        raise InputError(f"{shown(path)} is included more than {MAX_NESTING} files deep", code="too-large")
-    for number, line in logical_lines(read_text(path)):
-        place = f"{shown(path)}:{number}"
-        option = _OPTION.fullmatch(line)
+def read_requirements(path: Path) -> Iterator[tuple[str, bool]]:
+    """Each requirement, and whether it is only a constraint. A line that can't be locked is an error."""
+    for line in IncludeWalk(open_local).lines(TextFile.read(path), path.as_posix(), is_constraint=False):
+        option, name = _option_of(line.text)
         if not option:
-            (found.constraints if as_constraints else found.requirements).append(_requirement(line, place))
-        elif option[1] in _INCLUDES:
-            name = option[2].strip("\"'")
-            if is_url(name) or not (path.parent / name).is_file():
-                raise InputError(f"{place}: {name} is not a local file", hint="paths start from that file")
-            _read(path.parent / name, found, as_constraints=_INCLUDES[option[1]], depth=depth + 1, seen=seen)
-        elif option[1] not in _HARMLESS:
-            found.options.append(OptionLine(place, option[1], option[2].strip("\"'")))
+            try:
+                yield normal_requirement(re.sub(r"\s+--hash[=\s]\S+", "", line.text)), line.is_constraint
+            except ValueError as error:
+                raise InputError(f"{line.place}: {error}", hint=REQUIREMENT_HINT) from None
+        elif option in _INCLUDES:
+            raise InputError(f"{line.place}: {name} is not a local file", hint="paths start from that file")
+        elif option not in _IGNORED:
+            raise InputError(f"{line.place}: {option} can't be locked", hint="name wheels of an index")
 
 
-def _requirement(line: str, place: str) -> str:
-    try:
-        return normal_requirement(re.sub(r"\s+--hash[=\s]\S+", "", line))
-    except ValueError as error:
-        raise InputError(f"{place}: {error}", hint="write a requirement such as torch==2.14.0") from None
+def _option_of(line: str) -> tuple[str, str]:
+    match = _OPTION.fullmatch(line)
+    return (match[1], match[2].strip("\"'")) if match else ("", "")
 
 
-def logical_lines(text: str) -> Iterator[tuple[int, str]]:
+def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
     start, pending = 0, ""
     for number, raw in enumerate([*text.split("\n"), ""], 1):
         line = re.sub(r"(^|\s)#.*", "", raw).rstrip()

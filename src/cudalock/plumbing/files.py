@@ -6,7 +6,9 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from cudalock.errors import InputError, UnavailableError
 
@@ -76,6 +78,21 @@ def decode_text(data: bytes, name: str) -> str:
 
 def read_text(path: Path) -> str:
     return decode_text(read_bytes(path), shown(path))
+
+
+@dataclass(frozen=True, slots=True)
+class TextFile:
+    text: str
+    name: str  # what messages call the file
+    first_line: int = 1
+    path: Path | None = None  # None for text inside another file, such as a Dockerfile's heredoc
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(read_text(path), shown(path), path=path)
+
+    def place(self, line: int) -> str:
+        return f"{self.name}:{self.first_line + line - 1}"
 
 
 def write_atomically(path: Path, content: str | bytes, *, mode: int | None = None, sync: bool = True) -> None:

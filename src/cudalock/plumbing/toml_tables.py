@@ -1,10 +1,12 @@
 """Typed access to a TOML table. Each error names the file and the key's path."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import tomli
+import tomli_w
 
 from cudalock.errors import InputError
 from cudalock.plumbing.urls import has_control_characters, problem_with
@@ -12,13 +14,7 @@ from cudalock.plumbing.words import suggest
 
 T = TypeVar("T")
 
-_TYPE_NAMES = {
-    str: "a string",
-    bool: "true or false",
-    int: "a whole number",
-    list: "a list",
-    dict: "a table",
-}
+_TYPE_NAMES = {str: "a string", int: "a whole number", list: "a list", dict: "a table"}
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 
 
@@ -33,19 +29,18 @@ def parse_toml(text: str, source: str) -> dict[str, Any]:
     except RecursionError:
         raise InputError(f"{source} is nested too deeply", code="too-large") from None
     except ValueError as error:
-        raise InputError(
-            f"{source} is not valid TOML: {error}", hint=_syntax_hint(text, str(error))
-        ) from None
+        raise InputError(f"{source} is not valid TOML: {error}", hint=_syntax_hint(error)) from None
 
 
-def _syntax_hint(text: str, error: str) -> str:
-    place = re.search(r"at line (\d+), column (\d+)", error)
-    character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+def dump_toml(document: dict[str, Any]) -> str:
+    return tomli_w.dumps(document, multiline_strings=True, indent=2)
+
+
+def _syntax_hint(error: ValueError) -> str:
+    character = error.doc[error.pos :][:1] if isinstance(error, tomli.TOMLDecodeError) else ""
     if not character.isascii():  # pasted from a web page or a word processor
-        import unicodedata
-
         return f"the character there is a {unicodedata.name(character, 'special one').lower()}; retype it"
-    is_unquoted = re.search(r"Invalid value|Expected newline|Unclosed array", error)
+    is_unquoted = re.search(r"Invalid value|Expected newline|Unclosed array", str(error))
     return 'strings need quotes, versions too: cuda = "13.4.1"' if is_unquoted else ""
 
 
@@ -69,9 +64,6 @@ class Table:
 
     def text(self, key: str, default: str | None = None, *, multiline: bool = False) -> str:
         """The key is required unless it has a default."""
-        value = self.data.get(key, default)
-        if isinstance(value, str) and value.isprintable():  # a lock has tens of thousands of these
-            return value
         value = self._typed(key, str, default)
         if not multiline and has_control_characters(value):
             raise self.error(key, "has a control character or a line break")
@@ -83,7 +75,7 @@ class Table:
             self._check_name(key, value)
         return value
 
-    def flag(self, key: str, default: bool) -> bool:
+    def flag(self, key: str, default: bool = False) -> bool:
         value = self.data.get(key, default)
         if isinstance(value, int) and value in (0, 1):  # dnf's files say 0 and 1
             return bool(value)

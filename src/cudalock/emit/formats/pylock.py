@@ -8,7 +8,7 @@ from cudalock.emit.request import EmitRequest
 from cudalock.findings import Finding
 from cudalock.model.lock import LockedWheel
 from cudalock.model.places import wheel_places
-from cudalock.plumbing.toml_writer import dump_toml
+from cudalock.plumbing.toml_tables import dump_toml
 from cudalock.plumbing.urls import is_remote, to_path
 
 
