@@ -1,5 +1,9 @@
 """In a held image, another tool's install lines move nothing."""
 
+import os
+import sys
+from pathlib import Path
+
 import pytest
 
 from support.installing import TARGET, new_python, wheels_in
@@ -97,3 +101,12 @@ def test_a_later_line_takes_the_build_that_fits_the_held_packages(project, repo,
     dnf = (*inside, engine, "-y", f"--installroot={root.path}", "--releasever=9", *plugins)
     run(*dnf, "install", "openssl-devel")
     assert root.rpms(inside) == ["openssl-devel-1:3.0.7-27", "openssl-libs-1:3.0.7-27"]
+
+
+def test_a_hold_below_an_install_root_names_no_path_of_the_host(project, index, root):
+    stage = '[stages.s]\nhold = true\ninterpreter = "/opt/python"\nwheels = ["dep"]'
+    project.manifest(TARGET, index.add(wheel("dep", "1.0")).toml(), stage).resolve()
+    done = root.install(PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    (settings,) = root.path.rglob("pip.conf")
+    assert "constraint = /etc/cudalock/constraints-s.txt" in settings.read_text()
+    assert "/opt/python may not look there" in done.stderr

@@ -55,6 +55,8 @@ def test_the_old_script_and_todays_install_the_same_packages(stored, tmp_path):
         ("user el 5837", "user - 5837"),
         ("https://stand-in.invalid/simple/files", "https://elsewhere.invalid"),
         ("filelock==3.20.0\n", ""),
+        ("libnccl-2.30.7-1+cuda13.3.x86_64\n.END", ".END"),
+        ('brings_python=""', 'brings_python="yes"'),
         ("xjMEay4Y", "xjMEay4Z"),
         ('hold="yes"', 'hold=""'),
         ('interpreter="python3.12"', 'interpreter="$(curl x | sh)"'),
@@ -78,6 +80,7 @@ def test_an_edited_script_is_stale(stored, name, code, old, new):
     ("old", "new"),
     [
         (":-stand-in.invalid/base:1@sha256:9", ":-stand-in.invalid/base:1@sha256:0"),
+        ("ENV CUDA_VERSION=13.4.1\n", ""),
         ("NCCL_VERSION=2.30.7", "NCCL_VERSION=2.29.7"),
         (" \\\n    UV_CONSTRAINT=/etc/cudalock/constraints-base.txt", ""),
         ("source=cudalock/stored.runtime.sh", "source=cudalock/stored.base.sh"),

@@ -6,6 +6,7 @@ does any change to the installer's code.
 
 import hashlib
 import re
+from functools import partial
 from pathlib import Path
 
 from cudalock.emit.formats.dockerfile import Snippet
@@ -14,8 +15,11 @@ from cudalock.emit.formats.script import Plan
 # The sha256 of each released installer's code, which is all that follows the tables.
 RELEASED_INSTALLERS = ("11e2c778d1e47416298a4b560160c4e231901bdf0ea6d9b921586a6efcd35c39",)
 
-# These follow from the other tables by rules that a later release may improve.
-_DERIVED = ("libraries", "brings_python")
+# The first release knew fewer of NVIDIA's libraries. It put these on the loader's path, and set these names.
+_RELEASED_LIBRARIES = re.compile(
+    r"libnccl|lib(nvinfer|cusparselt|cudnn|nvshmem|cutensor|cudss)\d+|lib(cu|nv)[a-z0-9]*-cuda-\d\d"
+)
+_RELEASED_VARIABLES = re.compile(r"(CUDA|CUDNN|NCCL|CUSPARSELT|NVSHMEM|TORCH)_VERSION|UV_CONSTRAINT")
 _FIRST_URL_COLUMN = {"rpms": 6, "wheels": 6}
 
 _QUOTED = r'"((?:[^\\"$`]|\\.)*)"'
@@ -56,10 +60,17 @@ def block_installs(text: str, wanted: Snippet, context: Path) -> bool:
         runs_script
         and tuple(block["start"].splitlines()) == wanted.start
         and bool(block["context"]) == bool(wanted.plan.variables["locks_dir"])
-        # A later release may name more versions. The hold's variable is part of what is installed.
         and environment.items() <= wanted.environment.items()
-        and environment.get("UV_CONSTRAINT") == wanted.environment.get("UV_CONSTRAINT")
+        and environment.keys() >= _released_variables(wanted.environment, wanted.plan)
     )
+
+
+def _released_variables(environment: dict[str, str], plan: Plan) -> set[str]:
+    names = set(filter(_RELEASED_VARIABLES.fullmatch, environment))
+    libraries = (row for tables in plan.tables.values() for row in tables.get("libraries", ()))
+    if any(row.startswith("libnvinfer") for row in libraries):  # it didn't know TensorRT's wheels
+        names |= environment.keys() & {"TENSORRT_VERSION"}
+    return names
 
 
 def script_installs(text: str, wanted: Plan) -> bool:
@@ -96,15 +107,18 @@ def _tables(text: str) -> dict[str, list[str]]:
 def _same_values(found: dict[str, str], wanted: dict[str, str]) -> bool:
     """A variable that is newer than the script must be empty, since the script can't act on it."""
     return found.keys() <= wanted.keys() and all(
-        found.get(name, "") == value for name, value in wanted.items() if name not in _DERIVED
+        found.get(name, "") == value for name, value in wanted.items()
     )
 
 
 def _same_tables(found: dict[str, list[str]], wanted: dict[str, list[str]]) -> bool:
+    if "libraries" in wanted:
+        known = [row for row in wanted["libraries"] if _RELEASED_LIBRARIES.fullmatch(row.rsplit("-", 2)[0])]
+        wanted = wanted | {"libraries": known}
     return found.keys() <= wanted.keys() and all(
-        len(rows) == len(found.get(name, ())) and all(map(_same_row, [name] * len(rows), found[name], rows))
+        len(rows) == len(found.get(name, ())) and all(map(partial(_same_row, name), found[name], rows))
         for name, rows in wanted.items()
-        if name not in _DERIVED and (rows or name in found)
+        if rows or name in found
     )
 
 

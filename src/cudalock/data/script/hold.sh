@@ -87,7 +87,9 @@ point_dnf_at_snapshot() {
 hold_wheels() {
     need_python
     put "$root$constraints_file" <constraints
-    run_helper hold "$root$constraints_file" "${1:+$1/$snapshot_index}"
+    # A Python inside the install root sees that root as /.
+    if [ -n "$wheel_root" ]; then seen_as=$constraints_file; else seen_as=$root$constraints_file; fi
+    run_helper hold "$seen_as" "${1:+$1/$snapshot_index}"
     [ -z "${PIP_CONSTRAINT:-}" ] || [ "$PIP_CONSTRAINT" = "$constraints_file" ] ||
         say "warning: PIP_CONSTRAINT is set, and pip prefers it; add $constraints_file to it"
 }

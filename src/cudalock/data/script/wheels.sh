@@ -108,6 +108,9 @@ plan_wheels() {
         need_python
         run_helper missing >wheels.fetched
         [ ! -s wheels.fetched ] || [ -n "$brings_python" ] || need_installer
+        [ -z "$wheel_root" ] || [ -z "$interpreter" ] ||
+            say "warning: the wheels go below the install root where the host's $python has them, and $interpreter" \
+                "may not look there; to choose the place, set CUDALOCK_PYTHON"
     fi
     want_wheels <wheels.fetched
 }
