@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from cudalock.release import Release, find_release
     from cudalock.resolve.options import ResolveOptions
     from cudalock.resolve.resolve_release import resolve_release
-    from cudalock.verify.verify_release import VerifyOptions, verify_release
+    from cudalock.verify.subject import VerifyOptions
+    from cudalock.verify.verify_release import verify_release
 
 __all__ = [
     "CudalockError",

@@ -2,10 +2,6 @@ import platform
 
 import pytest
 
-from cudalock.net.client import Client
-from cudalock.net.settings import Settings
-from cudalock.verify.contents.check import check_contents
-from cudalock.verify.upstream import check_upstream
 from support.binaries import compiled_wheel, gcc, ldd, library, module, save
 from support.repos import rpm, signing_key
 from support.server import status
@@ -183,10 +179,26 @@ def test_a_file_that_upstream_lacks_gets_one_error(project, lock, repo):
     lock('rpms = ["a", "b"]')
     for name in ("a-1-1", "b-1-1"):
         repo.file(name).unlink()
-    client, locked = Client(Settings.from_environment()), project.lock()
-    about_a = [f for f in check_upstream(client, locked, locked.stages)[0] if f.package == "a"]
-    found = check_contents(client, locked, locked.stages, about_a)
-    assert [(f.code, f.package) for f in found if f.severity == "error"] == [("gone", "b")]
+    result = verify(project, status=1)
+    errors = [(f["code"], f["package"]) for f in result.json["findings"] if f["severity"] == "error"]
+    assert errors == [("gone", "a"), ("gone", "b")]
+
+
+def test_a_file_that_only_its_bytes_betray_is_reported_beside_one_that_is_gone(project, lock, repo):
+    repo.add("a-1-1", "b-1-1")
+    lock('rpms = ["a", "b"]')
+    repo.file("a-1-1").unlink()
+    repo.file("b-1-1").write_bytes(repo.file("b-1-1").read_bytes()[:-1] + b"!")
+    assert verify(project, status=1).codes("error") == ["gone", "hash-mismatch"]
+
+
+def test_audits_hint_for_a_lost_file_names_the_release(project, lock, repo):
+    repo.add("a-1-1")
+    lock('rpms = ["a"]')
+    repo.file("a-1-1").unlink()
+    path = save(project.folder, compiled_wheel("mine", {"mine/m.so": module()}))
+    hint = project.run("audit", path, "--release", "r", "--json", status=1).finding("gone")["hint"]
+    assert "`cudalock resolve r --replace-missing`" in hint
 
 
 def test_two_wheels_that_own_one_path(project, lock, index):

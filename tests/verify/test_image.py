@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import pytest
 
+from cudalock.images.image import offered_arches, source_of
 from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
 from cudalock.model.manifest import Manifest, Stage, Target
 from cudalock.model.nevra import Nevra
 from cudalock.net.client import Client
 from cudalock.net.settings import Settings
-from cudalock.verify.image.check import check_image, image_arches
+from cudalock.verify.image.check import check_image
 from support.images import Link, base_layer, write_layout
 from support.judges import run
 from support.repos import rpm, signing_key, wheel
@@ -188,9 +189,9 @@ def test_an_interpreter_behind_a_linked_prefix_as_in_manylinux(check):
     )
 
 
-def test_image_arches_lists_an_index_or_a_single_image(tmp_path):
+def test_the_architectures_come_from_an_index_or_a_single_image(tmp_path):
     client = Client(Settings(cache_dir=tmp_path / "cache"))
     write_layout(tmp_path / "image", {"x86_64": [{}], "aarch64": [{}]}, tag="both")
     write_layout(tmp_path / "image", [{}], tag="one")
-    assert image_arches(client, f"oci:{tmp_path}/image:both") == ("aarch64", "x86_64")
-    assert image_arches(client, f"oci:{tmp_path}/image:one") == ("x86_64",)
+    assert offered_arches(client, source_of(client, "oci:image:both", tmp_path)) == ("aarch64", "x86_64")
+    assert offered_arches(client, source_of(client, "oci:image:one", tmp_path)) == ("x86_64",)

@@ -22,8 +22,10 @@ from cudalock.findings import Finding
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.net.settings import Settings
 from cudalock.plumbing.words import counted
+from cudalock.release import Release
 from cudalock.verify.contents import package_checks as checks
 from cudalock.verify.contents.packages import Package, abridged
+from cudalock.verify.subject import Subject, VerifyOptions
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,10 +101,9 @@ def audit(paths: Sequence[Path], settings: Settings, target: Platform | None = N
 
 
 def audit_for_stage(
-    paths: Sequence[Path], settings: Settings, lock: Lock, stage: LockedStage, folder: Path
+    paths: Sequence[Path], settings: Settings, release: Release, lock: Lock, stage: LockedStage
 ) -> Audit:
-    """Against the lock's target, and against the libraries of the stage. `folder` is the lock's."""
-    from cudalock.net.client import Client
+    """Check the files against the lock's target, and against the libraries of the stage."""
     from cudalock.verify.contents.check import check_against_stage, in_stage
 
     built = read_built(paths, settings)
@@ -110,9 +111,8 @@ def audit_for_stage(
     result = _judge(built, target, stage.arch)
     found = list(result.findings) if target else [*result.findings, checks.NO_TARGET]
     if any(package.files_for(stage.arch) for package in built.packages):
-        found += check_against_stage(
-            Client(settings, folder, lock.manifest.tls_settings()), lock, stage, built.packages
-        )
+        subject = Subject(release, lock, (stage,), lock.manifest, VerifyOptions(), settings)
+        found += check_against_stage(subject, stage, built.packages)
     return replace(result, findings=tuple(in_stage(lock, stage, found)))
 
 

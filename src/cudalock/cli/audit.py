@@ -57,7 +57,7 @@ def command(
     if release:
         found = run.release(release)
         lock = found.read_lock()
-        result = audit_for_stage(paths, run.settings, lock, lock.select_one(stage, arch), found.folder)
+        result = audit_for_stage(paths, run.settings, found, lock, lock.select_one(stage, arch))
     elif stage or release is not None:
         raise InputError(
             "--stage and --release need a release", hint="add --release RELEASE", code="bad-usage"

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import click
@@ -11,9 +10,10 @@ from cudalock.cli.options import LocalPath, Run, complete_release, examples, nam
 from cudalock.errors import InputError
 from cudalock.findings import Finding
 from cudalock.plumbing.words import counted
-from cudalock.release import Release, all_releases
+from cudalock.release import all_releases
 from cudalock.verify.blocks import marked_dockerfiles
-from cudalock.verify.verify_release import Verification, VerifyOptions, verify_release
+from cudalock.verify.subject import VerifyOptions
+from cudalock.verify.verify_release import Verification, verify_release
 
 
 @click.command(
@@ -65,39 +65,23 @@ def command(
             "--image and --dockerfile take one release", hint=f"name it: {choices}", code="bad-usage"
         )
     arguments = named_values("--build-arg", "NAME=VALUE", build_args)
-    options = VerifyOptions(contents, image, stage, arch, dockerfiles or tuple(marked_dockerfiles(Path())))
+    discovered = () if dockerfiles else tuple(marked_dockerfiles(Path()))
+    options = VerifyOptions(contents, image, stage, arch, dockerfiles, arguments, blocks_in=discovered)
     total, statuses = Verification(), {}
     for release in releases:
         result = verify_release(release, options, run.settings)
-        for path in dockerfiles if release.lock_path.exists() else ():
-            result.run(partial(_bypasses, release, path, options, arguments))
         statuses[release.name] = result.exit_status(strict=strict)
         total.findings += result.findings
         total.statuses |= result.statuses
     # With one release, naming it on every line is noise.
-    findings = (
-        total.findings
-        if run.as_json or len(releases) > 1
-        else [replace(f, release="") for f in total.findings]
-    )
-    run.finish(
-        findings, {"releases": [{"name": name, "ok": not status} for name, status in statuses.items()]}
-    )
+    name_releases = run.as_json or len(releases) > 1
+    findings = total.findings if name_releases else [replace(f, release="") for f in total.findings]
+    run.finish(findings, {"releases": [{"name": name, "ok": not code} for name, code in statuses.items()]})
     if not run.as_json:
         for name, status in statuses.items():
-            run.say(
-                f"{name}: {_verdict(status, [f for f in dict.fromkeys(total.findings) if f.release == name])}"
-            )
+            own = [finding for finding in dict.fromkeys(total.findings) if finding.release == name]
+            run.say(f"{name}: {_verdict(status, own)}")
     return total.exit_status(strict=strict)
-
-
-def _bypasses(
-    release: Release, path: Path, options: VerifyOptions, arguments: dict[str, str]
-) -> list[Finding]:
-    from cudalock.verify.bypasses import check_dockerfile
-
-    found = check_dockerfile(release, release.read_lock(), path, options.stage, options.arch, arguments)
-    return [replace(finding, release=release.name) for finding in found]
 
 
 def _verdict(status: int, findings: list[Finding]) -> str:

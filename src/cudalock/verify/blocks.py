@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ from cudalock.findings import Finding
 from cudalock.model.lock import Lock
 from cudalock.plumbing.files import MAX_TEXT_BYTES, decoded, read_bytes, read_text, shown
 from cudalock.release import Release
+from cudalock.verify.subject import Outcome, Subject, outcomes_of
 
 if TYPE_CHECKING:
     from cudalock.emit.formats.dockerfile import Snippet
@@ -26,7 +28,12 @@ _OTHER_KINDS = (".py", ".pyc", ".md", ".rst", ".txt", ".sh", ".orig", ".rej", ".
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 
 
-def check_blocks(release: Release, lock: Lock, dockerfile: Path) -> list[Finding]:
+def check_blocks(subject: Subject) -> Iterator[Outcome]:
+    for dockerfile in (*subject.options.dockerfiles, *subject.options.blocks_in):
+        yield from outcomes_of(_check_file, subject.release, subject.lock, dockerfile)
+
+
+def _check_file(release: Release, lock: Lock, dockerfile: Path) -> list[Finding]:
     from cudalock.emit.blocks import check_parent
     from cudalock.emit.into import block_in
 
@@ -44,12 +51,12 @@ def check_blocks(release: Release, lock: Lock, dockerfile: Path) -> list[Finding
             wanted = block_in(text, request, block.marker, dockerfile)
         except InputError as error:
             message, mend = f"{place}: {error}", "correct the block's marker, or remove the block"
-            findings.append(Finding("stale-block", "error", message, mend, release=release.name))
+            findings.append(Finding("stale-block", "error", message, mend))
             continue
         findings += check_parent(request, block, text, name)
         written = "\n".join(text.split("\n")[block.lines.start - 1 : block.lines.stop - 1])
         problems = _compare(written, place, wanted, dockerfile.parent / (block.marker.context or ""))
-        findings += [replace(finding, hint=hint, stage=stage, release=release.name) for finding in problems]
+        findings += [replace(finding, hint=hint, stage=stage) for finding in problems]
     return findings
 
 

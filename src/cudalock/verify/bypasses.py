@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from cudalock.model.nevra import Nevra
 from cudalock.model.specs import other_versions, pins_exactly, spec_matches
 from cudalock.plumbing.files import read_text, shown
 from cudalock.release import Release
+from cudalock.verify.subject import Outcome, Subject, outcomes_of
 from cudalock.wheels.graph import applies
 from cudalock.wheels.platform import Platform
 
@@ -49,30 +50,27 @@ class _Scope:
         return f"drop it here, or ask for it in stages.{self.stage}.{key} and resolve {self.release} again"
 
 
-def check_dockerfile(
-    release: Release,
-    lock: Lock,
-    path: Path,
-    stage: str | None,
-    arch: str | None,
-    build_args: Mapping[str, str],
-) -> list[Finding]:
-    """With `stage`, the file is taken to run on top of that stage, so what it holds is covered."""
+def check_bypasses(subject: Subject) -> Iterator[Outcome]:
+    for dockerfile in subject.options.dockerfiles:
+        yield from outcomes_of(_check_file, subject, dockerfile)
+
+
+def _check_file(subject: Subject, path: Path) -> list[Finding]:
+    """With --stage, the file is taken to run on top of that stage, so the stage's hold covers its lines."""
+    release, lock, options = subject.release, subject.lock, subject.options
     blocks = find_blocks(read_text(path), shown(path))
     ours = {line for block in blocks for line in block.lines}
-    selected = lock.select(stage, arch)
-    arches = list(dict.fromkeys(locked.arch for locked in selected))
+    arches = list(dict.fromkeys(locked.arch for locked in subject.stages))
     seen: dict[Finding, list[str]] = {}
-    for one_arch in arches:
-        stages = tuple(locked for locked in selected if locked.arch == one_arch)
-        for docker_stage in read_dockerfile(path, one_arch, build_args).stages:
+    for arch in arches:
+        stages = tuple(locked for locked in subject.stages if locked.arch == arch)
+        held = bool(options.stage) and is_held(lock, stages[0])
+        for docker_stage in read_dockerfile(path, arch, options.build_args).stages:
             namesakes = tuple(locked for locked in stages if locked.name == docker_stage.name)
-            scope = _Scope(
-                release.name, shown(path), lock, namesakes or stages, bool(stage) and is_held(lock, stages[0])
-            )
+            scope = _Scope(release.name, shown(path), lock, namesakes or stages, held)
             for step in (step for step in docker_stage.steps if step.line not in ours):
                 for finding in _check_step(scope, step):
-                    seen.setdefault(replace(finding, release=release.name), []).append(one_arch)
+                    seen.setdefault(finding, []).append(arch)
     others = [_other_release(release, path, b) for b in blocks if b.marker.release != release.name]
     return others + [
         replace(finding, arch="" if {*where} == {*arches} else ", ".join(dict.fromkeys(where)))
@@ -120,7 +118,7 @@ def _check_rpm(scope: _Scope, tool: str, spec: Word) -> Iterator[Finding]:
     lock, text = scope.lock, spec.text
     answers = {stage: _answers(lock, stage, text) for stage in scope.stages}
     # A capability that the base image has, such as `pkg-config`, shows only in the manifest.
-    asked = [s for s in scope.stages if any(text in lock.settings(link).rpms for link in lock.lineage(s))]
+    asked = [s for s in scope.stages if any(text in lock.settings(each).rpms for each in lock.lineage(s))]
     having = tuple(stage for stage in scope.stages if answers[stage] or stage in asked)
     if having and scope.held:
         return
@@ -183,10 +181,9 @@ def _escape_from_hold(scope: _Scope, step: Step, actions: Actions, wanted: Requi
     """Why the stage's constraints would not bind this line, if they wouldn't."""
     lock, stage = scope.lock, scope.stages[0]
     constraints, interpreter = constraints_file(lock, stage.name), lock.manifest.interpreter(stage.name)
-    asked = (Requirement(text) for link in lock.lineage(stage) for text in lock.settings(link).wheels)
-    if extras := wanted.extras - {
-        extra for other in asked if other.name == wanted.name for extra in other.extras
-    }:
+    asked = (Requirement(text) for each in lock.lineage(stage) for text in lock.settings(each).wheels)
+    asked_extras = {extra for other in asked if other.name == wanted.name for extra in other.extras}
+    if extras := wanted.extras - asked_extras:
         return f"the stage doesn't ask for the extra {', '.join(sorted(extras))}"
     variable = f"{actions.tool.upper()}_CONSTRAINT"
     if variable in step.command.variables and constraints not in (step.command.variables[variable] or ""):

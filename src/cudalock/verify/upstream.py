@@ -11,9 +11,9 @@ from cudalock.model.artifacts import (
     rpm_artifact,
     wheel_artifact,
 )
-from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
+from cudalock.model.lock import LockedRepo, LockedRpm, LockedStage, LockedWheel
 from cudalock.model.manifest import Repo
-from cudalock.net.client import Checksum, Client
+from cudalock.net.client import Checksum
 from cudalock.net.failures import MissingError
 from cudalock.net.parallel import parallel_map
 from cudalock.net.transport import CONNECTIONS
@@ -24,6 +24,7 @@ from cudalock.rpm.repo.keys import fetch_keys
 from cudalock.rpm.repo.listing import listed_packages
 from cudalock.rpm.repo.repodata import fetch_repodata
 from cudalock.verify.contents.packages import abridged
+from cudalock.verify.subject import Outcome, Subject
 from cudalock.wheels.indexes import Indexes
 
 
@@ -35,46 +36,45 @@ class _Source:
     files: Sequence[Artifact]
 
 
-def check_upstream(
-    client: Client, lock: Lock, stages: Sequence[LockedStage]
-) -> tuple[list[Finding], list[CudalockError]]:
-    """The findings, and the faults that left a question open."""
-    upstream, faults = _Upstream(client, lock), list[CudalockError]()
-
-    def ask(source: _Source) -> list[Finding]:
-        try:
-            return list(source.check())
-        except UnavailableError as fault:
-            if client.settings.snapshot and source.files and all(map(upstream.in_snapshot, source.files)):
-                return [
-                    replace(
-                        fault.findings[0],
-                        code="origin-down",
-                        severity="warning",
-                        hint="the snapshot has its files",
-                    )
-                ]
-            faults.append(fault)
-            return []
-        except InputError as fault:
-            faults.append(fault)
-            return []
-        except CudalockError as error:
-            return list(error.findings)
-
-    with client.progress.task("checking that the locked files are still upstream"):
+def check_upstream(subject: Subject) -> list[Outcome]:
+    """The findings, then the faults that left a question open. It fills in `subject.lost_files`."""
+    upstream, stages = _Upstream(subject), subject.with_ancestors
+    with subject.client.progress.task("checking that the locked files are still upstream"):
         sources = list(upstream.sources(stages))
-        if client.settings.snapshot:
-            files = [file for source in sources for file in source.files]
+        files = [file for source in sources for file in source.files]
+        if subject.settings.snapshot:
             sources.append(_Source(partial(upstream.check_snapshot, files), ()))
-        found = parallel_map(ask, sources, CONNECTIONS)
-    return [finding for findings in found for finding in findings], sorted(faults, key=str)
+        findings = [
+            finding for found in parallel_map(upstream.ask, sources, CONNECTIONS) for finding in found
+        ]
+    subject.lost_files.update(upstream.lost[finding] for finding in findings if finding in upstream.lost)
+    if not subject.options.contents and not upstream.faults:
+        count = counted(len({file.sha256 for file in files}), "file")
+        message = f"compared {count} with upstream's listed hashes and served sizes"
+        hint = "--contents also checks their bytes, signatures and libraries"
+        findings.append(Finding("not-checked", "note", message, hint))
+    return [*findings, *sorted(upstream.faults, key=str)]
 
 
 class _Upstream:
-    def __init__(self, client: Client, lock: Lock) -> None:
-        self._client, self._lock = client, lock
-        self._indexes = Indexes(client, lock.manifest.indexes)
+    def __init__(self, subject: Subject) -> None:
+        self._client, self._lock, self._release = subject.client, subject.lock, subject.release.name
+        self._indexes = Indexes(subject.client, subject.lock.manifest.indexes)
+        self.faults: list[CudalockError] = []
+        self.lost: dict[Finding, str] = {}  # each error about one file, with that file's name
+
+    def ask(self, source: _Source) -> list[Finding]:
+        try:
+            return list(source.check())
+        except UnavailableError as fault:
+            if source.files and all(map(self.in_snapshot, source.files)):
+                return [_origin_down(fault, "the snapshot has its files")]
+            self.faults.append(fault)
+        except InputError as fault:
+            self.faults.append(fault)
+        except CudalockError as error:
+            return list(error.findings)
+        return []
 
     def sources(self, stages: Sequence[LockedStage]) -> Iterator[_Source]:
         for repo in self._lock.repos:
@@ -82,9 +82,8 @@ class _Upstream:
             if rpms:
                 files = {rpm: rpm_artifact(repo, rpm) for rpm in rpms.values()}
                 yield _Source(partial(self._check_repo, repo, files), list(files.values()))
-        for wheel in {
-            (wheel.url, wheel.sha256): wheel for stage in stages for wheel in stage.wheels
-        }.values():
+        wheels = {(wheel.url, wheel.sha256): wheel for stage in stages for wheel in stage.wheels}
+        for wheel in wheels.values():
             file = wheel_artifact(wheel)
             yield _Source(partial(self._check_wheel, wheel, file), [file])
         for stage in {(stage.image, stage.digest): stage for stage in stages if stage.image}.values():
@@ -99,7 +98,7 @@ class _Upstream:
         saved = parallel_map(self.in_snapshot, files, CONNECTIONS)
         if lacking := {file.file_name for file, is_saved in zip(files, saved, strict=True) if not is_saved}:
             message = f"the snapshot lacks {counted(len(lacking), 'locked file')} at the locked size"
-            hint = "check its location, or run `cudalock snapshot RELEASE DIR` again"
+            hint = f"check its location, or run `cudalock snapshot {self._release} DIR` again"
             yield Finding("snapshot-incomplete", "warning", message, hint, abridged(sorted(lacking)))
 
     def _has(self, url: str, size: int | None = None) -> bool:
@@ -147,7 +146,7 @@ class _Upstream:
             listed = link and (link.sha256 or self._listed_sha256(link.url, None))
             if link and link.yanked:
                 message = f"{wheel.file_name} has been yanked by its publisher"
-                yield Finding("yanked", "warning", message, _move_hint(file), package=wheel.name)
+                yield Finding("yanked", "warning", message, self._move_hint(file), package=wheel.name)
             file = replace(file, places=(*file.places, link.url)) if link else file
         else:
             listed = self._listed_sha256(wheel.url, None)
@@ -164,41 +163,40 @@ class _Upstream:
             return None
 
     def _check_file(self, file: Artifact, listed: str | None) -> Finding | None:
+        if (finding := self._problem_with(file, listed)) and finding.severity == "error":
+            self.lost[finding] = file.file_name
+        return finding
+
+    def _problem_with(self, file: Artifact, listed: str | None) -> Finding | None:
         def finding(code: str, severity: Severity, problem: str, hint: str, *details: str) -> Finding:
             return Finding(code, severity, f"{file.file_name} {problem}", hint, details, file.name)
 
         origin, *archives = file.places
         if listed and listed != file.sha256:
             return republished_finding(file.name, file.file_name, file.sha256, listed)
-        save = "save it with `cudalock snapshot RELEASE DIR` while you can"
+        save = f"save it with `cudalock snapshot {self._release} DIR` while you can"
         if self._has(origin, file.size):
-            return (
-                None
-                if listed
-                else finding("delisted", "warning", "is still served, but no longer listed", save)
-            )
+            problem = "is still served, but no longer listed"
+            return None if listed else finding("delisted", "warning", problem, save)
         if self._has(origin):
             served = self._client.download([origin]).name
             if not listed:
                 return republished_finding(file.name, file.file_name, file.sha256, served)
             hashes = (f"locked and listed sha256: {file.sha256}", f"served sha256:            {served}")
             hint = "the server disagrees with its own metadata; tell its owner, and install from a snapshot"
-            return finding(
-                "metadata-mismatch", "error", "is served with other bytes than are listed", hint, *hashes
-            )
+            problem = "is served with other bytes than are listed"
+            return finding("metadata-mismatch", "error", problem, hint, *hashes)
         if archive := next((url for url in archives if self._has(url, file.size)), None):
-            return finding(
-                "archived-only", "warning", "is gone from its origin; an archive has it", save, archive
-            )
+            problem = "is gone from its origin; an archive has it"
+            return finding("archived-only", "warning", problem, save, archive)
         if file.koji_unsigned and self._has(file.koji_unsigned) and any(map(self._has, file.koji_signatures)):
             problem = "is gone from its origin; only cudalock can rebuild it, from Koji's unsigned copy"
             return finding("archived-only", "warning", problem, f"{save}, and install from that")
         if self.in_snapshot(file):
             return finding("snapshot-only", "warning", "is gone from its origin; the snapshot has it", "")
         tried = (f"not at {self._client.describe(url)}" for url in dict.fromkeys(file.places))
-        return finding(
-            "gone", "error", "is gone", f"give a --snapshot that has it, or {_move_hint(file)}", *tried
-        )
+        hint = f"give a --snapshot that has it, or {self._move_hint(file)}"
+        return finding("gone", "error", "is gone", hint, *tried)
 
     def _check_image(self, stage: LockedStage) -> Iterator[Finding]:
         from cudalock.images.base import image_exists
@@ -212,9 +210,7 @@ class _Upstream:
         except UnavailableError as fault:
             if not saved:
                 raise
-            yield replace(
-                fault.findings[0], code="origin-down", severity="warning", hint="the snapshot has the image"
-            )
+            yield _origin_down(fault, "the snapshot has the image")
             return
         message = f"{stage.image}@{stage.digest} is gone"
         if saved:
@@ -222,6 +218,9 @@ class _Upstream:
         else:
             yield Finding("image-gone", "error", message, f"resolve with --upgrade-package {stage.image}")
 
+    def _move_hint(self, file: Artifact) -> str:
+        return f"move on with `cudalock resolve {self._release} --upgrade-package {file.name}`"
 
-def _move_hint(file: Artifact) -> str:
-    return f"move on with `cudalock resolve RELEASE --upgrade-package {file.name}`"
+
+def _origin_down(fault: UnavailableError, hint: str) -> Finding:
+    return replace(fault.findings[0], code="origin-down", severity="warning", hint=hint)

@@ -20,22 +20,19 @@ from cudalock.verify.contents.links import check_links
 from cudalock.verify.contents.locked_files import Opened, open_files, signature_findings
 from cudalock.verify.contents.packages import Package
 from cudalock.verify.contents.stage_image import StageImage, base_packages
+from cudalock.verify.subject import Subject
 
-# What the check of upstream says of a file that it can't vouch for.
-_UPSTREAM_CODES = ("gone", "republished", "metadata-mismatch")
+NO_LINK_CHECK = Finding(
+    "not-checked", "note", "links were not checked: some of the stage's files can't be read"
+)
 
 
-def check_contents(
-    client: Client, lock: Lock, stages: Sequence[LockedStage], reported: Sequence[Finding] = ()
-) -> list[Finding]:
-    """Raises UnavailableError where the network or the disk leaves the answer open.
-
-    A file that can't be had gets no second error if `reported` has one for it.
-    """
-    opened = open_files(client, [file for stage in stages for file in installed_artifacts(lock, stage)])
-    upstream = [f.message for f in reported if f.code in _UPSTREAM_CODES and f.severity == "error"]
+def check_contents(subject: Subject) -> list[Finding]:
+    """Raises UnavailableError where the network or the disk leaves the answer open."""
+    client, lock, stages = subject.client, subject.lock, subject.stages
+    opened = open_files(subject, [file for stage in stages for file in installed_artifacts(lock, stage)])
     for file, item in opened.items():
-        if not item.package and any(message.startswith(f"{file.file_name} ") for message in upstream):
+        if not item.package and file.file_name in subject.lost_files:  # one error is enough
             opened[file] = Opened(None)
     findings: list[Finding] = []
     seen: set[tuple[Artifact, str]] = set()
@@ -53,17 +50,16 @@ def check_contents(
     return [*findings, *_sources(client, opened)]
 
 
-def check_against_stage(
-    client: Client, lock: Lock, stage: LockedStage, built: Sequence[Package]
-) -> list[Finding]:
+def check_against_stage(subject: Subject, stage: LockedStage, built: Sequence[Package]) -> list[Finding]:
     """Whether what the user built would load in the stage, where it replaces any locked namesake."""
+    client, lock = subject.client, subject.lock
     names = {(package.supplier.kind, package.supplier.name) for package in built}
     files = [file for file in installed_artifacts(lock, stage) if (file.kind, file.name) not in names]
-    opened = open_files(client, files)
+    opened = open_files(subject, files)
     found = [finding for file in files for finding in opened[file].findings]
     locked = [item.package for file in files if (item := opened[file]).package]
     if not _all_readable(files, opened):
-        return [*found, *(f for package in locked for f in checks.damage(package)), _no_link_check()]
+        return [*found, *(f for package in locked for f in checks.damage(package)), NO_LINK_CHECK]
     image = StageImage(lock, stage, [*locked, *built], base_packages(client, lock, stage))
     wheels = [package for package in (*locked, *built) if package.supplier.kind == "wheel"]
     clashes = path_clashes(wheels, lock.manifest.target.python)
@@ -134,11 +130,9 @@ def _stage_findings(
     target = target_platform(lock.manifest.target, stage.arch)
     size = human_size(sum(package.contents.size for package in packages.values()))
     done = [f"size and sha256 of {counted(len(packages), 'file')} ({size})"]
-    if signed := sum(
-        bool(file.repo and file.repo.gpgcheck) and "" not in package.contents.problems
-        for file, package in packages.items()
-    ):
-        done.append(counted(signed, "RPM signature"))
+    sound = [file for file, package in packages.items() if "" not in package.contents.problems]
+    if signed := [file for file in sound if file.repo and file.repo.gpgcheck]:
+        done.append(counted(len(signed), "RPM signature"))
     if rated:
         found = highest(floor for package in rated for floor in floors(package.rated_files(stage.arch)))
         extent = "" if _all_readable(files, opened) else " that could be read"
@@ -150,11 +144,10 @@ def _stage_findings(
             yield checks.NO_TARGET
     yield from path_clashes(wheels, lock.manifest.target.python)
     if not _all_readable(files, opened):
-        yield _no_link_check()
+        yield NO_LINK_CHECK
     elif compiled := [wheel.supplier for wheel in wheels if wheel.files_for(stage.arch)]:
-        yield from check_links(
-            StageImage(lock, stage, list(packages.values()), base_packages(client, lock, stage)), compiled
-        )
+        image = StageImage(lock, stage, list(packages.values()), base_packages(client, lock, stage))
+        yield from check_links(image, compiled)
         done.append(f"the libraries and symbols needed by {counted(len(compiled), 'compiled wheel')}")
     else:
         done.append("no links, since the stage has no wheel with compiled code")
@@ -164,7 +157,3 @@ def _stage_findings(
 def _all_readable(files: Sequence[Artifact], opened: Mapping[Artifact, Opened]) -> bool:
     packages = (opened[file].package for file in files)
     return all(package and "" not in package.contents.problems for package in packages)
-
-
-def _no_link_check() -> Finding:
-    return Finding("not-checked", "note", "links were not checked: some of the stage's files can't be read")

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -18,6 +18,7 @@ from cudalock.net.failures import MismatchError, MissingError
 from cudalock.net.parallel import parallel_map
 from cudalock.plumbing.words import counted
 from cudalock.verify.contents.packages import Package, abridged, platform_tags
+from cudalock.verify.subject import Subject
 
 _SIGNATURES = "rpm-signature"
 
@@ -30,11 +31,11 @@ class Opened:
     was_cached: bool = False  # so no server was asked for its bytes
 
 
-def open_files(client: Client, files: Sequence[Artifact]) -> dict[Artifact, Opened]:
+def open_files(subject: Subject, files: Sequence[Artifact]) -> dict[Artifact, Opened]:
     """Side by side, the largest first. A network fault is raised, since it proves nothing about a file."""
     queue = sorted(dict.fromkeys(files), key=lambda file: -file.size)
-    readers = threading.Semaphore(READERS)
-    return dict(zip(queue, parallel_map(lambda file: _open(client, file, readers), queue), strict=True))
+    open_one = partial(_open, subject.client, subject.release.name, threading.Semaphore(READERS))
+    return dict(zip(queue, parallel_map(open_one, queue), strict=True))
 
 
 def signature_findings(files: Sequence[Artifact], opened: Mapping[Artifact, Opened]) -> list[Finding]:
@@ -67,7 +68,7 @@ def _unchecked_signatures(files: Sequence[Artifact]) -> list[Finding]:
     ]
 
 
-def _open(client: Client, file: Artifact, readers: threading.Semaphore) -> Opened:
+def _open(client: Client, release: str, readers: threading.Semaphore, file: Artifact) -> Opened:
     path = cache(partial(fetch_artifact, client, file))
     contents = cached_contents(client.cache, file.kind, file.sha256)
     was_cached = contents is not None or (client.cache.objects / file.sha256).exists()
@@ -87,39 +88,30 @@ def _open(client: Client, file: Artifact, readers: threading.Semaphore) -> Opene
                 if not (problem := header_signature_problem(path(), file.repo.keys) or ""):
                     remember(client.cache, _SIGNATURES, key, b"verified")
     except (MismatchError, MissingError) as error:
-        return Opened(None, (_unobtainable(file, error),))
+        return Opened(None, (_unobtainable(release, file, error),))
     supplier = Supplier(file.kind, file.name, file.title, nevra=file.nevra)
     package = Package(supplier, contents, () if file.repo else platform_tags(file.file_name))
-    return Opened(package, tuple(_disagreements(package, file)), problem, was_cached)
+    return Opened(package, tuple(_disagreements(release, package, file)), problem, was_cached)
 
 
-def _unobtainable(file: Artifact, error: MismatchError | MissingError) -> Finding:
+def _unobtainable(release: str, file: Artifact, error: MismatchError | MissingError) -> Finding:
     details = (str(error), *error.findings[0].details)
     if isinstance(error, MissingError):
-        hint = "give a --snapshot that has it, or run `cudalock resolve RELEASE --replace-missing`"
+        hint = f"give a --snapshot that has it, or run `cudalock resolve {release} --replace-missing`"
         return Finding("gone", "error", f"{file.title} is gone", hint, details, file.name)
-    hint = f"if the publisher replaced it, run `cudalock resolve RELEASE --upgrade-package {file.name}`"
-    return Finding(
-        "hash-mismatch",
-        "error",
-        f"{file.title} has other bytes than were locked",
-        hint,
-        details,
-        file.name,
-    )
+    message = f"{file.title} has other bytes than were locked"
+    hint = f"if the publisher replaced it, run `cudalock resolve {release} --upgrade-package {file.name}`"
+    return Finding("hash-mismatch", "error", message, hint, details, file.name)
 
 
-def _disagreements(package: Package, file: Artifact) -> list[Finding]:
+def _disagreements(release: str, package: Package, file: Artifact) -> Iterator[Finding]:
     """The bytes have the locked hash, so any difference is a fault of the lock or the metadata behind it."""
     details, contents = [], package.contents
     if contents.size != file.size:
         details.append(f"the file has {contents.size} bytes, and the lock says {file.size}")
     if file.nevra and contents.nevra not in ("", str(file.nevra)):
         details.append(f"the file is {contents.nevra}")
-    hint = f"lock it again with `cudalock resolve RELEASE --upgrade-package {file.name}`"
-    text = "is not what its entry in the lock describes"
-    return (
-        [package.finding(code="entry-mismatch", severity="error", text=text, hint=hint, details=details)]
-        if details
-        else []
-    )
+    if details:
+        hint = f"lock it again with `cudalock resolve {release} --upgrade-package {file.name}`"
+        text = "is not what its entry in the lock describes"
+        yield package.finding(code="entry-mismatch", severity="error", text=text, hint=hint, details=details)

@@ -23,17 +23,22 @@ from cudalock.plumbing.words import counted
 from cudalock.rpm.file.header import HeaderError, read_file_headers
 from cudalock.rpm.file.rpmdb import DatabaseEntry, header_sha256
 from cudalock.verify.image.wheels import check_wheels
+from cudalock.verify.subject import Outcome, Subject, outcomes_of
 
 _REBUILD = "rebuild the image from this lock; `hold = true` keeps later install lines from moving a package"
 
 
-def image_arches(client: Client, reference: str) -> tuple[str, ...]:
-    """The architectures that a reference has images for, by rpm's names."""
-    return offered_arches(client, source_of(client, reference, Path()))
+def check_images(subject: Subject) -> Iterator[Outcome]:
+    """Compare each architecture that both the image and the stage have."""
+    client, lock, options = subject.client, subject.lock, subject.options
+    reference, stages = options.image or "", lock.select_arches(options.stage, options.arch)
+    arches = offered_arches(client, source_of(client, reference, Path())) if len(stages) > 1 else ()
+    for stage in [stage for stage in stages if stage.arch in arches] or stages[:1]:
+        yield from outcomes_of(check_image, client, lock, stage, reference, options.contents)
 
 
 def check_image(
-    client: Client, lock: Lock, stage: LockedStage, reference: str, *, contents: bool
+    client: Client, lock: Lock, stage: LockedStage, reference: str, contents: bool
 ) -> list[Finding]:
     """Paths in `reference` start from the current folder."""
     image = current_image(client, source_of(client, reference, Path()), stage.arch)

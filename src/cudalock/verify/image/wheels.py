@@ -53,9 +53,9 @@ def check_wheels(
     sharing = lock.manifest.sharing_python(stage.name)
     of_ancestors = [
         wheel
-        for link in lock.lineage(stage)
-        for wheel in link.wheels
-        if wheel not in wheels or link.name not in sharing
+        for ancestor in lock.lineage(stage)
+        for wheel in ancestor.wheels
+        if wheel not in wheels or ancestor.name not in sharing
     ]
     unexplained = [
         found
@@ -71,9 +71,8 @@ def check_wheels(
 
 
 def _is(wheel: LockedWheel, found: Distribution) -> bool:
-    return wheel.name == found.name and canonicalize_version(wheel.version) == canonicalize_version(
-        found.version
-    )
+    same_version = canonicalize_version(wheel.version) == canonicalize_version(found.version)
+    return wheel.name == found.name and same_version
 
 
 def _shown(found: Distribution) -> str:

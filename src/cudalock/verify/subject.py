@@ -1,0 +1,61 @@
+"""What every check is given: a release, its lock, and the options."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cudalock.errors import CudalockError
+from cudalock.findings import Finding
+from cudalock.model.lock import Lock, LockedStage
+from cudalock.model.manifest import Manifest
+from cudalock.net.settings import Settings
+from cudalock.release import Release
+
+if TYPE_CHECKING:
+    from cudalock.net.client import Client
+
+Outcome = Finding | CudalockError  # an error is for a question that the check couldn't answer
+
+
+@dataclass(frozen=True, slots=True)
+class VerifyOptions:
+    contents: bool = False
+    image: str | None = None
+    stage: str | None = None
+    arch: str | None = None
+    dockerfiles: tuple[Path, ...] = ()  # their blocks are checked, and so are their other installs
+    build_args: Mapping[str, str] = field(default_factory=dict, hash=False)  # for `dockerfiles`
+    blocks_in: tuple[Path, ...] = ()  # Dockerfiles of which only the blocks are checked
+
+
+@dataclass
+class Subject:
+    release: Release
+    lock: Lock
+    stages: tuple[LockedStage, ...]  # those that the options select
+    manifest: Manifest | None  # today's, which may differ from the lock's or be missing
+    options: VerifyOptions
+    settings: Settings
+    lost_files: set[str] = field(default_factory=set)  # names of files already reported as gone or changed
+
+    @cached_property
+    def client(self) -> "Client":
+        from cudalock.net.client import Client
+
+        return Client(
+            self.settings, self.release.folder, (self.manifest or self.lock.manifest).tls_settings()
+        )
+
+    @property
+    def with_ancestors(self) -> list[LockedStage]:
+        return list(dict.fromkeys(ancestor for stage in self.stages for ancestor in self.lock.lineage(stage)))
+
+
+def outcomes_of(check: Callable[..., Iterable[Outcome]], *arguments: object) -> list[Outcome]:
+    """What `check` reports, or else the error that it raises, so that the next check still runs."""
+    try:
+        return list(check(*arguments))
+    except CudalockError as error:
+        return [error]
