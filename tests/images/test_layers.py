@@ -113,6 +113,11 @@ def test_module_states_merge_across_layers(stack, new):
     assert (system.modules, system.disabled_modules) == (("nodejs:18", "perl:5.26"), ("php",))
 
 
+def test_stray_lines_in_a_module_state_are_passed_over(stack, new):
+    text = b"stray\r\n[perl]\r\n  stream = 5.26\r\n100%\r\n  state=enabled\r\nstate=enabled\r\n"
+    assert stack({DATABASE: new, "etc/dnf/modules.d/perl.module": text}).modules == ("perl:5.26",)
+
+
 def test_large_layers_below_the_database_are_not_fetched(server, read, log, old, new, tmp_path):
     publish_statically(server, "a:1", [{DATABASE: old, "big": LARGE}, {DATABASE: new}, {"app": b""}])
     assert only_name(read("reg.example/a:1", mirrors=[f"https://reg.example={server.url}"])) == "new"

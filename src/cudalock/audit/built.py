@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.utils import canonicalize_name
+
 from cudalock.elf.facts import Contents
 from cudalock.elf.image import MAGIC
 from cudalock.elf.loader import Supplier
@@ -94,11 +96,10 @@ def read_built(paths: Sequence[Path], settings: Settings) -> Built:
     def read(path: Path) -> Archive:
         form = _FORMATS[path.suffix.lower()]
         sha256, contents = local_contents(cache, settings.progress, form, path)
-        name = contents.nevra.rsplit("-", 2)[0] or re.sub(r"[_.]+", "-", path.name.partition("-")[0]).lower()
+        name = contents.nevra.rsplit("-", 2)[0] or canonicalize_name(path.name.partition("-")[0])
         tags = platform_tags(path.name) if form == "wheel" else ()
-        return Archive(
-            Package(Supplier(form, name, _printable(path), is_audited=True), contents, tags), sha256
-        )
+        supplier = Supplier(form, name, _printable(path), is_audited=True)
+        return Archive(Package(supplier, contents, tags), sha256)
 
     largest_first = sorted(archives, key=lambda path: -path.stat().st_size)
     results = dict(zip(largest_first, parallel_map(read, largest_first, READERS), strict=True))

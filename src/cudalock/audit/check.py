@@ -24,7 +24,7 @@ from cudalock.net.settings import Settings
 from cudalock.plumbing.words import counted
 from cudalock.release import Release
 from cudalock.verify.contents import package_checks as checks
-from cudalock.verify.contents.packages import Package, abridged
+from cudalock.verify.contents.packages import Package, as_details
 from cudalock.verify.subject import Subject, VerifyOptions
 
 
@@ -165,7 +165,7 @@ def _outside_libraries(built: Built) -> Iterator[Finding]:
             "note",
             f"it also needs {counted(len(names), 'library', 'libraries')} that manylinux doesn't promise",
             "--release checks that a stage has all that it needs",
-            abridged(f"{name}, for {needers[name].path}" for name in names),
+            as_details(f"{name}, for {needers[name].path}" for name in names),
         )
 
 
@@ -190,13 +190,11 @@ def _summary(built: Built, audited: Sequence[Audited]) -> Iterator[Finding]:
         yield replace(note, details=note.details[-1:]) if len(audited) == 1 else note
     elif not audited:
         hint = "name wheels, RPMs, shared libraries or programs, or a folder that has some"
-        yield Finding(
-            "nothing-to-audit", "error", "there is no wheel, RPM, library or program to check", hint
-        )
+        message = "there is no wheel, RPM, library or program to check"
+        yield Finding("nothing-to-audit", "error", message, hint)
     elif any(uses_musl(file) for item in audited for file in item.files):
-        yield Finding(
-            "not-checked", "note", "where it runs was not worked out: it has code for musl, not glibc"
-        )
+        message = "where it runs was not worked out: it has code for musl, not glibc"
+        yield Finding("not-checked", "note", message)
 
 
 def _floors_json(found: Sequence[Floor]) -> dict[str, Any]:

@@ -98,9 +98,8 @@ class _Doubt:
         links = [link for links in process.links.values() for link in links.values()]
         unseen = {link.name for link in links if not (link.found and link.found.elf)}
         patterns = {name: known.unversioned_exports(name) for name in sorted(unseen)}
-        return cls(
-            tuple(filter(None, patterns.values())), tuple(n for n, found in patterns.items() if not found)
-        )
+        without_pattern = tuple(name for name, pattern in patterns.items() if not pattern)
+        return cls(tuple(filter(None, patterns.values())), without_pattern)
 
     def covers(self, symbol: str) -> bool:
         return known.is_runtime_symbol(symbol) or any(pattern.fullmatch(symbol) for pattern in self.patterns)

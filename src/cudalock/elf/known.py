@@ -4,16 +4,8 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
-from typing import Any
 
-import tomli
-
-from cudalock.plumbing.data import DATA
-
-
-@cache
-def _data() -> dict[str, Any]:
-    return tomli.loads((DATA / "libraries.toml").read_text(encoding="utf-8"))
+from cudalock.plumbing.data import packaged_table
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
@@ -21,11 +13,11 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 def is_manylinux_library(soname: str) -> bool:
-    return matches(soname, _data()["system"])
+    return matches(soname, packaged_table("libraries")["system"])
 
 
 def is_runtime_symbol(name: str) -> bool:
-    return re.fullmatch(_data()["runtime-symbols"], name) is not None
+    return re.fullmatch(packaged_table("libraries")["runtime-symbols"], name) is not None
 
 
 def is_python_symbol(name: str) -> bool:
@@ -35,15 +27,16 @@ def is_python_symbol(name: str) -> bool:
 @cache
 def unversioned_exports(soname: str) -> re.Pattern[str] | None:
     """A pattern for all that the library exports without a version, if that is known."""
-    if matches(soname, _data()["versioned"]):
+    if matches(soname, packaged_table("libraries")["versioned"]):
         return re.compile("(?!)")
-    patterns = (text for name, text in _data()["exports"].items() if fnmatchcase(soname, name))
+    exports = packaged_table("libraries")["exports"]
+    patterns = (text for name, text in exports.items() if fnmatchcase(soname, name))
     return next(map(re.compile, patterns), None)
 
 
 def is_required(member: str) -> bool:
-    return matches(member, _data()["opened"]["required"])
+    return matches(member, packaged_table("libraries")["opened"]["required"])
 
 
 def is_optional(member: str) -> bool:
-    return matches(member, _data()["opened"]["optional"])
+    return matches(member, packaged_table("libraries")["opened"]["optional"])

@@ -139,16 +139,14 @@ def _zip_chunks(archive: zipfile.ZipFile, source: Source, member: zipfile.ZipInf
 
 def _inflated(source: Source, member: zipfile.ZipInfo) -> Iterator[bytes]:
     """As zipfile would, with ISA-L in place of zlib, which is several times as fast."""
-    position = (
-        member.header_offset + 30 + sum(struct.unpack("<HH", source.read(member.header_offset + 26, 4)))
-    )
+    name_length, extra_length = struct.unpack("<HH", source.read(member.header_offset + 26, 4))
+    position = member.header_offset + 30 + name_length + extra_length
     stop = position + member.compress_size
     inflater = igzip_lib.IgzipDecompressor()
     size = checksum = 0
     while not inflater.eof and size <= member.file_size:
-        packed = (
-            source.read(position, min(CHUNK_BYTES // 2, stop - position)) if inflater.needs_input else b""
-        )
+        length = min(CHUNK_BYTES // 2, stop - position)
+        packed = source.read(position, length) if inflater.needs_input else b""
         position += len(packed)
         chunk = inflater.decompress(packed, CHUNK_BYTES)
         if not chunk and not packed and position == stop:

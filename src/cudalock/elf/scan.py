@@ -43,9 +43,8 @@ def read_contents(
 def local_contents(cache: Cache, progress: Progress, form: Format, path: Path) -> tuple[str, Contents]:
     """A file's sha256 and contents."""
     sha256 = _digest(cache, path)
-    return sha256, cached_contents(cache, form, sha256) or read_contents(
-        cache, progress, form, path, sha256, path.name
-    )
+    cached = cached_contents(cache, form, sha256)
+    return sha256, cached or read_contents(cache, progress, form, path, sha256, path.name)
 
 
 def remember(cache: Cache, kind: str, key: str, content: bytes) -> None:

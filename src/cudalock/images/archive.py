@@ -1,6 +1,5 @@
 """A tar file from `docker save` or `podman save`."""
 
-import hashlib
 import json
 import posixpath
 from collections.abc import Iterator
@@ -25,7 +24,7 @@ from cudalock.images.documents import (
 from cudalock.images.reference import Reference
 from cudalock.images.source import check_digest
 from cudalock.images.tar import Member, inside, members
-from cudalock.net.cache import file_digest
+from cudalock.net.cache import file_digest, stream_digest
 from cudalock.net.client import Client
 from cudalock.net.failures import MissingError
 from cudalock.plumbing.files import shown
@@ -92,9 +91,8 @@ class Archive:
                     if member.number == wanted.number:
                         file.writelines(member.chunks)
                         break
-            check_digest(
-                descriptor.digest, f"sha256:{file_digest(folder / 'blob')}", f"a layer of {self.name}"
-            )
+            actual = f"sha256:{file_digest(folder / 'blob')}"
+            check_digest(descriptor.digest, actual, f"a layer of {self.name}")
             return cache.adopt(folder / "blob", hex_of(descriptor.digest))
 
     def _scan(self) -> None:
@@ -149,9 +147,7 @@ class Archive:
 def _describe(member: Member, room: int) -> _File:
     start, size = next(member.chunks, b""), member.info.size
     if compression := _COMPRESSIONS.get(start[:2]):
-        digest = hashlib.sha256()
-        for chunk in chain([start], member.chunks):
-            digest.update(chunk)
-        return _File(member.number, size, compression=compression, digest=f"sha256:{digest.hexdigest()}")
+        digest = f"sha256:{stream_digest(chain([start], member.chunks))}"
+        return _File(member.number, size, compression=compression, digest=digest)
     is_document = size <= room and start.lstrip().startswith((b"{", b"["))
     return _File(member.number, size, start + b"".join(member.chunks) if is_document else b"")

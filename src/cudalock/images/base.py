@@ -58,9 +58,8 @@ def changed_databases(client: Client, lock: Lock) -> list[str]:
     lines = []
     for stage in lock.stages:
         asked = lock.settings(stage)
-        if asked.rpmdb and {p.nevra for p in read_base(client, asked, stage.arch).packages} != set(
-            stage.base
-        ):
+        packages = read_base(client, asked, stage.arch).packages if asked.rpmdb else None
+        if packages is not None and {package.nevra for package in packages} != set(stage.base):
             lines.append(f"stages.{stage.name}.rpmdb: {asked.rpmdb} has other packages now")
     return lines
 

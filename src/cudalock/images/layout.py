@@ -13,7 +13,7 @@ from cudalock.images.documents import (
     parse_manifest,
 )
 from cudalock.images.source import check_digest
-from cudalock.net.answers import looks_like_html, web_page_error
+from cudalock.net.answers import refuse_web_page
 from cudalock.net.cache import file_digest
 from cudalock.net.client import Checksum, Client
 from cudalock.net.failures import MissingError
@@ -73,13 +73,11 @@ class Layout:
         if path and path.is_file():  # read in place, so that gigabytes aren't copied to the cache
             check_digest(descriptor.digest, f"sha256:{file_digest(path)}", self._client.describe(location))
             return path
-        return self._client.download(
-            [location], Checksum("sha256", hex_of(descriptor.digest)), descriptor.size
-        )
+        checksum = Checksum("sha256", hex_of(descriptor.digest))
+        return self._client.download([location], checksum, descriptor.size)
 
     def _document(self, path: str) -> bytes:
         location = join(self._location, path)
         data = self._client.get(location, limit=MAX_DOCUMENT_BYTES).body
-        if looks_like_html(data):
-            raise web_page_error(self._client.describe(location))
+        refuse_web_page(data, self._client.describe(location))
         return data

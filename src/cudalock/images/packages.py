@@ -1,8 +1,10 @@
 """The rpm database and the module streams in an image's files."""
 
+import configparser
 import posixpath
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from cudalock.images.filesystem import Filesystem
@@ -55,17 +57,13 @@ def image_modules(files: Filesystem, entries: Iterable[DatabaseEntry]) -> dict[s
 
 def module_states(paths: Iterable[Path]) -> dict[str, str | None]:
     """From dnf's state files: each enabled module's stream, and None for each disabled module."""
-    sections: dict[str, dict[str, str]] = {}
+    sections = configparser.ConfigParser(strict=False, interpolation=None)
     for path in paths:
-        section: dict[str, str] = {}
-        for line in map(str.strip, read_text(path).splitlines()):
-            key, _, value = line.partition("=")
-            if line.startswith("[") and _MODULE_WORD.fullmatch(line[1:-1]):
-                section = sections.setdefault(line[1:-1], {})
-            else:
-                section[key.strip()] = value.strip()
+        with suppress(configparser.ParsingError):  # stray lines are skipped; [-] takes any at the top
+            sections.read_file(["[-]", *map(str.strip, read_text(path).splitlines())])
     states: dict[str, str | None] = {}
-    for name, section in sections.items():
+    for name in filter(_MODULE_WORD.fullmatch, sections.sections()):
+        section = sections[name]
         state, stream = section.get("state", "").lower(), section.get("stream", "")
         if state in ("enabled", "1", "true") and _MODULE_WORD.fullmatch(stream):
             states[name] = stream

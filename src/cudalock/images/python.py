@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from packaging.utils import canonicalize_name
+
 from cudalock.images.filesystem import Filesystem, Node
-from cudalock.model.requirements import project_name
 
 MAX_HEAD_BYTES = 1 << 16  # of a METADATA or pyvenv.cfg file; the fields that matter come first
 
@@ -39,7 +40,8 @@ def distributions(files: Filesystem) -> list[Distribution]:
         head = _head(files, node)
         name, version = (re.search(rf"^{key}: *(\S+)", head, re.MULTILINE) for key in ("Name", "Version"))
         if name and version:
-            found.append(Distribution(project_name(name[1]), version[1], match[1], match[0], node.layer))
+            project = canonicalize_name(name[1])
+            found.append(Distribution(project, version[1], match[1], match[0], node.layer))
     return found
 
 

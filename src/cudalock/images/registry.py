@@ -20,7 +20,7 @@ from cudalock.images.documents import (
 from cudalock.images.logins import Login, stored_login
 from cudalock.images.reference import DOCKER_HUB, DOCKER_HUB_API, Reference
 from cudalock.images.source import check_digest
-from cudalock.net.answers import looks_like_html, web_page_error
+from cudalock.net.answers import refuse_web_page
 from cudalock.net.client import Checksum, Client, Page
 from cudalock.net.credentials import Credentials
 from cudalock.net.failures import StatusError
@@ -82,8 +82,7 @@ class Registry:
         return self._request(f"manifests/{name}", get)
 
     def _json_answer(self, body: bytes, url: str) -> object:
-        if looks_like_html(body):
-            raise web_page_error(self._client.describe(url))
+        refuse_web_page(body, self._client.describe(url))
         if (answer := parse_json(body, dict)) is None:
             raise UnavailableError(
                 f"{self._client.describe(url)} did not answer as a registry does",

@@ -40,5 +40,10 @@ def web_page_error(described: str) -> UnavailableError:
     )
 
 
+def refuse_web_page(data: bytes, described: str) -> None:
+    if looks_like_html(data):
+        raise web_page_error(described)
+
+
 def too_large_error(described: str, limit: int) -> UnavailableError:
     return UnavailableError(f"{described} is over {human_size(limit)}", code="too-large")

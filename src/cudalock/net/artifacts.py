@@ -8,7 +8,7 @@ from pathlib import Path
 from cudalock.model.artifacts import (
     Artifact,
 )
-from cudalock.net.answers import looks_like_html, web_page_error
+from cudalock.net.answers import refuse_web_page
 from cudalock.net.cache import file_digest
 from cudalock.net.client import Checksum, Client
 from cudalock.net.failures import MismatchError, first_that_works
@@ -34,8 +34,7 @@ def fetch_artifact(client: Client, artifact: Artifact) -> Path:
 def _rebuild(client: Client, unsigned_url: str, signature_url: str, sha256: str) -> Path:
     """Signing changes only the signature header, which lies between the lead and the main header."""
     signature = client.get(signature_url, limit=MAX_SIGNATURE_BYTES).body
-    if looks_like_html(signature):
-        raise web_page_error(client.describe(signature_url))
+    refuse_web_page(signature, client.describe(signature_url))
     with client.download([unsigned_url]).open("rb") as unsigned, client.cache.scratch() as folder:
         lead = unsigned.read(_LEAD_BYTES)
         entries, data_size = _HEADER_START.unpack(unsigned.read(_HEADER_START.size).ljust(_HEADER_START.size))

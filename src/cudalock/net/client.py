@@ -112,7 +112,7 @@ class Client:
         def attempt(method: str, headers: Mapping[str, str]) -> int | None:
             with self.transport.open(location, headers, method) as response:
                 if is_a_message(response.headers, location):
-                    raise self._web_page(location)
+                    raise web_page_error(self.describe(location))
                 if span := content_range(response.headers):
                     return int(span[3])
                 length = response.headers.get("Content-Length", "")
@@ -120,9 +120,8 @@ class Client:
                     if method == "HEAD":  # some servers give every HEAD that length
                         return 0
                     raise PassingFault("the answer is empty")
-                return (
-                    int(length) if length.isdecimal() and "Content-Encoding" not in response.headers else None
-                )
+                is_encoded = "Content-Encoding" in response.headers
+                return int(length) if length.isdecimal() and not is_encoded else None
 
         try:
             if (size := self.transport.retrying(location, lambda: attempt("HEAD", {}))) != 0:
@@ -139,11 +138,8 @@ class Client:
         def attempt() -> bytes | None:
             with self.transport.open(location, {"Range": f"bytes={start}-{stop - 1}"}) as response:
                 span = content_range(response.headers)
-                if (
-                    response.status_code != 206
-                    or not span
-                    or (int(span[1]), int(span[2]) + 1) != (start, stop)
-                ):
+                is_as_asked = span and (int(span[1]), int(span[2]) + 1) == (start, stop)
+                if response.status_code != 206 or not is_as_asked:
                     return None
                 data = self._bounded(self.transport.chunks(response, decode=False), stop - start, location)
                 if len(data) < stop - start:
@@ -208,7 +204,7 @@ class Client:
             return self.cache.adopt(unfinished, actual)
         unfinished.unlink()
         if is_page or not checksum:
-            raise self._web_page(place)
+            raise web_page_error(self.describe(place))
         if not transfer.is_whole:
             raise UnavailableError(
                 f"cannot fetch {self.describe(place)}: {_CUT_OFF_OR_WRONG}", code="network"
@@ -242,6 +238,3 @@ class Client:
             if len(data) > limit:
                 raise too_large_error(self.describe(location), limit)
         return bytes(data)
-
-    def _web_page(self, location: str) -> UnavailableError:
-        return web_page_error(self.describe(location))

@@ -130,9 +130,8 @@ def _check_rpm(scope: _Scope, tool: str, spec: Word) -> Iterator[Finding]:
     locked = found or sorted(other_versions(text, installed))
     details = [f"the lock has {nevra}" for nevra in locked] or ["the base image has it"] * bool(having)
     if any(classify(nevra) and text == nevra.name for nevra in locked):
-        details.append(
-            "unpinned, it becomes the newest build, which may not fit the image's CUDA or its torch"
-        )
+        risk = "unpinned, it becomes the newest build, which may not fit the image's CUDA or its torch"
+        details.append(risk)
     yield Finding(
         "unlocked-install",
         "error",

@@ -23,7 +23,7 @@ from cudalock.resolve.upstream_findings import republished_finding
 from cudalock.rpm.repo.keys import fetch_keys
 from cudalock.rpm.repo.listing import listed_packages
 from cudalock.rpm.repo.repodata import fetch_repodata
-from cudalock.verify.contents.packages import abridged
+from cudalock.verify.contents.packages import as_details
 from cudalock.verify.subject import Outcome, Subject
 from cudalock.wheels.indexes import Indexes
 
@@ -99,7 +99,7 @@ class _Upstream:
         if lacking := {file.file_name for file, is_saved in zip(files, saved, strict=True) if not is_saved}:
             message = f"the snapshot lacks {counted(len(lacking), 'locked file')} at the locked size"
             hint = f"check its location, or run `cudalock snapshot {self._release} DIR` again"
-            yield Finding("snapshot-incomplete", "warning", message, hint, abridged(sorted(lacking)))
+            yield Finding("snapshot-incomplete", "warning", message, hint, as_details(sorted(lacking)))
 
     def _has(self, url: str, size: int | None = None) -> bool:
         try:

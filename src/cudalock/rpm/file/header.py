@@ -150,9 +150,8 @@ def read_file_headers(file: IO[bytes]) -> FileHeaders:
     padding = len(file.read(-len(signature) % 8))
     main = _read_blob(file)
     main_offset = LEAD_SIZE + len(HEADER_MAGIC) + len(signature) + padding
-    return FileHeaders(
-        Header(signature), Header(main), main_offset, main_offset + len(HEADER_MAGIC) + len(main)
-    )
+    payload_offset = main_offset + len(HEADER_MAGIC) + len(main)
+    return FileHeaders(Header(signature), Header(main), main_offset, payload_offset)
 
 
 def _read_blob(file: IO[bytes]) -> bytes:

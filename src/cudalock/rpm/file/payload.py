@@ -201,9 +201,8 @@ def _check_offsets(header: bytes) -> None:
 
 def _check_digest(main: bytes, signature: Header) -> None:
     for tag, algorithm in ((Tag.SHA256, "sha256"), (Tag.SHA1, "sha1")):
-        if tag in signature and hashlib.new(
-            algorithm, main, usedforsecurity=False
-        ).hexdigest() != signature.text(tag):
+        digest = hashlib.new(algorithm, main, usedforsecurity=False).hexdigest()
+        if tag in signature and digest != signature.text(tag):
             raise BrokenRpmError("its header doesn't match its own digest")
 
 

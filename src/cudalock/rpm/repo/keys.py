@@ -7,7 +7,7 @@ from functools import partial
 from cudalock.errors import RefusedError, UnavailableError
 from cudalock.model.lock import LockedKey
 from cudalock.model.manifest import Repo
-from cudalock.net.answers import looks_like_html, web_page_error
+from cudalock.net.answers import refuse_web_page
 from cudalock.net.client import Client, Page
 from cudalock.plumbing.data import DATA
 from cudalock.plumbing.files import decode_text
@@ -28,8 +28,7 @@ def fetch_keys(client: Client, urls: Sequence[str]) -> tuple[LockedKey, ...]:
 
 
 def _keys_in(url: str, described: str, page: Page) -> list[LockedKey]:
-    if looks_like_html(page.body):
-        raise web_page_error(described)
+    refuse_web_page(page.body, described)
     if not (found := _parse_keys(page.body, url)):
         hint = "check the repository's gpgkey"
         raise UnavailableError(f"{described} is not an OpenPGP key", hint=hint, code="bad-metadata")

@@ -9,7 +9,7 @@ from typing import TypeVar
 from cudalock.errors import CudalockError, RefusedError, UnavailableError
 from cudalock.model.lock import LockedKey
 from cudalock.model.manifest import Repo
-from cudalock.net.answers import looks_like_html, web_page_error
+from cudalock.net.answers import refuse_web_page
 from cudalock.net.client import Client
 from cudalock.net.compression import decompressed_chunks
 from cudalock.net.failures import MismatchError, MissingError, PassingFault, first_that_works
@@ -136,8 +136,7 @@ def _read(client: Client, url: str, parse: Callable[[bytes, str], T]) -> T:
 
 
 def _signature(body: bytes, name: str) -> bytes:
-    if looks_like_html(body):
-        raise web_page_error(name)
+    refuse_web_page(body, name)
     if not body or (b"-----BEGIN" in body and b"-----END" not in body):
         raise bad_metadata(name, "is empty or cut off")
     return body

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from cudalock.errors import UnavailableError
-from cudalock.net.answers import looks_like_html, web_page_error
+from cudalock.net.answers import refuse_web_page
 from cudalock.net.client import Checksum
 from cudalock.plumbing.urls import is_remote, problem_with, stays_inside
 
@@ -40,8 +40,7 @@ def bad_metadata(name: str, problem: str) -> UnavailableError:
 
 
 def parse_xml(data: bytes, name: str, root_tag: str) -> ElementTree.Element:
-    if looks_like_html(data):
-        raise web_page_error(name)
+    refuse_web_page(data, name)
     if b"<!ENTITY" in data:
         raise bad_metadata(name, "declares XML entities")
     try:
@@ -58,9 +57,8 @@ def parse_checksum(element: ElementTree.Element | None) -> Checksum | None:
         return None
     algorithm, value = element.get("type", "").lower(), (element.text or "").strip().lower()
     algorithm = "sha1" if algorithm == "sha" else algorithm
-    return (
-        Checksum(algorithm, value) if algorithm in _ALGORITHMS and re.fullmatch("[0-9a-f]+", value) else None
-    )
+    is_usable = algorithm in _ALGORITHMS and re.fullmatch("[0-9a-f]+", value)
+    return Checksum(algorithm, value) if is_usable else None
 
 
 def parse_repomd(data: bytes, name: str) -> dict[str, Record]:

@@ -124,9 +124,8 @@ def _stage_findings(
 ) -> Iterator[Finding]:
     packages = {file: package for file in files if (package := opened[file].package)}
     wheels = [package for file, package in packages.items() if file.kind == "wheel"]
-    rated = [
-        package for file, package in packages.items() if _has_floor(file) and package.files_for(stage.arch)
-    ]
+    with_floor = [package for file, package in packages.items() if _has_floor(file)]
+    rated = [package for package in with_floor if package.files_for(stage.arch)]
     target = target_platform(lock.manifest.target, stage.arch)
     size = human_size(sum(package.contents.size for package in packages.values()))
     done = [f"size and sha256 of {counted(len(packages), 'file')} ({size})"]

@@ -10,7 +10,7 @@ from cudalock.elf.binding import Binder, Unbound
 from cudalock.elf.loader import Library, Link, Supplier, search_folders
 from cudalock.findings import Finding, Severity
 from cudalock.plumbing.words import counted
-from cudalock.verify.contents.packages import abridged
+from cudalock.verify.contents.packages import as_details
 from cudalock.verify.contents.runs import Run, runs_for
 from cudalock.verify.contents.stage_image import ASSUMED, StageImage
 
@@ -35,35 +35,31 @@ class _Check:
             *self._two_suppliers(),
             *self._coverage(),
         ]
-        found += [
-            self._missing_symbols(unbound, run) for run in self.runs for unbound in run.unbound(self.binder)
-        ]
+        for run in self.runs:
+            found += (self._missing_symbols(unbound, run) for unbound in run.unbound(self.binder))
         return list(dict.fromkeys(found))
 
     def _missing_libraries(self) -> Iterator[Finding]:
         required: defaultdict[tuple[Supplier, str], dict[str, None]] = defaultdict(dict)
-        optional: defaultdict[Supplier, defaultdict[str, dict[str, None]]] = defaultdict(
-            lambda: defaultdict(dict)
-        )
+        optional: defaultdict[Supplier, dict[str, dict[str, None]]] = defaultdict(dict)
         for run in self.runs:
             for link in (link for link in run.links if not link.found):
                 if run.is_required:
                     required[link.needer.supplier, link.name][link.needer.member] = None
                 else:
-                    optional[link.needer.supplier][link.needer.member][link.name] = None
+                    optional[link.needer.supplier].setdefault(link.needer.member, {})[link.name] = None
         for (supplier, name), members in required.items():
             subject = next(iter(members)) if supplier.kind == "files" else supplier.title
             problem = "is off its search path" if self.image.named(name) else "nothing in the stage supplies"
             message = f"{subject} needs {name}, which {problem}"
-            details = abridged(
+            details = as_details(
                 f"needed by {member}" for member in members if (member, len(members)) != (subject, 1)
             )
-            yield Finding(
-                "missing-library", "error", message, self._where_to_get(name), details, supplier.name
-            )
+            hint = self._where_to_get(name)
+            yield Finding("missing-library", "error", message, hint, details, supplier.name)
         for supplier, plugins in optional.items():
             message = f"{supplier.title} has {counted(len(plugins), 'optional plug-in')} that won't load"
-            details = abridged(
+            details = as_details(
                 f"{member} needs {', '.join(map(self._with_rpm, names))}" for member, names in plugins.items()
             )
             yield Finding("optional-library", "note", message, details=details, package=supplier.name)
@@ -87,18 +83,12 @@ class _Check:
                 groups[link.needer.supplier, link.found.supplier][line] = None
         for (needer, owner), lines in groups.items():
             whose = "" if owner == needer else f" of {owner.title}"
-            message = (
-                f"in {needer.title}, some files need libraries{whose} that something else must load first"
-            )
+            problem = f"some files need libraries{whose} that something else must load first"
             is_fault = needer.is_audited and owner.is_audited and (owner == needer or owner.kind != "wheel")
-            hint = (
-                "unless other code loads them first, add their folder to the RPATH, starting from $ORIGIN"
-                if is_fault
-                else ""
-            )
-            yield Finding(
-                "load-order", "warning" if is_fault else "note", message, hint, abridged(lines), needer.name
-            )
+            fix = "unless other code loads them first, add their folder to the RPATH, starting from $ORIGIN"
+            severity: Severity = "warning" if is_fault else "note"
+            message, hint = f"in {needer.title}, {problem}", fix if is_fault else ""
+            yield Finding("load-order", severity, message, hint, as_details(lines), needer.name)
 
     def _fixed_paths(self) -> Iterator[Finding]:
         """Loose files are modelled where they lie, so a search path left over from the build still works."""
@@ -111,7 +101,7 @@ class _Check:
         if lines:
             message = "the audited files find each other by absolute paths, and won't load if they are moved"
             hint = "start the RPATH from $ORIGIN, unless the image has them at the same place"
-            yield Finding("absolute-rpath", "warning", message, hint, abridged(lines), "files")
+            yield Finding("absolute-rpath", "warning", message, hint, as_details(lines), "files")
 
     def _fixed_path(self, link: Link) -> str | None:
         elf, real_path = link.needer.elf, self.image.tree.real_path
@@ -127,13 +117,12 @@ class _Check:
 
     def _missing_symbols(self, unbound: Unbound, run: Run) -> Finding:
         needer, owner, names = unbound.needer, unbound.owner, unbound.names
-        count, details = counted(len(names), "symbol"), abridged(names)
+        count, details = counted(len(names), "symbol"), as_details(names)
         if owner and not self._exported_elsewhere(unbound, run):
             message = f"{_described(owner)} lacks {count} that {_described(needer)} imports"
             severity: Severity = "error" if run.is_required else "warning"
-            return Finding(
-                "missing-symbol", severity, message, self._newer(owner), details, owner.supplier.name
-            )
+            hint = self._newer(owner)
+            return Finding("missing-symbol", severity, message, hint, details, owner.supplier.name)
         message = f"{_described(needer)} imports {count} that none of its libraries exports"
         hint = "it loads only into a process that has them already" if run.is_required else ""
         is_program = needer.elf is not None and needer.elf.kind == "program"
@@ -175,17 +164,16 @@ class _Check:
                     "error" if is_serious else "warning",
                     f"{_described(rival)} lacks {count}, and wins if anything loads it first",
                     f"lock a newer {rival.supplier.name}, or remove it",
-                    (verdict, *abridged(lacking)),
+                    (verdict, *as_details(lacking)),
                     rival.supplier.name,
                 )
             else:
                 other = "has every symbol too" if rival.elf else "was not compared"
                 notes[winner.supplier, rival.supplier].append(f"{verdict}; the other {other}")
         for (first, second), lines in notes.items():
-            message = (
-                f"{first.title} and {second.title} both supply {counted(len(lines), 'library', 'libraries')}"
-            )
-            yield Finding("two-suppliers", "note", message, details=abridged(lines), package=second.name)
+            count = counted(len(lines), "library", "libraries")
+            message = f"{first.title} and {second.title} both supply {count}"
+            yield Finding("two-suppliers", "note", message, details=as_details(lines), package=second.name)
 
     def _rival(self, winner: Library, name: str) -> Library | None:
         if winner.supplier.kind in ("wheel", "files"):
@@ -194,7 +182,7 @@ class _Check:
         return next((library for library in self.image.named(name) if library.supplier.kind == "wheel"), None)
 
     def _lost_with(self, rival: Library, name: str, run: Run) -> set[str]:
-        process = self.image.loader.load(run.process.scope[0], {name: rival})
+        process = self.image.loader.load(run.root, {name: rival})
         swapped = replace(run, process=process, judged=process.scope).unbound(self.binder)
         return {name for item in swapped if item.owner is rival for name in item.names}
 

@@ -17,7 +17,7 @@ from cudalock.net.client import Client
 from cudalock.net.failures import MismatchError, MissingError
 from cudalock.net.parallel import parallel_map
 from cudalock.plumbing.words import counted
-from cudalock.verify.contents.packages import Package, abridged, platform_tags
+from cudalock.verify.contents.packages import Package, as_details, platform_tags
 from cudalock.verify.subject import Subject
 
 _SIGNATURES = "rpm-signature"
@@ -52,7 +52,7 @@ def signature_findings(files: Sequence[Artifact], opened: Mapping[Artifact, Open
             if len(rpms) == 1
             else f"{len(rpms)} RPMs from {repo} fail their signature check; of each, {problem}",
             f"dnf would refuse it; if the publisher has another key, add it to `gpgkey` under [repos.{repo}]",
-            abridged(rpm.title for rpm in rpms if len(rpms) > 1),
+            as_details(rpm.title for rpm in rpms if len(rpms) > 1),
             package=rpms[0].name if len(rpms) == 1 else repo,
         )
         for (repo, problem), rpms in groups.items()

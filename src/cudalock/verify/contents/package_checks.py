@@ -23,9 +23,8 @@ def damage(package: Package, severity: Severity = "error") -> Iterator[Finding]:
         else "the publisher's own file is so: pin another version"
     )
     if "" in problems:
-        yield package.finding(
-            code="corrupt-file", severity="error", text=f"can't be read: {problems['']}", hint=hint
-        )
+        text = f"can't be read: {problems['']}"
+        yield package.finding(code="corrupt-file", severity="error", text=text, hint=hint)
     elif problems:
         text = f"has {counted(len(problems), 'file')} that can't be read"
         details = (f"{path}: {problem}" for path, problem in sorted(problems.items()))
@@ -40,9 +39,8 @@ def wrong_architecture(package: Package, arch: str) -> Iterator[Finding]:
         text = "has compiled code, but is noarch"
         yield package.finding(code="wrong-architecture", severity="error", text=text, details=paths)
     elif claimed and claimed != arch:
-        yield package.finding(
-            code="wrong-architecture", severity="error", text=f"is for {claimed}, not {arch}"
-        )
+        text = f"is for {claimed}, not {arch}"
+        yield package.finding(code="wrong-architecture", severity="error", text=text)
     elif not claimed and package.supplier.is_audited and (unmet := _arches_without_code(package)):
         text = f"has no code for {' or '.join(unmet)}, which its tags promise"
         yield package.finding(code="wrong-architecture", severity="error", text=text)
@@ -90,6 +88,7 @@ def exceeds_tag(package: Package, arch: str, severity: Severity) -> Iterator[Fin
     policies = filter(None, (from_tag(tag, arch, generous=True) for tag in package.tags))
     policy = min(policies, key=lambda policy: policy.ceilings["GLIBC"], default=None)
     found = floors(files)
+    is_musllinux = any(tag.startswith("musllinux") for tag in package.tags)
     if policy and (excess := above(found, policy)):
         text = f"needs {_names(excess)}, but its tag {policy.name} allows {_ceilings(excess, policy)}"
         details = _reasons(files, policy)
@@ -97,11 +96,7 @@ def exceeds_tag(package: Package, arch: str, severity: Severity) -> Iterator[Fin
         text = f"is built for musl, but its tag is {policy.name}"
     elif package.tags == ("any",) and files:
         text, details = "has compiled code, but its tag is `any`", [file.path for file in files]
-    elif (
-        any(tag.startswith("musllinux") for tag in package.tags)
-        and not policy
-        and "GLIBC" in as_versions(found)
-    ):
+    elif is_musllinux and not policy and "GLIBC" in as_versions(found):
         text, details = "needs glibc, but its tag is musllinux", [str(found[0])]
     else:
         return
@@ -130,9 +125,8 @@ def runs_on(subject: str, found: Sequence[Floor], arch: str) -> Finding:
     policy = oldest_policy(needs, arch)
     fits = f"fits {policy.name}" if policy else "fits no known manylinux policy"
     details = [*map(str, found), "glibc is a minimum, not a match: any later release will do"]
-    return Finding(
-        "runs-on", "note", f"{subject} {fits}, and runs on {where_it_runs(needs)}", details=tuple(details)
-    )
+    message = f"{subject} {fits}, and runs on {where_it_runs(needs)}"
+    return Finding("runs-on", "note", message, details=tuple(details))
 
 
 def _arches_without_code(package: Package) -> list[str]:
@@ -150,10 +144,8 @@ def _ceilings(found: Iterable[Floor], platform: Platform) -> str:
 
 def _reasons(files: Sequence[ElfFile], platform: Platform) -> list[str]:
     found = [floor for file in files for floor in above(floors([file]), platform)]
-    return [
-        str(floor)
-        for floor in sorted(found, key=lambda floor: (floor.family == "GLIBC", floor.number), reverse=True)
-    ]
+    found.sort(key=lambda floor: (floor.family == "GLIBC", floor.number), reverse=True)
+    return list(map(str, found))
 
 
 def _to_fit(files: Sequence[ElfFile], arch: str) -> str:

@@ -8,6 +8,7 @@ from cudalock.elf.facts import Contents, ElfFile
 from cudalock.elf.floors import without_bundled_needs
 from cudalock.elf.loader import Supplier
 from cudalock.findings import Finding, Severity
+from cudalock.plumbing.words import abridged
 
 _MOST_DETAILS = 20
 _TAG_ARCH = re.compile(r"(?:linux|(?:many|musl)linux_\d+_\d+|manylinux\d+)_(\w+)")
@@ -44,14 +45,13 @@ class Package:
     ) -> Finding:
         """`text` goes on from the package's title."""
         message = f"{self.supplier.title} {text}"
-        return Finding(code, severity, message, hint, abridged(details), package=self.supplier.name)
+        return Finding(code, severity, message, hint, as_details(details), package=self.supplier.name)
 
 
-def abridged(lines: Iterable[str]) -> tuple[str, ...]:
+def as_details(lines: Iterable[str]) -> tuple[str, ...]:
+    """The lines, abridged unless that would hide only one."""
     listed = tuple(lines)
-    if len(listed) <= _MOST_DETAILS + 1:
-        return listed
-    return (*listed[:_MOST_DETAILS], f"and {len(listed) - _MOST_DETAILS} more")
+    return abridged(listed, _MOST_DETAILS) if len(listed) > _MOST_DETAILS + 1 else listed
 
 
 def platform_tags(file_name: str) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from cudalock.elf import known
 from cudalock.elf.binding import Binder, Unbound
@@ -13,6 +14,7 @@ from cudalock.verify.contents.stage_image import StageImage
 class Run:
     """One file loaded in a process of its own, and the libraries that are judged there."""
 
+    root: Library
     process: Process
     judged: tuple[Library, ...]
     is_required: bool
@@ -23,11 +25,8 @@ class Run:
         return [link for library in self.judged for link in self.process.links.get(library, {}).values()]
 
     def unbound(self, binder: Binder) -> list[Unbound]:
-        return [
-            item
-            for lib in self.judged
-            for item in binder.unbound(lib, self.process, in_python=self.in_python)
-        ]
+        found = (binder.unbound(library, self.process, in_python=self.in_python) for library in self.judged)
+        return list(chain.from_iterable(found))
 
     def loads(self, binder: Binder) -> bool:
         return all(link.found for link in self.links) and not any(item.owner for item in self.unbound(binder))
@@ -44,7 +43,7 @@ def runs_for(image: StageImage, suppliers: Sequence[Supplier], binder: Binder) -
         process = image.loader.load(root)
         judged = tuple(library for library in process.scope if is_required or library not in reached)
         reached.update(process.scope)
-        return Run(process, judged, is_required, _runs_in_python(image, root))
+        return Run(root, process, judged, is_required, _runs_in_python(image, root))
 
     essential = [library for library in libraries if not known.is_optional(library.member)]
     for library in essential:
@@ -56,14 +55,10 @@ def runs_for(image: StageImage, suppliers: Sequence[Supplier], binder: Binder) -
     # A wheel that only ctypes opens has no entry point to go by. It needs at least one library that loads.
     used = {library.supplier for library in reached if library.elf and library.elf.kind != "program"}
     rest = [start(library, is_required=False) for library in libraries if library not in reached]
-    used |= {
-        run.process.scope[0].supplier
-        for run in rest
-        if run.process.scope[0].supplier not in used and run.loads(binder)
-    }
+    used |= {run.root.supplier for run in rest if run.root.supplier not in used and run.loads(binder)}
     for run in rest:
-        root = run.process.scope[0]
-        yield replace(run, is_required=root.supplier not in used and not known.is_optional(root.member))
+        is_required = run.root.supplier not in used and not known.is_optional(run.root.member)
+        yield replace(run, is_required=is_required)
 
 
 def _runs_in_python(image: StageImage, root: Library) -> bool:

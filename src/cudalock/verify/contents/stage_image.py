@@ -85,9 +85,8 @@ class StageImage:
             self.tree.loader_folders += sorted(set(map(posixpath.dirname, libraries)) - {"/usr/lib64"})
 
     def _path(self, supplier: Supplier, member: str) -> str:
-        return (
-            install_path(member, self._python) if supplier.kind == "wheel" else str(Path(member).absolute())
-        )
+        is_wheel = supplier.kind == "wheel"
+        return install_path(member, self._python) if is_wheel else str(Path(member).absolute())
 
     def _add_base(self, base: Iterable[InstalledPackage]) -> None:
         """The database tells which files and sonames there are, but not what ld.so.conf.d says."""

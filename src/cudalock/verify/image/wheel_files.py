@@ -1,25 +1,25 @@
 """`verify --image --contents`: are the installed files those of the locked wheels?"""
 
-import hashlib
 import re
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cudalock.errors import InputError
 from cudalock.findings import Finding
-from cudalock.images.filesystem import Filesystem, Node
+from cudalock.images.filesystem import Filesystem
 from cudalock.images.python import Distribution, prefix_of
 from cudalock.model.artifacts import (
     wheel_artifact,
 )
 from cudalock.model.lock import LockedWheel
 from cudalock.net.artifacts import fetch_artifact
+from cudalock.net.cache import stream_digest
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
-from cudalock.plumbing.words import counted
+from cudalock.plumbing.words import abridged, counted
 
 _DATA_FOLDER = re.compile(r"[^/]+\.data/(\w+)/(.+)")
 _REWRITTEN = re.compile(r"[^/]+\.dist-info/(RECORD(\.jws|\.p7s)?|INSTALLER|REQUESTED|direct_url\.json)")
@@ -42,7 +42,7 @@ def compare_files(
         for path, digest in listing:
             allowed[path].add(digest)
     nodes = {path: files.file(path) for path in allowed if path}
-    actual = _digests(files, [node for node in nodes.values() if node])
+    actual = {node: stream_digest(data) for node, data in files.contents(filter(None, nodes.values()))}
     for wheel, listing in listings.items():
         wrong = [
             f"/{path} {'differs' if node else 'is missing'}"
@@ -50,14 +50,13 @@ def compare_files(
             if path and (not (node := nodes[path]) or actual[node] not in allowed[path])
         ]
         if wrong:
-            more = [f"and {len(wrong) - _FILES_SHOWN} more"] if len(wrong) > _FILES_SHOWN else []
             yield Finding(
                 "image-wheel-contents",
                 "error",
                 f"the image's {wheel.name} {wheel.version} differs from the locked wheel"
                 f" in {counted(len(wrong), 'file')}",
                 "rebuild the image with the script from `cudalock emit`, and change no installed file",
-                (*wrong[:_FILES_SHOWN], *more),
+                abridged(wrong, _FILES_SHOWN),
                 package=wheel.name,
             )
     if skipped := [wheel.name for wheel, listing in listings.items() if not all(path for path, _ in listing)]:
@@ -78,17 +77,6 @@ def _wheel_files(wheel: Path, site: str, files: Filesystem) -> Iterator[tuple[st
             # Comparing sizes first bounds the unpacking by what the image really holds.
             if (node := files.file(path)) and node.size == member.file_size:
                 with archive.open(member) as content:
-                    yield path, _sha256(iter(lambda: content.read(1 << 20), b""))
+                    yield path, stream_digest(iter(lambda: content.read(1 << 20), b""))
             else:
                 yield path, None
-
-
-def _digests(files: Filesystem, nodes: Sequence[Node]) -> dict[Node, str]:
-    return {node: _sha256(chunks) for node, chunks in files.contents(nodes)}
-
-
-def _sha256(chunks: Iterator[bytes]) -> str:
-    digest = hashlib.sha256()
-    for chunk in chunks:
-        digest.update(chunk)
-    return digest.hexdigest()

@@ -91,9 +91,8 @@ def _environment(
         sites = import_folders(files, interpreter, version)
         if sites and (named or not holders or holders.keys() & sites):
             message = f"looked for wheels where {interpreter} imports from"
-            return sites, Finding(
-                "image-python", "note", message, details=tuple(f"/{site}" for site in sites)
-            )
+            folders = tuple(f"/{site}" for site in sites)
+            return sites, Finding("image-python", "note", message, details=folders)
     # A shim, or a venv that isn't on the image's PATH.
     prefix = prefix_of(holders.most_common(1)[0][0]) if holders else None
     guessed = [site for site in holders if prefix_of(site) == prefix and f"/python{version}" in site]
