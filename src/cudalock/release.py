@@ -57,10 +57,8 @@ def find_release(argument: str | Path, locks_dir: str | Path = "locks") -> Relea
         if name.endswith(suffix):
             name, folder = Path(name).name.removesuffix(suffix), Path(name).parent
     if not is_name(name) or name.endswith(".toml"):
-        raise InputError(
-            f"{argument} is not a release",
-            hint=f"give a name such as 26.08, or a path that ends in {MANIFEST_SUFFIX} or {LOCK_SUFFIX}",
-        )
+        hint = f"give a name such as 26.08, or a path that ends in {MANIFEST_SUFFIX} or {LOCK_SUFFIX}"
+        raise InputError(f"{argument} is not a release", hint=hint)
     return Release(name, folder)
 
 

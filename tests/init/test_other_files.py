@@ -171,3 +171,15 @@ _LINES = (
 def test_any_text_gives_a_manifest_or_a_refusal(init, name, lines):
     outcome = init({name: "\n".join(lines).encode()}, status=None)
     assert getattr(outcome, "result", outcome).status in (0, 2)
+
+
+def test_tensorrts_parts_come_from_the_index_of_its_shell_wheel(init):
+    text = "--extra-index-url https://pypi.nvidia.com\ntensorrt-cu13\ntensorrt-llm\nnumpy"
+    bound = init({"requirements.txt": text}).toml["indexes"]["nvidia"]["packages"]
+    assert bound == ["tensorrt-cu13", "tensorrt-llm", "tensorrt-cu13-libs", "tensorrt-cu13-bindings"]
+
+
+def test_an_include_in_a_constraints_file_gives_requirements_as_with_pip(init):
+    files = {"Dockerfile": "FROM scratch\nCOPY . .\nRUN pip install a -c c.txt", "c.txt": "b<2\n-r r.txt"}
+    stage = init(files | {"r.txt": "d"}).last
+    assert (sorted(stage["wheels"]), stage["constraints"]) == (["a", "d"], ["b<2"])

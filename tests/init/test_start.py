@@ -84,3 +84,34 @@ def test_relative_paths_do_not_move_to_another_folder(project):
     project.manifest('[repos.a]\nbaseurl = "rpms"\ngpgcheck = false\n[stages.s]', release="old")
     result = project.run("init", "r", "--from", "locks/old.in.toml", "--locks-dir", "other", status=2)
     assert "relative paths" in result.err
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        '[target]\ndistro = "rocky-9"\n\n[stages.s]\nrpms = [\n  "a",  # why a\n]\n',
+        '[target]\ndistro = "rocky-9"\n[stages.s]\nrpms = "a"  # why a\n',
+        'target = { distro = "rocky-9" }\nstages = { s = { rpms = ["a"] } }  # why a\n',
+        'target.distro = "rocky-9"\nstages.s.rpms = ["a"]  # why a\nstages.s.hold = true\n',
+        '[stages.t]\n[target]\ndistro = "rocky-9"\n[stages.s]\nrpms = ["a"]  # why a',
+    ],
+)
+def test_an_earlier_manifest_keeps_its_comments_when_keys_and_files_are_added(init, project, manifest):
+    (project.locks / "old.in.toml").write_text(manifest)
+    files = {
+        "Dockerfile": "FROM server AS extra\nRUN pip3.11 install c",
+        "rpms.in.yaml": "packages: [b]",
+        "x.repo": "[x]\nbaseurl=https://example.org/x\ngpgcheck=0",
+    }
+    more = ("--from", "old", "--from", "x.repo", "--parent", "server=s", "--cuda", "13.0")
+    imported = init(files, *more)
+    assert "# why a" in imported.text
+    assert imported.target == {"distro": "rocky-9", "arch": ["x86_64"], "cuda": "13.0", "python": "3.11"}
+    assert (imported.stages["extra"]["wheels"], list(imported.toml["repos"])) == (["c"], ["x"])
+    assert init({}, "--from", "old", "--from", "rpms.in.yaml").stages["s"]["rpms"] == ["a", "b"]
+
+
+def test_no_distro_removes_the_earlier_releases(init, project):
+    project.manifest('# why\n[target]\ndistro = "rocky-9"\n[stages.s]', release="old")
+    imported = init({}, "--from", "old", "--distro", "none")
+    assert imported.target == {} and "# why" in imported.text

@@ -1,19 +1,14 @@
 """The outcome of `test`, `[` and `[[`, where they only compare text."""
 
 import operator
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from cudalock.dockerfile.words import Word
 
-_NUMERIC = {
-    "-eq": operator.eq,
-    "-ne": operator.ne,
-    "-lt": operator.lt,
-    "-le": operator.le,
-    "-gt": operator.gt,
-    "-ge": operator.ge,
-}
+_NUMERIC = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")  # `operator` has the same names
+_NUMBER = re.compile(r"\d{1,19}")
 
 
 def either(left: bool | None, right: bool | None) -> bool | None:
@@ -49,10 +44,6 @@ def outcome_of_test(words: Sequence[Word], *, patterns: bool) -> bool | None:
             return not value
         case [value, "=" | "==" | "!=" as sign, other]:
             return (fnmatchcase(value, other) if patterns else value == other) == (sign != "!=")
-        case [value, sign, other] if sign in _NUMERIC and all(map(_is_number, (value, other))):
-            return bool(_NUMERIC[sign](int(value), int(other)))
+        case [value, sign, other] if sign in _NUMERIC and all(map(_NUMBER.fullmatch, (value, other))):
+            return bool(getattr(operator, sign[1:])(int(value), int(other)))
     return None
-
-
-def _is_number(text: str) -> bool:
-    return text.isdecimal() and len(text) < 20

@@ -69,9 +69,8 @@ def read_dnf(tool: str, words: Sequence[Word], place: str) -> Actions:
         hint = "keep the line; if it makes room for another package, set allow-erasing"
         actions.gaps.append(Gap("unread", place, "a manifest can't remove packages", hint))
     elif verb in _INDIRECT or any(name.text in ("install", "upgrade", "update") for name in names):
-        message = (
-            f"only a build can tell what {quoted(tool if tool in _SHORTCUTS else f'{tool} {verb}')} installs"
-        )
+        command = tool if tool in _SHORTCUTS else f"{tool} {verb}"
+        message = f"only a build can tell what {quoted(command)} installs"
         actions.gaps.append(Gap("unknown", place, message, "name the packages"))
     return actions
 

@@ -59,9 +59,8 @@ def read_pip(tool: str, program: str, words: Sequence[Word], step: Step) -> Acti
             return Actions(tool, gaps=[settings_gap(place, "`pip config`")])
         case ["uv", "python", "install", *_]:
             message = "uv downloads a Python, which a lock can't hold"
-            return Actions(
-                tool, gaps=[Gap("foreign", place, message, "take it from an RPM or the base image")]
-            )
+            hint = "take it from an RPM or the base image"
+            return Actions(tool, gaps=[Gap("foreign", place, message, hint)])
         case _ if "install" in verbs:  # after the value of an option that is new to us
             message = f"only a build can tell what `{tool} ... install` installs"
             return Actions(tool, gaps=[Gap("unknown", place, message, "put the options after `install`")])

@@ -59,10 +59,7 @@ class Dockerfile:
 
 
 def read_dockerfile(path: Path, arch: str, build_args: Mapping[str, str]) -> Dockerfile:
-    text = read_text(path)
-    if len(text) > MAX_DOCKERFILE_BYTES:
-        raise InputError(f"{shown(path)} is larger than {MAX_DOCKERFILE_BYTES >> 20} MiB", code="too-large")
-    lines = text.split("\n")
+    lines = read_text(path, MAX_DOCKERFILE_BYTES).split("\n")
     # The parser reads neither the words nor the heredocs of an ONBUILD RUN, so it gets a plain RUN.
     triggers = {number for number, line in enumerate(lines, 1) if _ON_BUILD.match(line)}
     lines = [_ON_BUILD.sub("", line) for line in lines]

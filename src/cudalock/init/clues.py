@@ -4,7 +4,6 @@ import re
 
 from cudalock.cuda.naming import classify
 from cudalock.dockerfile.words import Word
-from cudalock.findings import Finding
 from cudalock.init.draft import Clue, Draft, Weight
 from cudalock.model.distros import distro_of_image
 from cudalock.model.nevra import Nevra
@@ -54,13 +53,8 @@ def best_clue(draft: Draft, key: str) -> Clue | None:
         and not f"{chosen.value}.".startswith(f"{clue.value}.")
     }
     if others:
-        draft.findings.append(
-            Finding(
-                "import-conflict",
-                "warning",
-                f"{chosen.place}: target.{key} was set to {chosen.value}, but other lines say otherwise",
-                f"a release has one target: {how_to_set(key)}, or make two releases",
-                tuple(f"{place}: {value}" for value, place in sorted(others.items())),
-            )
-        )
+        message = f"{chosen.place}: target.{key} was set to {chosen.value}, but other lines say otherwise"
+        hint = f"a release has one target: {how_to_set(key)}, or make two releases"
+        details = tuple(f"{place}: {value}" for value, place in sorted(others.items()))
+        draft.warn("import-conflict", message, hint, details)
     return chosen

@@ -13,7 +13,6 @@ from cudalock.dockerfile.programs import actions_of
 from cudalock.dockerfile.stages import DockerStage, Step, read_dockerfile
 from cudalock.dockerfile.words import Word
 from cudalock.errors import InputError
-from cudalock.findings import Finding
 from cudalock.init.clues import note_image, note_rpm
 from cudalock.init.draft import FIRST_STAGE, Draft, DraftStage, Weight
 from cudalock.init.indexes import add_wheels
@@ -74,8 +73,7 @@ def _import_stages(
                 found.weak_deps &= id(stage) not in without_weak_deps
                 _take(draft, into, arch, step, found)
         for _, found in actions[id(stage)]:
-            for gap in found.gaps:
-                draft.gap(gap)
+            draft.gap(*found.gaps)
         _take_repos(draft, stage, actions[id(stage)])
 
 
@@ -122,7 +120,7 @@ def set_base(draft: Draft, stage: DraftStage, arch: str, image: Word) -> None:
         elif "/" not in name and name.partition(":")[0] not in (*_OFFICIAL_IMAGES, "oci", "docker-archive"):
             message = f"{image.place}: {name} looks like a local image, which no registry serves"
             hint = f"if another tool builds it from one of these stages, add --parent {name}=STAGE"
-            draft.findings.append(Finding("import-local-image", "warning", message, hint))
+            draft.warn("import-local-image", message, hint)
 
 
 def _take(draft: Draft, stage: DraftStage, arch: str, step: Step, actions: Actions) -> None:
@@ -149,11 +147,9 @@ def _take(draft: Draft, stage: DraftStage, arch: str, step: Step, actions: Actio
     draft.clue("python", actions.python, Weight.STATED, place)
     interpreter = actions.interpreter if actions.wheels else ""
     if interpreter and table.setdefault("interpreter", interpreter) != interpreter:
-        message = (
-            f"{place}: this installs into {interpreter}, and an earlier line into {table['interpreter']}"
-        )
+        message = f"this installs into {interpreter}, and an earlier line into {table['interpreter']}"
         hint = "a stage has one interpreter; give the second a stage of its own"
-        draft.findings.append(Finding("import-conflict", "warning", message, hint))
+        draft.warn("import-conflict", f"{place}: {message}", hint)
 
 
 def _take_repos(draft: Draft, stage: DockerStage, steps: list[tuple[Step, Actions]]) -> None:

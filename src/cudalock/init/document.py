@@ -3,7 +3,6 @@
 from typing import Any
 
 from cudalock.cuda.naming import is_nvidia_spec
-from cudalock.findings import Finding
 from cudalock.init.clues import DEFAULTS, best_clue, how_to_set
 from cudalock.init.draft import Draft
 from cudalock.init.indexes import index_tables
@@ -30,7 +29,7 @@ def finish(draft: Draft, earlier_target: dict[str, Any] | None) -> tuple[dict[st
         elif default:
             target[key], comments["target", key] = default, f"{PLACEHOLDER}: the imported files don't say"
             message = f'nothing tells target.{key}, so "{default}" is a placeholder'
-            draft.findings.append(Finding("import-default", "warning", message, how_to_set(key)))
+            draft.warn("import-default", message, how_to_set(key))
 
     if earlier_target is None:
         choose("distro", "" if draft.has_every_repo else _likely_distro(draft))
@@ -54,7 +53,7 @@ def finish(draft: Draft, earlier_target: dict[str, Any] | None) -> tuple[dict[st
             repos["cuda"] = {"enabled": True}
     if "cuda" not in target and (wants_nvidia or "cuda" in repos):
         message = "nothing tells target.cuda, so NVIDIA's packages may be locked for any CUDA version"
-        draft.findings.append(Finding("import-default", "warning", message, how_to_set("cuda")))
+        draft.warn("import-default", message, how_to_set("cuda"))
     for name, stage in draft.stages.items():
         comments["stages", name] = f"from {stage.origin}"
         comments["stages", name, "weak-deps"] = "dnf's default; false gives a smaller image"

@@ -12,6 +12,9 @@ from cudalock.findings import Finding, redact
 from cudalock.plumbing.urls import problem_with, relative
 
 FIRST_STAGE = "base"
+LOGIN_HINT = "put it in ~/.netrc or CUDALOCK_CREDENTIALS"
+
+_GAP_CODES = {"unknown": "import-unknown", "missing": "import-missing-file"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,19 +89,17 @@ class Draft:
         """The URL without its credentials, or nothing if a manifest can't hold it."""
         text = redact(url.text)
         if text != url.text:
-            message = f"{url.place}: the login in {text} was left out"
-            hint = "put it in ~/.netrc or CUDALOCK_CREDENTIALS"
-            self.findings.append(Finding("import-credentials", "warning", message, hint))
+            self.warn("import-credentials", f"{url.place}: the login in {text} was left out", LOGIN_HINT)
         if problem := problem_with(text):
             self.gap(Gap("unknown", url.place, f"a URL {problem}"))
         return "" if problem else text
 
-    def gap(self, gap: Gap) -> None:
-        message = f"{gap.place}: {gap.message}"
-        if gap.kind == "unknown":
-            finding = Finding("import-unknown", "warning", message, gap.hint)
-        elif gap.kind == "missing":
-            finding = Finding("import-missing-file", "warning", message, gap.hint)
-        else:
-            finding = Finding("import-left-out", "warning", message, gap.hint)
-        self.findings.append(finding)
+    def warn(self, code: str, message: str, hint: str, details: tuple[str, ...] = ()) -> None:
+        self.findings.append(Finding(code, "warning", message, hint, details))
+
+    def note(self, code: str, message: str) -> None:
+        self.findings.append(Finding(code, "note", message))
+
+    def gap(self, *gaps: Gap) -> None:
+        for gap in gaps:
+            self.warn(_GAP_CODES.get(gap.kind, "import-left-out"), f"{gap.place}: {gap.message}", gap.hint)

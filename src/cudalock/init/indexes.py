@@ -7,7 +7,6 @@ from urllib.parse import urlsplit
 from cudalock.cuda.naming import TORCH_COMPANIONS, wheel_row
 from cudalock.dockerfile.actions import Actions, Gap
 from cudalock.dockerfile.words import Word
-from cudalock.findings import Finding
 from cudalock.init.draft import Draft, DraftStage, Weight
 from cudalock.model.manifest import DEFAULT_INDEX
 from cudalock.model.requirements import project_of
@@ -59,14 +58,13 @@ def _bind(draft: Draft, url: Word, projects: list[str]) -> None:
         if first.text != url.text:
             message = f"{url.place}: {project} comes from {url.text} here, but was bound to {first.text}"
             hint = "a release takes each project from one index; check [indexes]"
-            draft.findings.append(Finding("import-conflict", "warning", message, hint))
+            draft.warn("import-conflict", message, hint)
 
 
 def index_tables(draft: Draft) -> dict[str, dict[str, Any]]:
     """An index that every install uses becomes the default. Any other serves what was asked of it."""
-    installs = [
-        (url, [p for p in projects if p not in draft.index_of]) for url, projects in draft.main_indexes
-    ]
+    bound = draft.index_of
+    installs = [(url, [p for p in projects if p not in bound]) for url, projects in draft.main_indexes]
     urls = {url and url.text for url, projects in installs if url or projects}
     tables: dict[str, dict[str, Any]] = {}
     if len(urls) == 1 and None not in urls:

@@ -9,7 +9,7 @@ from tomlkit.items import InlineTable, Item
 
 from cudalock.findings import redact
 
-Comments = Mapping[tuple[str, ...], str]  # by the path of a table or a key
+Comments = dict[tuple[str, ...], str]  # by the path of a table or a key
 
 _WIDTH = 100
 _FIRST_KEYS = ("image", "parent", "from", "interpreter", "hold", "weak-deps", "allow-erasing", "modules")
@@ -47,30 +47,42 @@ def comment(text: str) -> str:
 
 def edited(text: str, tables: Mapping[str, Any], comments: Comments) -> str:
     """The manifest `text`, which may be empty, with `tables` added. Its comments and layout stay."""
-    document = tomlkit.parse(text)
-    _merge(document, tables, comments, ())
-    return document.as_string()
+    document, unused = tomlkit.parse(text), dict(comments)
+    # New tables go at the end, since tomlkit misplaces a table that is added among dotted keys.
+    new_tables = _update(document, tables, unused, ())
+    ending = tomlkit.dumps({key: _item(table, unused, (key,)) for key, table in new_tables.items()})
+    return f"{document.as_string().rstrip()}\n\n{ending}".lstrip() if ending else document.as_string()
 
 
-def _merge(into: Any, tables: Mapping[str, Any], comments: Comments, parent: tuple[str, ...]) -> None:
-    """Tables merge, lists other than the target's grow, None removes a key, and other values replace."""
+def _update(into: Any, tables: Mapping[str, Any], comments: Comments, at: tuple[str, ...]) -> dict[str, Any]:
+    """Returns the tables that `into` lacks. Lists outside [target] grow, and None removes a key."""
+    new_tables = {}
     for key, value in tables.items():
-        old, path = into.get(key), (*parent, key)
+        old, path = into.get(key), (*at, key)
         if isinstance(old, dict):
-            _merge(old, value, comments, path)
+            comments.pop(path, None)
+            if inner := _update(old, value, comments, path):
+                new_tables[key] = inner
         elif value is None:
             into.pop(key, None)
-        elif old and isinstance(value, list) and parent != ("target",):
+        elif old and isinstance(value, list) and at != ("target",):
             into[key] = [old] if isinstance(old, str) else old
             into[key].extend(item for item in value if item not in into[key])
-        elif value != old and (value != {} or parent == ("stages",)):
-            into[key] = value if isinstance(into, InlineTable) else _item(value, comments, path)
+        elif isinstance(into, InlineTable):
+            into[key] = value
+        elif isinstance(value, dict):
+            if value or path in comments:
+                new_tables[key] = value
+        elif value != old:
+            into[key] = _item(value, comments, path)
+    return new_tables
 
 
 def _item(value: Any, comments: Comments, path: tuple[str, ...]) -> Item:
+    item: Item
     if isinstance(value, dict):
-        item: Item = tomlkit.table(is_super_table=False if path in comments else None)
-        _merge(item, value, comments, path)
+        item = tomlkit.table(is_super_table=False if path in comments else None)
+        item.update({key: _item(v, comments, (*path, key)) for key, v in value.items() if v is not None})
     elif isinstance(value, list) and len(tomlkit.dumps({path[-1]: value}).rstrip()) > _WIDTH:
         item = tomlkit.array()
         for entry in value:

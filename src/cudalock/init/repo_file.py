@@ -9,11 +9,12 @@ from typing import Any
 from cudalock.dockerfile.actions import Gap, quoted
 from cudalock.dockerfile.words import Word, last_part
 from cudalock.errors import InputError
-from cudalock.findings import Finding
-from cudalock.init.draft import Draft, DraftRepo
+from cudalock.init.draft import LOGIN_HINT, Draft, DraftRepo
 from cudalock.init.repo_tables import add_repo, known_repo
 from cudalock.plumbing.files import TextFile
 from cudalock.plumbing.urls import is_remote, to_path
+
+FETCH_HINT = "init fetches nothing: download it, and give it as another --from"
 
 _FLAGS = ("enabled", "gpgcheck", "repo_gpgcheck", "module_hotfixes", "sslverify")
 _PATHS = ("sslcacert", "sslclientcert", "sslclientkey")
@@ -54,8 +55,7 @@ def import_repo(draft: Draft, name: Word, keys: Mapping[str, str], find_key: Key
     place = name.place
     table: dict[str, Any] = {key: _flag(keys[key], key, place) for key in _FLAGS if keys.get(key)}
     if not table.pop("enabled", True):
-        message = f"{place}: {name.text} is disabled, and was left out"
-        draft.findings.append(Finding("import-left-out", "note", message))
+        draft.note("import-left-out", f"{place}: {name.text} is disabled, and was left out")
         return
 
     def listed(*names: str) -> list[str]:
@@ -79,8 +79,7 @@ def import_repo(draft: Draft, name: Word, keys: Mapping[str, str], find_key: Key
             raise InputError(f"{place}: priority must be a whole number")
         table["priority"] = int(priority)
     if keys.get("username") or keys.get("password"):
-        message, hint = f"{place}: the login was left out", "put it in ~/.netrc or CUDALOCK_CREDENTIALS"
-        draft.findings.append(Finding("import-credentials", "warning", message, hint))
+        draft.warn("import-credentials", f"{place}: the login was left out", LOGIN_HINT)
     add_repo(draft, DraftRepo(name.text, place, {key: v for key, v in table.items() if v not in ("", [])}))
 
 
@@ -102,8 +101,7 @@ def import_repo_url(draft: Draft, repo_id: str, location: Word, keys: Sequence[W
         table = {"baseurl": f"{docker[1]}/$releasever/$basearch/stable", "gpgkey": [f"{docker[1]}/gpg"]}
         add_repo(draft, DraftRepo("docker", place, table))
     elif url.endswith(".repo") and not known_repo(url):
-        hint = "init fetches nothing: download it, and give it as another --from"
-        draft.gap(Gap("missing", place, f"the repository file {quoted(url)} is not at hand", hint))
+        draft.gap(Gap("missing", place, f"the repository file {quoted(url)} is not at hand", FETCH_HINT))
     elif url:
         table = {"baseurl": url.rstrip("/")}
         if gpgkey := [draft.usable_url(key) for key in keys if is_remote(key.text)]:

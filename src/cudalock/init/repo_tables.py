@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cudalock.dockerfile.actions import Gap, quoted
-from cudalock.findings import Finding
 from cudalock.init.draft import Draft, DraftRepo, Weight
 from cudalock.model.distros import Preset, presets
 from cudalock.model.manifest import VARIABLE, VARIABLE_NAMES, Repo, Tls
@@ -14,15 +13,12 @@ from cudalock.plumbing.records import keys_of
 from cudalock.plumbing.urls import is_remote, is_url, to_path
 
 _MAJOR = r"(?:(?P<major>\d+)z?|\$\{?releasever\w*\}?)"
+_EPEL = r"(?:metalink\?repo=epel-(?:z-)?|pub/epel/)"
 _PARTS = r"(?P<id>baseos|appstream|crb|powertools|codeready-builder)"
 # A distribution, or nothing for a repository that all share; a repository's id, if the URL doesn't have it.
 _KNOWN_URLS = (
     ("", "cuda", rf"developer\.download\.nvidia\.com/compute/cuda/repos/rhel{_MAJOR}/"),
-    (
-        "",
-        "epel",
-        rf"fedoraproject\.org/(?:metalink\?repo=epel-(?:z-)?|pub/epel/){_MAJOR}(?:&|/Everything/[^/]+$)",
-    ),
+    ("", "epel", rf"fedoraproject\.org/{_EPEL}{_MAJOR}(?:&|/Everything/[^/]+$)"),
     ("almalinux", "", rf"almalinux\.org/(?:almalinux|mirrorlist)/{_MAJOR}/{_PARTS}(?:$|/[^/]+/os)"),
     ("rocky", "", rf"rockylinux\.org/(?:pub/rocky|\$contentdir)/{_MAJOR}/{_PARTS}/[^/]+/os"),
     ("rocky", "", rf"rockylinux\.org/mirrorlist\?.*repo={_PARTS}-{_MAJOR}(?:\$rltype)?$"),
@@ -65,24 +61,22 @@ def add_repo(draft: Draft, repo: DraftRepo) -> None:
 def repo_tables(draft: Draft, preset: Preset | None) -> dict[str, dict[str, Any]]:
     tables: dict[str, dict[str, Any]] = {}
     for repo in draft.repos:
-        own = {key: value for key, value in repo.table.items() if _DEFAULTS.get(key) != value}
-        name, table = _with_preset(draft, replace(repo, table=own), preset) or (repo.id, None)
+        own = replace(repo, table={k: value for k, value in repo.table.items() if _DEFAULTS.get(k) != value})
+        name, table = _with_preset(draft, own, preset) or (repo.id, None)
         if table is None:
-            table = _own_table(draft, replace(repo, table=own), preset.repos.get(name, {}) if preset else {})
+            table = _own_table(draft, own, preset.repos.get(name, {}) if preset else {})
         if table is not None and tables.setdefault(name, table).get("baseurl") != table.get("baseurl"):
             message = f"{repo.place}: there is already a repository {name}, so this one was left out"
-            draft.findings.append(Finding("import-conflict", "warning", message, "add it under another id"))
+            draft.warn("import-conflict", message, "add it under another id")
     _report_missing_repos(draft, preset)
     # NVIDIA's comes with the preset only once target.cuda is set, so it is always spelled out.
     return {name: table or {"enabled": True} for name, table in tables.items() if table or name == "cuda"}
 
 
 def _report_missing_repos(draft: Draft, preset: Preset | None) -> None:
-    ids = [
-        _plain_id(name) for name in (*(repo.id for repo in draft.repos), *(preset.repos if preset else ()))
-    ]
+    ids = [repo.id for repo in draft.repos] + list(preset.repos if preset else ())
     for word in draft.enabled_repos:
-        if not fnmatch.filter(ids, _plain_id(word.text)):
+        if not fnmatch.filter(map(_plain_id, ids), _plain_id(word.text)):
             message = f"the repository {quoted(word.text)} is enabled here, but the manifest doesn't have it"
             draft.gap(Gap("unread", word.place, message, "add it under [repos]"))
 
@@ -106,12 +100,10 @@ def _with_preset(draft: Draft, repo: DraftRepo, preset: Preset | None) -> tuple[
     if not owners:
         return None
     _report_missing_keys(draft, repo, replaced=True)
-    table = {
-        key: value for key, value in repo.table.items() if key not in (*_ADDRESSES, "gpgkey", "archives")
-    }
+    from_preset = (*_ADDRESSES, "gpgkey", "archives")
+    table = {key: value for key, value in repo.table.items() if key not in from_preset}
     if owners[0] is preset:
-        message = f"{repo.place}: {owners[0].name} brings this repository, as `{known.id}`"
-        draft.findings.append(Finding("import-in-preset", "note", message))
+        draft.note("import-in-preset", f"{repo.place}: {preset.name} brings this repository, as `{known.id}`")
         return known.id, table
     source = owners[0].repos[known.id]
     location = {key: source[key] for key in ("baseurl", "gpgkey", "fingerprints")}
@@ -150,9 +142,8 @@ def _report_missing_keys(draft: Draft, repo: DraftRepo, *, replaced: bool) -> bo
     for path in missing:
         message = f"{repo.place}: {path}, the key of {repo.id}, was not found"
         if replaced:
-            message += "; the preset's key is used"
-            draft.findings.append(Finding("import-missing-file", "note", message))
+            draft.note("import-missing-file", f"{message}; the preset's key is used")
         else:
             hint = f"set repos.{repo.id}.gpgkey to the key's URL, or to a path from the manifest"
-            draft.findings.append(Finding("import-missing-file", "warning", message, hint))
+            draft.warn("import-missing-file", message, hint)
     return bool(missing)

@@ -12,7 +12,7 @@ from cudalock.errors import InputError
 from cudalock.init.clues import note_rpm
 from cudalock.init.docker_import import set_base
 from cudalock.init.draft import Draft, DraftStage
-from cudalock.init.repo_file import import_repo, import_repo_file, import_repo_url
+from cudalock.init.repo_file import FETCH_HINT, import_repo, import_repo_file, import_repo_url
 from cudalock.model.manifest import normal_arch
 from cudalock.plumbing.files import TextFile, read_text, shown
 from cudalock.plumbing.urls import is_url
@@ -34,18 +34,15 @@ class RpmsIn:
 
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, shown(path)
-        text = read_text(path)
-        if len(text) > MAX_YAML_BYTES:
-            raise InputError(f"{self.name} is larger than {MAX_YAML_BYTES >> 20} MiB", code="too-large")
+        text = read_text(path, MAX_YAML_BYTES)
         try:
             self._check_nesting(text)
             self.keys = self._mapping(yaml.compose(text, yaml.SafeLoader))
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             place = f"{self.name}:{mark.line + 1}" if mark else self.name
-            raise InputError(
-                f"{place}: not valid YAML: {getattr(error, 'problem', 'bad character')}"
-            ) from None
+            problem = getattr(error, "problem", "bad character")
+            raise InputError(f"{place}: not valid YAML: {problem}") from None
         if not self.keys.keys() & {*_LISTS, "contentOrigin"}:
             hint = "give the rpms.in.yaml" if "lockfileVersion" in self.keys else "is it an rpms.in.yaml?"
             raise InputError(f"{self.name} has neither `packages` nor `contentOrigin`", hint=hint)
@@ -81,9 +78,8 @@ class RpmsIn:
         return [self._word(item).text for item in self._items(node)]
 
     def _flag(self, key: str, default: bool) -> bool:
-        return next(
-            (text.lower() in ("true", "yes", "on") for text in self._texts(self.keys.get(key))), default
-        )
+        texts = self._texts(self.keys.get(key))
+        return texts[0].lower() in ("true", "yes", "on") if texts else default
 
     @property
     def arches(self) -> tuple[str, ...]:
@@ -95,11 +91,10 @@ class RpmsIn:
         for arch, table in stage.tables.items():
             if not table.keys() & {"image", "parent"}:
                 self._context(draft, stage, arch)
-            flags = {
-                "weak-deps": self._flag("installWeakDeps", True),
-                "allow-erasing": self._flag("allowerasing", False),
-            }
-            table |= {key: True for key, value in flags.items() if value}
+            if self._flag("installWeakDeps", True):
+                table["weak-deps"] = True
+            if self._flag("allowerasing", False):
+                table["allow-erasing"] = True
         for key, node in self.keys.items():
             if key in _LISTS:
                 for item in self._items(node):
@@ -137,8 +132,9 @@ class RpmsIn:
         for item in self._items(origin.pop("repofiles", None)):
             node = self._mapping(item).get("location") if isinstance(item, yaml.MappingNode) else item
             if node is None:
-                hint = "init fetches nothing: download it, and give it as another --from"
-                draft.gap(Gap("missing", self._place(item), "this repository file is not at hand", hint))
+                draft.gap(
+                    Gap("missing", self._place(item), "this repository file is not at hand", FETCH_HINT)
+                )
             elif is_url((location := self._word(node)).text):
                 import_repo_url(draft, "", location)
             elif path := self._file(draft, location):

@@ -29,22 +29,20 @@ _BY_CONTENT: dict[Kind, str] = {
 @dataclass(frozen=True, slots=True)
 class Sources:
     earlier: Release | None
-    files: tuple[tuple[Kind, Path], ...]
-
-    def of(self, kind: Kind) -> list[Path]:
-        return [path for own, path in self.files if own == kind]
+    files: dict[Kind, list[Path]]
 
 
 def sort_sources(arguments: tuple[str, ...], locks_dir: Path) -> Sources:
-    releases, files = [], []
+    releases = []
+    files: dict[Kind, list[Path]] = {}
     for argument in dict.fromkeys(arguments):
         if _is_release(argument, locks_dir):
             releases.append(find_release(argument, locks_dir))
         else:
-            files.append((_kind(Path(argument)), Path(argument)))
+            files.setdefault(_kind(Path(argument)), []).append(Path(argument))
     if len(releases) > 1:
         raise InputError("--from names two releases", hint="start from one, and copy stages from the other")
-    return Sources(releases[0] if releases else None, tuple(files))
+    return Sources(releases[0] if releases else None, files)
 
 
 def _is_release(argument: str, locks_dir: Path) -> bool:

@@ -26,6 +26,7 @@ from cudalock.plumbing.urls import is_url
 from cudalock.release import Release, built_in_manifest
 
 _LOCAL_IMAGE = re.compile(r"(oci|docker-archive):(?!/)")
+_BLANK_CUDA = '# cuda = "13.4"  # brings NVIDIA\'s repository, and chooses its builds\n'
 _BLANK_STAGE = f"""
 # An index serves only the projects that it lists.
 # [indexes.pytorch]
@@ -103,9 +104,7 @@ def _blank(release: Release, options: ImportOptions) -> str:
         ("target", "python"): "needed only for wheels",
     }
     comments |= {at: f"{PLACEHOLDER}: {text}" for at, text in comments.items() if at[1] not in options.target}
-    cuda = (
-        "" if "cuda" in target else '# cuda = "13.4"  # brings NVIDIA\'s repository, and chooses its builds\n'
-    )
+    cuda = "" if "cuda" in target else _BLANK_CUDA
     return f"{_header(release)}\n\n{edited('', {'target': target}, comments)}{cuda}{_BLANK_STAGE}"
 
 
@@ -129,32 +128,29 @@ def _from_files(
 ) -> NewRelease:
     """`text` and `earlier` are the earlier release's manifest, as written and as parsed."""
     before = parse_toml(text, "the earlier manifest")
-    requests = [RpmsIn(path) for path in sources.of("rpms-in")]
+    requests = [RpmsIn(path) for path in sources.files.get("rpms-in", ())]
     asked = tuple(arch for request in requests for arch in request.arches)
-    draft = Draft(
-        release.folder, options, _arches(options.arches, earlier.target.arch if earlier else (), asked)
-    )
+    arches = _arches(options.arches, earlier.target.arch if earlier else (), asked)
+    draft = Draft(release.folder, options, arches)
     for name in before.get("stages", ()):
         draft.new_stage(name, "the earlier release")
     unused = set(options.build_args)
-    for path in sources.of("dockerfile"):
+    for path in sources.files.get("dockerfile", ()):
         unused &= import_dockerfile(draft, path)
-    for name in sorted(unused) if sources.of("dockerfile") else ():
-        message = f"no Dockerfile has ARG {name}"
-        draft.findings.append(Finding("import-unused-arg", "warning", message, "check --build-arg"))
+    for name in sorted(unused) if "dockerfile" in sources.files else ():
+        draft.warn("import-unused-arg", f"no Dockerfile has ARG {name}", "check --build-arg")
     for request in requests:
         request.import_into(draft)
-    for path in sources.of("repo"):
+    for path in sources.files.get("repo", ()):
         import_repo_file(draft, TextFile.read(path))
         draft.last_stage(shown(path))
-    for path in sources.of("requirements"):
+    for path in sources.files.get("requirements", ()):
         actions = read_requirements_file(path)
         for arch in draft.arches:
             add_wheels(draft, draft.last_stage(shown(path)), arch, actions)
         if not actions.wheels:
             draft.gap(Gap("unread", shown(path), "the file has no requirement that can be locked"))
-        for gap in actions.gaps:
-            draft.gap(gap)
+        draft.gap(*actions.gaps)
     tables, comments = finish(draft, before.get("target", {}) if earlier else None)
     findings = tuple(dict.fromkeys(draft.findings))
     to_check = [_to_check(finding) for finding in findings if finding.severity == "warning"]
@@ -168,9 +164,8 @@ def _from_release(release: Release, earlier: Release, sources: Sources, options:
     built_in = None if earlier.manifest_path.exists() else built_in_manifest(earlier.name)
     manifest = _parsed(built_in, earlier.name, earlier) if built_in else earlier.read_manifest()
     text = built_in or read_text(earlier.manifest_path)
-    if earlier.folder.resolve() != release.folder.resolve() and _has_paths(
-        manifest, parse_toml(text, earlier.name)
-    ):
+    moves = earlier.folder.resolve() != release.folder.resolve()
+    if moves and _has_paths(manifest, parse_toml(text, earlier.name)):
         message = f"{shown(earlier.manifest_path)} has relative paths, which would break in another folder"
         raise InputError(message, hint=f"add --locks-dir {shown(earlier.folder)}")
     if sources.files:

@@ -168,10 +168,8 @@ class Lock:
     def installed_rpms(self, stage: LockedStage) -> tuple[LockedRpm, ...]:
         """The locked RPMs of the stage and its ancestors that are still installed."""
         installed = self.installed_nevras(stage)
-        rpms = {
-            rpm.nevra: rpm for member in self.lineage(stage) for rpm in member.rpms if rpm.nevra in installed
-        }
-        return tuple(rpms[nevra] for nevra in sorted(rpms))
+        rpms = {rpm.nevra: rpm for member in self.lineage(stage) for rpm in member.rpms}
+        return tuple(rpms[nevra] for nevra in sorted(rpms.keys() & installed))
 
     def installed_wheels(self, stage: LockedStage) -> tuple[LockedWheel, ...]:
         """The wheels of the stage, and of the ancestors that install into the same interpreter."""

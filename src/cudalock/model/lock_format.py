@@ -47,11 +47,8 @@ def parse_lock(text: str, source: str) -> Lock:
     document = Table(parse_toml(text, source), source, strict=False)
     version = document.number("lock-version")
     if version > LOCK_VERSION:
-        raise InputError(
-            f"{source} has lock-version {version}, and this cudalock reads up to {LOCK_VERSION}",
-            hint="upgrade cudalock",
-            code="lock-too-new",
-        )
+        message = f"{source} has lock-version {version}, and this cudalock reads up to {LOCK_VERSION}"
+        raise InputError(message, hint="upgrade cudalock", code="lock-too-new")
     if version < 1:
         raise document.error("lock-version", "must be 1 or more")
     manifest = parse_manifest(document.table("input"), None)

@@ -153,10 +153,8 @@ class Manifest:
 
     def sharing_python(self, name: str) -> tuple[str, ...]:
         """A stage, after those of its ancestors whose wheels it finds installed."""
-        lineage = self.lineage(name, self.target.arch[0])
-        return tuple(
-            member.name for member in lineage if self.interpreter(member.name) == self.interpreter(name)
-        )
+        names = (stage.name for stage in self.lineage(name, self.target.arch[0]))
+        return tuple(other for other in names if self.interpreter(other) == self.interpreter(name))
 
     def tls_settings(self) -> Iterator[tuple[str, Tls]]:
         """Each location that has TLS settings of its own."""

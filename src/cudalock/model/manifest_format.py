@@ -133,18 +133,13 @@ def _target(table: Table) -> Target:
 
 
 def _repos(document: Table, target: Target) -> dict[str, Repo]:
-    given = dict(document.named_tables("repos"))
+    given = {repo_id: table.data for repo_id, table in document.named_tables("repos")}
     preset = dict(presets()[target.distro].repos) if target.distro else {}
     if not target.cuda and "cuda" not in given:
         preset.pop("cuda", None)
-    repos = {}
-    for repo_id in sorted(preset.keys() | given.keys()):
-        data = preset.get(repo_id, {}) | (given[repo_id].data if repo_id in given else {})
-        table = Table(
-            data, document.source, f"{document.table('repos').path}.{repo_id}", strict=document.strict
-        )
-        repos[repo_id] = _repo(repo_id, table, target)
-    return repos
+    merged = {key: preset.get(key, {}) | given.get(key, {}) for key in preset.keys() | given.keys()}
+    tables = replace(document, data={"repos": merged}).named_tables("repos")
+    return {repo_id: _repo(repo_id, table, target) for repo_id, table in tables}
 
 
 def _fingerprint(text: str) -> str:

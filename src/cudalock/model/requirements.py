@@ -31,7 +31,7 @@ def project_name(name: str) -> str:
 
 def project_of(requirement: str) -> str:
     """The project that a normalised requirement names."""
-    return re.split(r"[^a-z0-9-]", requirement, maxsplit=1)[0]
+    return Requirement(requirement).name
 
 
 def normal_requirement(text: str) -> str:

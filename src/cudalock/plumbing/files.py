@@ -30,18 +30,18 @@ def home_path(text: str | Path) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 - Path's own raises for a user with no home
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_TEXT_BYTES + 1)
+            data = file.read(limit + 1)
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{shown(path)} does not exist", hint="check the path") from None
     except IsADirectoryError:
         raise InputError(f"{shown(path)} is a folder", hint="name a file") from None
     except OSError as error:
         raise UnavailableError(f"cannot read {shown(path)}: {error.strerror}", code="disk") from None
-    if len(data) > MAX_TEXT_BYTES:
-        raise InputError(f"{shown(path)} is larger than {MAX_TEXT_BYTES >> 20} MiB", code="too-large")
+    if len(data) > limit:
+        raise InputError(f"{shown(path)} is larger than {limit >> 20} MiB", code="too-large")
     return data
 
 
@@ -76,8 +76,8 @@ def decode_text(data: bytes, name: str) -> str:
     return text
 
 
-def read_text(path: Path) -> str:
-    return decode_text(read_bytes(path), shown(path))
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    return decode_text(read_bytes(path, limit), shown(path))
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,11 +106,8 @@ def write_atomically(path: Path, content: str | bytes, *, mode: int | None = Non
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise UnavailableError(
-            f"cannot write {shown(path)}: {error.strerror}",
-            hint=DISK_HINT,
-            code="disk",
-        ) from None
+        message = f"cannot write {shown(path)}: {error.strerror}"
+        raise UnavailableError(message, hint=DISK_HINT, code="disk") from None
 
 
 @contextmanager

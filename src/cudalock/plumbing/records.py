@@ -32,12 +32,12 @@ def read_record(kind: type[T], table: Table, readers: Readers, /, **given: objec
 def as_table(record: object, usual: object = None) -> dict[str, Any]:
     """The keys in which `record` differs from the record `usual`, or else from its defaults."""
     record_type: type = type(record)
-    return {
-        key: _as_value(value)
-        for key, field in keys_of(record_type).items()
-        if field.compare
-        and (value := getattr(record, field.name)) != getattr(usual, field.name, field.default)
-    }
+    table = {}
+    for key, field in keys_of(record_type).items():
+        value = getattr(record, field.name)
+        if field.compare and value != getattr(usual, field.name, field.default):
+            table[key] = _as_value(value)
+    return table
 
 
 def _as_value(value: object) -> object:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import tomli
@@ -44,11 +45,12 @@ def _syntax_hint(error: ValueError) -> str:
     return 'strings need quotes, versions too: cuda = "13.4.1"' if is_unquoted else ""
 
 
+@dataclass(slots=True)
 class Table:
-    """With `strict` off, unknown keys are ignored, as a reader of locks must."""
-
-    def __init__(self, data: dict[str, Any], source: str, path: str = "", *, strict: bool = True) -> None:
-        self.data, self.source, self.path, self.strict = data, source, path, strict
+    data: dict[str, Any]
+    source: str  # the file's name
+    path: str = ""  # the table's dotted path in the file
+    strict: bool = True  # False ignores unknown keys, as a reader of locks must
 
     def __contains__(self, key: str) -> bool:
         return key in self.data
@@ -70,8 +72,7 @@ class Table:
         return value
 
     def name(self, key: str, default: str | None = None) -> str:
-        value = self.text(key, default)
-        if value != default:
+        if (value := self.text(key, default)) != default:
             self._check_name(key, value)
         return value
 
@@ -89,9 +90,8 @@ class Table:
 
     def version(self, key: str, pattern: str, example: str) -> str:
         if isinstance(self.data.get(key), int | float):
-            raise self.error(
-                key, "must be quoted", f'write {key} = "{example}": without quotes, 3.10 reads as 3.1'
-            )
+            hint = f'write {key} = "{example}": without quotes, 3.10 reads as 3.1'
+            raise self.error(key, "must be quoted", hint)
         value = self.text(key, "").strip()
         if key in self and not re.fullmatch(pattern, value, re.ASCII):
             raise self.error(key, f"is not a version: {value!r}", f'write it like {key} = "{example}"')
@@ -99,8 +99,7 @@ class Table:
 
     def texts(self, key: str) -> tuple[str, ...]:
         """A list of strings, for which one string may stand."""
-        if (value := self.data.get(key)) is None:
-            return ()
+        value = self.data.get(key, ())
         values = (value,) if isinstance(value, str) else value
         if not isinstance(values, list | tuple):
             raise self.error(key, "must be a list of strings")
