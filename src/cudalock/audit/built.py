@@ -37,7 +37,7 @@ class Archive(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Built:
     archives: tuple[Archive, ...]
-    loose: Package  # all other files together, since they find each other by relative paths
+    loose: Package  # all ELF files outside wheels and RPMs, as one: they find each other by relative paths
     passed_over: Mapping[str, str]  # by path: why it wasn't read
 
     @property
@@ -47,7 +47,7 @@ class Built:
 
 @dataclass(slots=True)
 class _Listing:
-    roots: Sequence[Path]  # what the user named, with no links in them
+    roots: Sequence[Path]  # the paths that the user named, with symbolic links resolved
     files: dict[Path, None] = field(default_factory=dict)
     symlinks: dict[str, str] = field(default_factory=dict)
     passed_over: dict[str, str] = field(default_factory=dict)
@@ -73,7 +73,7 @@ class _Listing:
                     waiting.append(path)
 
     def _add_link(self, path: Path, folder: Path) -> None:
-        """A link to a file that isn't read anyway stands for that file, as in Bazel's output."""
+        """Record a symbolic link. If its file isn't read anyway, as in Bazel's output, read it here."""
         target, real = path.readlink(), Path(os.path.realpath(path))
         is_staged = target.is_absolute() and os.path.lexists(folder / target.relative_to(target.anchor))
         is_inside = is_staged or (real.exists() and any(map(real.is_relative_to, self.roots)))
@@ -120,7 +120,7 @@ def _is_expected_to_hold_code(path: Path) -> bool:
 
 
 def _read_loose(paths: Sequence[Path]) -> Contents:
-    """Only their tables are read, which is quicker than hashing them for the cache."""
+    """The facts of loose ELF files. They aren't cached: reading their tables is quicker than hashing."""
     if not paths:
         return Contents()
     from cudalock.elf.members import Collector

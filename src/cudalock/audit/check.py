@@ -1,4 +1,4 @@
-"""`audit`: the true floors of what the user built, against its own tags, a target or a stage."""
+"""`audit`: the real floors of the user's own files, checked against their tags, a target or a stage."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -47,7 +47,7 @@ class Audited:
 
     @property
     def has_floor(self) -> bool:
-        """Whether it holds code for glibc, all of which could be read."""
+        """Whether the file has code built for glibc, and all of that code could be read."""
         return bool(self.files) and not self.package.contents.problems and not any(map(uses_musl, self.files))
 
     @property
@@ -93,7 +93,7 @@ class Audit:
 
 
 def audit(paths: Sequence[Path], settings: Settings, target: Platform | None = None, arch: str = "") -> Audit:
-    """With no target, each wheel answers to its own tag. With no `arch`, each package to its own name."""
+    """Check the files. Without `target` a wheel's tag is the limit; without `arch` its name gives that."""
     built = read_built(paths, settings)
     result = _judge(built, target, arch or (target.arch if target else ""))
     notes = [*(() if target else _without_a_limit(result.files)), *_outside_libraries(built)]
@@ -149,12 +149,12 @@ def _without_a_limit(audited: Sequence[Audited]) -> Iterator[Finding]:
 
     if paths := [item.path for item in audited if item.has_floor and not promises_a_floor(item)]:
         subject = f"{paths[0]} has" if len(paths) == 1 else f"{len(paths)} files have"
-        message = f"{subject} no manylinux tag and no target, so no floor is too high"
+        message = f"{subject} no manylinux tag and no target, so any glibc version is accepted"
         yield Finding("not-checked", "note", message, "add --target or --release to set a limit")
 
 
 def _outside_libraries(built: Built) -> Iterator[Finding]:
-    """A floor is not all that it takes to run."""
+    """A note on the needed libraries that neither the files nor manylinux supply."""
     files = [file for package in built.packages for file in package.contents.files]
     links = [Path(path).name for package in built.packages for path in package.contents.symlinks]
     present = {*links, *(name for file in files for name in (file.soname, file.name))}
@@ -174,7 +174,7 @@ def _commonest_arch(files: Sequence[ElfFile]) -> str:
 
 
 def _common_floors(audited: Sequence[Audited]) -> list[Floor] | None:
-    """None where no promise can be made."""
+    """The floors of all the files together, or None if some code is unreadable or built for musl."""
     compiled = [item for item in audited if item.files or item.package.contents.problems]
     if not compiled or not all(item.has_floor for item in compiled):
         return None
@@ -193,7 +193,7 @@ def _summary(built: Built, audited: Sequence[Audited]) -> Iterator[Finding]:
         message = "there is no wheel, RPM, library or program to check"
         yield Finding("nothing-to-audit", "error", message, hint)
     elif any(uses_musl(file) for item in audited for file in item.files):
-        message = "where it runs was not worked out: it has code for musl, not glibc"
+        message = "where the files run was not worked out: some are built for musl, not glibc"
         yield Finding("not-checked", "note", message)
 
 

@@ -16,12 +16,12 @@ _FAMILY = re.compile(r"_Z(?:T[A-Z])?N?K?(\d+)|_*([A-Za-z][a-z]{2,})")
 @dataclass(frozen=True, slots=True)
 class Unbound:
     needer: Library
-    owner: Library | None  # the library that should have exported them, where anything tells
+    owner: Library | None  # the library that should export them, if we can tell
     names: tuple[str, ...]
 
 
 class Binder:
-    """Keeps each library's symbols, since many processes share them."""
+    """Matches imports with exports. It caches each library's symbols, since many processes share them."""
 
     def __init__(self) -> None:
         self._exports: dict[Library, frozenset[str]] = {}
@@ -29,7 +29,7 @@ class Binder:
         self._kin = cache(self._exporting_kin)
 
     def exports(self, library: Library) -> frozenset[str]:
-        """As `name`, which any export answers to; `name@version`; and `name@`, for one without a version."""
+        """The library's exports, each as `name` and as `name@version`, or `name@` if it has no version."""
         if library not in self._exports:
             listed = library.elf.symbols().exports if library.elf else ()
             self._exports[library] = frozenset(
@@ -40,7 +40,7 @@ class Binder:
         return self._exports[library]
 
     def unbound(self, needer: Library, process: Process, *, in_python: bool) -> list[Unbound]:
-        """What `needer` can't get. Imports that a library of unknown bytes may answer are left out."""
+        """The imports of `needer` that nothing exports, except those that an unread library might export."""
         links = process.links.get(needer, {})
         direct = {name: link.found for name, link in links.items() if link.found and link.found.elf}
         by_owner: defaultdict[Library | None, list[str]] = defaultdict(list)
@@ -78,7 +78,7 @@ class Binder:
         ]
 
     def _exporting_kin(self, family: str, libraries: tuple[Library, ...]) -> Library | None:
-        """The library that has most symbols of that family; or the only one."""
+        """The library that exports most symbols of that family, or else the only one that could."""
         counts = {lib: sum(family in name for name in self.exports(lib)) for lib in libraries if family}
         if any(counts.values()):
             return max(counts, key=counts.__getitem__)
@@ -88,10 +88,10 @@ class Binder:
 
 @dataclass(frozen=True, slots=True)
 class _Doubt:
-    """What the libraries whose bytes are unknown might export without a version."""
+    """The symbols that libraries which we haven't read might export without a version."""
 
     patterns: tuple[re.Pattern[str], ...]
-    anything: tuple[str, ...]  # the names of those that might export anything
+    anything: tuple[str, ...]  # the names of the libraries that might export any symbol
 
     @classmethod
     def of(cls, process: Process) -> "_Doubt":
@@ -106,13 +106,13 @@ class _Doubt:
 
 
 def _lacks_version(library: Library, version: str) -> bool:
-    """A library with no versions at all gets by with a warning. rpm doesn't list private ones."""
+    """Whether the library lacks the version. ld.so accepts one with no versions; rpm omits private ones."""
     defined = library.elf.versions if library.elf else library.versions
     return bool(defined) and version not in defined and (library.elf is not None or "PRIVATE" not in version)
 
 
 def _family(symbol: str) -> str:
-    """`nccl` for ncclCommResume, and `c10` for a C++ name in that namespace."""
+    """A symbol's family, which is its prefix: `nccl` for ncclCommResume, `c10` for that C++ namespace."""
     if not (match := _FAMILY.match(symbol)):
         return ""
     return symbol[match.end() : match.end() + int(match[1][:4])] if match[1] else match[2]

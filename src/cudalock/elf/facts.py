@@ -18,7 +18,7 @@ class DamagedError(Exception):
 class VersionNeed(NamedTuple):
     library: str
     version: str
-    symbol: str  # one that has this version; empty where none does, as for GLIBC_ABI_DT_RELR
+    symbol: str  # a symbol with this version; empty if there is none, as for GLIBC_ABI_DT_RELR
 
 
 class Import(NamedTuple):
@@ -33,7 +33,7 @@ class Symbols(NamedTuple):
 
 
 def pack_symbols(imports: Iterable[tuple[bytes, bytes, bytes]], exports: Iterable[bytes]) -> bytes:
-    """Compressed, since torch's set has a hundred megabytes of names and a floor needs none of them."""
+    """The symbols, compressed: torch's wheels have 100 MB of names, and finding a floor needs none."""
     head = b"\0".join(part for entry in imports for part in entry)
     return isal_zlib.compress(len(head).to_bytes(8) + head + b"\0".join(exports), 1)
 
@@ -57,7 +57,7 @@ class ElfFile:
     rpath: str = ""
     runpath: str | None = None  # even an empty one turns DT_RPATH off
     version_needs: tuple[VersionNeed, ...] = ()
-    versions: tuple[str, ...] = ()  # those that it defines
+    versions: tuple[str, ...] = ()  # the symbol versions that it defines
     packed_symbols: bytes = field(default=b"", repr=False)
 
     @property
@@ -78,7 +78,7 @@ class ElfFile:
 
 @dataclass(frozen=True, slots=True)
 class Contents:
-    """All that is kept of a wheel, an RPM or a folder. A problem's path is empty if it concerns the whole."""
+    """What we keep of a wheel, an RPM or a folder. A problem with the path "" concerns the whole file."""
 
     size: int = 0
     nevra: str = ""

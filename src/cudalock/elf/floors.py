@@ -1,4 +1,4 @@
-"""The oldest system that a set of ELF files can run on, and what sets that."""
+"""Floors: the oldest glibc and C++ runtime that ELF files can run on, and the symbols that set them."""
 
 import posixpath
 from collections import defaultdict
@@ -49,7 +49,7 @@ def without_bundled_needs(files: Sequence[ElfFile], *, anywhere: bool = False) -
 
 
 def _served_by(copy: ElfFile, files: Sequence[ElfFile]) -> list[ElfFile]:
-    """The files whose search path has the copy, and the libraries that those load."""
+    """The files whose search path finds `copy`, and the libraries that those files load."""
 
     def finds_it(file: ElfFile) -> bool:
         folders = search_folders(file.search_path, _folder(file))
@@ -76,7 +76,7 @@ def _system_needs(files: Iterable[ElfFile]) -> Iterator[tuple[str, ElfFile, Vers
 
 
 def floors(files: Iterable[ElfFile]) -> list[Floor]:
-    """The highest need in each family."""
+    """The files' floors: the highest symbol version needed in each family, such as GLIBC or GLIBCXX."""
     return highest(
         Floor(family, number, file.path, need)
         for family, file, need in _system_needs(files)
@@ -91,7 +91,7 @@ def highest(found: Iterable[Floor]) -> list[Floor]:
 
 
 def unplaced_needs(files: Sequence[ElfFile]) -> list[tuple[ElfFile, VersionNeed]]:
-    """Needs such as GLIBC_PRIVATE, which no floor can express."""
+    """The needs that have no version number, such as GLIBC_PRIVATE, and so set no floor."""
     return [(file, need) for _, file, need in _system_needs(files) if not version_number(need.version)]
 
 

@@ -110,7 +110,7 @@ class Image:
         return self._locate(self.tags[tag], f"DT_{tag.name}")
 
     def symbol_count(self) -> int:
-        """No header holds it: a hash table does, or else the relocations."""
+        """The number of dynamic symbols. No header has it, so a hash table or the relocations give it."""
         if Tag.GNU_HASH in self.tags and (count := self._hashed_count()):
             return count
         if Tag.HASH in self.tags:
@@ -118,7 +118,7 @@ class Image:
         return self._relocated_count()
 
     def _hashed_count(self) -> int:
-        """0 for a file that exports nothing, whose table is empty."""
+        """The symbol count by the GNU hash table, or 0 for a file that exports nothing."""
         start = self.offset_of(Tag.GNU_HASH)
         buckets, first, filter_words, _ = self.unpack("4I", start)
         start += 16 + filter_words * self.bits // 8
@@ -156,7 +156,7 @@ class Image:
         return segments
 
     def _is_debug_information(self) -> bool:
-        """objcopy's split debug files keep the segments' headers, but not their bytes."""
+        """Whether this is one of objcopy's debug files, which have segment headers but not their bytes."""
         hollow = {segment.kind for segment in self._segments if not segment.size}
         return {_LOAD, _DYNAMIC} <= hollow
 

@@ -16,8 +16,8 @@ _MERGED_USR = {"/lib": "usr/lib", "/lib64": "usr/lib64", "/bin": "usr/bin", "/sb
 
 @dataclass(frozen=True, slots=True)
 class Supplier:
-    kind: Literal["wheel", "rpm", "files", "outside"]  # outside: what the lock has no bytes of
-    name: str  # as `allow` spells it
+    kind: Literal["wheel", "rpm", "files", "outside"]  # outside: supplied by something not locked
+    name: str  # as a stage's `allow` list names it
     title: str
     is_audited: bool = False
     nevra: Nevra | None = None  # of a locked RPM
@@ -25,7 +25,7 @@ class Supplier:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Library:
-    """A file that the loader may take. Without `elf`, it is only known to be there."""
+    """A file that the loader may load. If `elf` is None, we know only that it exists."""
 
     path: str
     supplier: Supplier
@@ -42,7 +42,7 @@ class Library:
 
     @property
     def member(self) -> str:
-        """Its path as its package has it."""
+        """The file's path inside its package."""
         return self.elf.path if self.elf else self.path
 
 
@@ -51,7 +51,7 @@ class Tree:
     """Files and symbolic links by path, for one architecture."""
 
     arch: str
-    loader_folders: list[str] = field(default_factory=list)  # ld.so.conf's
+    loader_folders: list[str] = field(default_factory=list)  # the folders that ld.so.conf lists
     files: dict[str, Library] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=lambda: dict(_MERGED_USR))
     _by_soname: dict[tuple[str, str], Library] = field(default_factory=dict)
@@ -60,7 +60,7 @@ class Tree:
         self.links[self._place(path)] = target
 
     def add(self, library: Library) -> None:
-        """Add links first: a file may be installed through one."""
+        """Add a library. Add the symbolic links before it, since it may be installed through one."""
         if library.elf and library.elf.arch != self.arch:  # the loader passes over these
             return
         path = self._place(library.path)
@@ -74,7 +74,7 @@ class Tree:
         return self.files.get(self.real_path(path))
 
     def on_system_path(self, name: str) -> tuple[Library, str] | None:
-        """The library and its folder. ldconfig links each library that it finds to its soname."""
+        """The library on the system's search path, and its folder. ldconfig makes a soname find it too."""
         for folder in (*self.loader_folders, *_DEFAULT_FOLDERS):
             if found := self.at(f"{folder}/{name}") or self._by_soname.get((self.real_path(folder), name)):
                 return found, folder
@@ -104,11 +104,11 @@ class Process:
 @dataclass(frozen=True, slots=True)
 class Loader:
     tree: Tree
-    outside: Callable[[str], Library | None]  # the driver, and what else has no known path
-    unsearched: Callable[[Library, str], Library | None]  # off every path, but may have been loaded before
+    outside: Callable[[str], Library | None]  # finds libraries with no known path, such as the driver's
+    unsearched: Callable[[Library, str], Library | None]  # finds one that other code may have loaded
 
     def load(self, root: Library, first: Mapping[str, Library] | None = None) -> Process:
-        """Breadth first, as ld.so goes. `first` has been loaded earlier, and so wins over any search."""
+        """The process that loading `root` gives, in ld.so's order. Those in `first` are already loaded."""
         loaded = {root.soname: root, **(first or {})}
         scope = [root]
         origins = {root: posixpath.dirname(root.path)}
@@ -154,7 +154,7 @@ class Loader:
 
 
 def search_folders(search_path: str, origin: str) -> Iterator[str]:
-    """A relative entry depends on the working directory, so nothing can count on it."""
+    """The folders of an RPATH or RUNPATH. Relative entries depend on the working folder, and are left out."""
     for entry in search_path.split(":"):
         entry = re.sub(r"\$(LIB\b|\{LIB\})", "lib64", entry)
         folder = re.sub(r"\$(ORIGIN\b|\{ORIGIN\})", lambda _: origin, entry)

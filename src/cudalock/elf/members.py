@@ -54,7 +54,7 @@ class Collector:
     def add_stream(
         self, path: str, size: int, chunks: Iterator[bytes], reopen: Callable[[], Iterator[bytes]]
     ) -> bytes:
-        """Reads the stream to its end, where archives check it. Returns its first chunk."""
+        """Add a member, and return its first chunk. It is read to its end, where archives verify it."""
         head = next(chunks, b"")
         self.add(path, head, Window(chain([head], chunks), reopen, size))
         deque(chunks, maxlen=0)
@@ -69,7 +69,7 @@ class Collector:
 
 
 def _was_a_library(head: bytes) -> bool:
-    """Text is a linker script, or a symbolic link that an archiver flattened."""
+    """Whether the bytes look like a damaged library. Text is a linker script or a flattened symbolic link."""
     return MAGIC.startswith(head) or (b"\0" in head[:64] and not head.startswith(_OTHER_SYSTEMS))
 
 
@@ -95,7 +95,7 @@ def _check_totals(members: int, unpacked: int) -> None:
 
 
 def _reason(error: Exception) -> str:
-    """Decompressors and zipfile raise OSError for bad data, but only a failing disk sets its number."""
+    """The error as text. A disk's OSError is raised again; one about bad data has no error number."""
     if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # a corrupt offset
         raise error
     return str(error) or "it is cut off"
@@ -138,7 +138,7 @@ def _zip_chunks(archive: zipfile.ZipFile, source: Source, member: zipfile.ZipInf
 
 
 def _inflated(source: Source, member: zipfile.ZipInfo) -> Iterator[bytes]:
-    """As zipfile would, with ISA-L in place of zlib, which is several times as fast."""
+    """A member's bytes, inflated by ISA-L, which is several times as fast as zipfile's zlib."""
     name_length, extra_length = struct.unpack("<HH", source.read(member.header_offset + 26, 4))
     position = member.header_offset + 30 + name_length + extra_length
     stop = position + member.compress_size

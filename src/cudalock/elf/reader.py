@@ -19,7 +19,7 @@ _MODULE_ENTRIES = (b"PyInit_", b"PyModExport_")
 
 @dataclass(slots=True)
 class _Tables:
-    """Names are offsets into `strings`."""
+    """An ELF file's dynamic tables. Names in them are offsets into `strings`."""
 
     strings: bytes = b""
     symbols: Iterator[tuple[Any, ...]] = field(default_factory=lambda: iter(()))
@@ -39,14 +39,14 @@ class _Tables:
         return self.string(offset).decode(errors="replace")
 
     def spend(self, length: int) -> None:
-        """Names may overlap, so a small table can hold far more text than its size."""
+        """Count text against a limit. Names may overlap, so a small table can give far more than its size."""
         self.spent += length
         if self.spent > MAX_TABLE_BYTES:
             raise DamagedError(f"its names add up to over {MAX_TABLE_BYTES >> 20} MiB")
 
 
 def read_elf(path: str, source: Source) -> ElfFile | None:
-    """None for what the loader never sees: object files, core dumps and GPU code. Raises DamagedError."""
+    """The file's facts, or None for object files, core dumps and GPU code. Raises DamagedError."""
     image = Image(source)
     if not image.is_loadable:
         return None
@@ -79,7 +79,7 @@ def read_elf(path: str, source: Source) -> ElfFile | None:
 
 
 def _read_tables(image: Image) -> _Tables:
-    """In the order that takes the fewest passes over a stream."""
+    """The file's tables, read in the order that takes the fewest passes over a stream."""
     tables = _Tables()
     if (count := image.symbol_count()) > MAX_SYMBOLS:
         raise DamagedError(f"it has over {MAX_SYMBOLS:,} symbols")
@@ -110,7 +110,7 @@ def _read_tables(image: Image) -> _Tables:
 
 
 def _chain(image: Image, layout: str, offset: int) -> Iterator[tuple[int, tuple[int, ...]]]:
-    """Records whose last field is the distance to the next."""
+    """A chain of records with their offsets. Each record's last field is the distance to the next."""
     for _ in range(MAX_VERSIONS):
         record = image.unpack(layout, offset)
         yield offset, record

@@ -14,7 +14,7 @@ from cudalock.plumbing.progress import Progress
 
 Format = Literal["wheel", "rpm"]
 
-# Each reader may hold two windows and a file's tables, so memory grows with this.
+# How many files are read at once. Each holds two `Window`s and its tables in memory.
 READERS = min(os.cpu_count() or 1, 4)
 
 _FACTS = "contents-2"
@@ -30,7 +30,7 @@ def cached_contents(cache: Cache, form: Format, sha256: str) -> Contents | None:
 def read_contents(
     cache: Cache, progress: Progress, form: Format, path: Path, sha256: str, name: str
 ) -> Contents:
-    """Read the file, whose sha256 is known, and keep the result. `name` is how progress calls it."""
+    """Read the file's contents, and cache them under `sha256`. Progress calls the file `name`."""
     from cudalock.elf.members import read_rpm, read_wheel
 
     size = path.stat().st_size
@@ -48,13 +48,13 @@ def local_contents(cache: Cache, progress: Progress, form: Format, path: Path) -
 
 
 def remember(cache: Cache, kind: str, key: str, content: bytes) -> None:
-    """A cache that is full or read-only costs the next run time, and this one nothing."""
+    """Cache `content` if possible. A full or read-only cache only makes the next run slower."""
     with suppress(UnavailableError, OSError):
         cache.name(kind, key, content)
 
 
 def _digest(cache: Cache, path: Path) -> str:
-    """Hashing gigabytes is most of a repeat, so a file that provably hasn't changed is not hashed again."""
+    """The file's sha256. It is cached while the file is unchanged, since hashing dominates a repeat run."""
     status = path.stat()
     identity = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     key = f"{path.absolute()} {identity}"

@@ -22,7 +22,7 @@ class Source(Protocol):
 
 
 class Window:
-    """Keeps the start of a stream and what passed last. For anything between, it opens the stream again."""
+    """Keeps a stream's first bytes and its latest bytes. To read between them, it opens the stream again."""
 
     def __init__(self, chunks: Iterator[bytes], reopen: Callable[[], Iterator[bytes]], size: int) -> None:
         self.size, self._chunks, self._reopen = size, chunks, reopen

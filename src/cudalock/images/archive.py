@@ -40,11 +40,11 @@ class _File:
     size: int
     document: bytes = b""  # the content, where it may be JSON
     compression: str = ""
-    digest: str = ""  # only where it is compressed; the configuration has the others
+    digest: str = ""  # set only for compressed layers; the configuration has the other digests
 
 
 class Archive:
-    """These files need not hold a manifest, so one is written for each image, always with the same bytes."""
+    """An archive of images. It need not have manifests, so we derive them, always with the same bytes."""
 
     def __init__(self, client: Client, name: str, path: Path, tag: str = "") -> None:
         self.name, self._client, self._path, self._tag = name, client, path, tag
@@ -75,7 +75,7 @@ class Archive:
     def manifest(self, digest: str) -> bytes:
         self._scan()
         if digest not in self._images:
-            raise MissingError(f"{self.name} does not hold {digest}")
+            raise MissingError(f"{self.name} does not contain {digest}")
         return self._images[digest][0]
 
     def blob(self, descriptor: Descriptor) -> Path:
@@ -84,7 +84,7 @@ class Archive:
             return cached
         self._scan()
         if not (wanted := self._blobs.get(descriptor.digest)):
-            raise MissingError(f"{self.name} does not hold {descriptor.digest}")
+            raise MissingError(f"{self.name} does not contain {descriptor.digest}")
         with cache.scratch() as folder:
             with (folder / "blob").open("wb") as file:
                 for member in members(self._path, self.name):

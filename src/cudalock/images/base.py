@@ -32,7 +32,7 @@ _TAGS = "image-tag"
 
 
 def read_base(client: Client, stage: Stage, arch: str, digest: str = "") -> BaseSystem:
-    """With `digest`, exactly that image, whatever the tag points at now."""
+    """The packages that the stage starts from. `digest` picks the image, wherever its tag points now."""
     if stage.rpmdb:
         return _from_copy(client, client.folder / stage.rpmdb, arch)
     if not stage.image:
@@ -48,7 +48,7 @@ def read_base(client: Client, stage: Stage, arch: str, digest: str = "") -> Base
         system = _from_image(client, image or locked_image(client, stage.image, digest, arch), stage)
     except MissingError as error:
         raise image_gone(stage.image, digest, error) from None
-    if system.packages:  # whether an image without any will do depends on the stage
+    if system.packages:  # an image without RPMs suits only some stages, so it is read each time
         client.cache.name(_SYSTEMS, f"{digest} {arch}", _encode(system))
     return system
 
@@ -65,7 +65,7 @@ def changed_databases(client: Client, lock: Lock) -> list[str]:
 
 
 def image_exists(client: Client, stage: Stage, arch: str, digest: str) -> bool:
-    """Whether the image's own place still has that digest. A fault is raised, and is never a no."""
+    """Whether the image's origin still has that digest. A network fault is raised."""
     try:
         source_of(client, stage.for_arch(arch).image, client.folder).manifest(digest)
     except MissingError:
@@ -74,7 +74,7 @@ def image_exists(client: Client, stage: Stage, arch: str, digest: str) -> bool:
 
 
 def _remembered_digest(client: Client, reference: str, arch: str) -> str:
-    """What a registry's tag last pointed at, which only `--offline` settles for."""
+    """With `--offline`, the digest that a registry's tag last pointed at; otherwise ""."""
     if not client.settings.offline or not isinstance(source_of(client, reference, client.folder), Registry):
         return ""
     kept = client.cache.named(_TAGS, f"{reference} {arch}")

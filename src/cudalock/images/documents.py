@@ -38,7 +38,7 @@ def damaged(image: str, problem: str) -> InputError:
 
 
 def parse_json(data: bytes, kind: type[T]) -> T | None:
-    """The value, unless `data` is anything but JSON of that kind."""
+    """The parsed value, or None unless `data` is JSON of that kind."""
     try:
         value = json.loads(data)
     except (ValueError, RecursionError):
@@ -73,7 +73,7 @@ class Descriptor:
 
     @classmethod
     def parse(cls, table: object, image: str) -> Self:
-        # The digest becomes a path and a URL.
+        # The digest is checked because it becomes part of a path and a URL.
         if not DIGEST.fullmatch(digest := field(table, "digest", str)):
             raise damaged(image, "it names a part by something other than a sha256 digest")
         platform, annotations = field(table, "platform", dict), field(table, "annotations", dict)

@@ -41,11 +41,11 @@ class Filesystem:
         self.unread = list(range(len(image.manifest.layers)))  # the next one is last
         self.nodes: dict[str, Node] = {"": Node("folder", 0)}
         self._deleted: set[str] = set()
-        self._sealed: set[str] = set()  # nothing below these shows through from lower layers
+        self._sealed: set[str] = set()  # paths whose contents in lower layers are hidden
         self._room = MAX_EXTRACTED_BYTES
 
     def add_layer(self, layer: int) -> None:
-        """Put a layer under those that were added."""
+        """Read one more layer, below the layers that were added before."""
         self.unread.remove(layer)
         own: dict[str, Node] = {}
         deleted, sealed = set(), set()
@@ -84,7 +84,7 @@ class Filesystem:
         return self._copy_of(node)
 
     def set_aside(self, nodes: Iterable[Node]) -> None:
-        """Prepare for `extract`, which alone would take a pass for each file that was not expected."""
+        """Copy the files out in one pass. Otherwise `extract` takes a pass for each unexpected file."""
         for node, chunks in self.contents(node for node in nodes if not self._copy_of(node).exists()):
             self._store(node, chunks)
 
@@ -107,7 +107,7 @@ class Filesystem:
             yield from members(path, name)
 
     def _add_folders(self, own: dict[str, Node], folder: str, layer: int) -> None:
-        """A layer need not list the folders that its files are in."""
+        """Add `folder` and its parents to `own`, since a layer need not list its folders."""
         if folder.count("/") >= MAX_FOLDER_DEPTH or len(own) + len(self.nodes) > MAX_MEMBERS:
             raise InputError(
                 f"{self.image.name} has over {MAX_MEMBERS} files, or folders over {MAX_FOLDER_DEPTH} deep",

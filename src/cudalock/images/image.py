@@ -14,7 +14,7 @@ from cudalock.images.source import Source
 from cudalock.net.client import Client
 from cudalock.net.failures import MissingError, first_that_works
 
-MAX_MANIFESTS = 100  # that are read to find one image, nested indexes included
+MAX_MANIFESTS = 100  # the most that are read to find one image, nested indexes included
 
 _BASELINE_VARIANTS = ("", "v1", "v8")
 _ATTESTATION = "unknown/unknown"
@@ -32,7 +32,7 @@ class Image:
 
 
 def source_of(client: Client, reference: str, folder: Path) -> Source:
-    """Paths start from `folder`."""
+    """The registry, OCI layout or archive that `reference` names. Paths start from `folder`."""
     transport, _, rest = reference.partition(":")
     if transport not in ("oci", "docker-archive"):
         return Registry(client, reference)
@@ -44,7 +44,7 @@ def source_of(client: Client, reference: str, folder: Path) -> Source:
 
 
 def current_image(client: Client, source: Source, arch: str) -> Image:
-    """What the reference points at now."""
+    """The image for `arch` that the reference points at now."""
     others = set()
     try:
         for offered, entry in _offers(client, source):
@@ -64,7 +64,7 @@ def offered_arches(client: Client, source: Source) -> tuple[str, ...]:
 
 
 def locked_image(client: Client, reference: str, digest: str, arch: str, also_in: str = "") -> Image:
-    """From the cache, the snapshot or the image's own place. `also_in` is one more snapshot to try first."""
+    """The image with this digest, from the cache, the snapshot `also_in`, `--snapshot` or its origin."""
     snapshots = filter(None, (also_in, client.settings.snapshot))
     sources: list[Source] = [Layout(client, reference, snapshot_image(url, digest)) for url in snapshots]
     sources.append(source_of(client, reference, client.folder))
@@ -101,7 +101,7 @@ def _absent(source: Source, cause: MissingError) -> InputError:
 
 
 def _offers(client: Client, source: Source) -> Iterator[tuple[str, Descriptor]]:
-    """Each image under the reference with its architecture; those that run on any such processor first."""
+    """Each image under the reference, with its architecture. Baseline CPU variants come first."""
 
     def in_order(entries: Sequence[Descriptor]) -> list[Descriptor]:
         return sorted(entries, key=lambda entry: "" if entry.variant in _BASELINE_VARIANTS else entry.variant)
@@ -145,5 +145,5 @@ def _config(client: Client, name: str, manifest: ImageManifest, sources: Sequenc
         path = first_that_works(partial(source.blob, manifest.config) for source in sources)
     if path.stat().st_size != manifest.config.size:
         raise damaged(name, "its configuration is not of the size that its manifest gives")
-    client.cache.put(data := path.read_bytes())  # one from a local layout isn't there yet
+    client.cache.put(data := path.read_bytes())  # a local layout's file isn't cached yet
     return Config.parse(data, name)

@@ -23,7 +23,7 @@ INDEX_FILE = "index.json"
 
 
 def snapshot_image(snapshot: str, digest: str) -> str:
-    """The layout that holds one image in a snapshot."""
+    """The location of one image's OCI layout in a snapshot."""
     return join(snapshot, f"images/{hex_of(digest)}")
 
 

@@ -36,7 +36,7 @@ def stored_login(host: str, repository: str, progress: Progress) -> Login | None
     host = _normal_key(host)
     for path in _auth_files():
         if (config := parse_json((read_text(path).strip() or "{}").encode(), dict)) is None:
-            raise InputError(f"{shown(path)} is not a JSON object", hint="mend it, or log in again")
+            raise InputError(f"{shown(path)} is not a JSON object", hint="correct it, or log in again")
         helper = field(_by_key(config, "credHelpers"), host, str) or field(config, "credsStore", str)
         login = _from_helper(helper, host, progress) if helper else None
         if login := login or _from_file(_by_key(config, "auths"), f"{host}/{repository}", path):
@@ -58,7 +58,7 @@ def _auth_files() -> Iterator[Path]:
 
 
 def _normal_key(key: str) -> str:
-    """`host`, or podman's `host/namespace`. Docker's keys may be URLs, whose path means nothing."""
+    """An auth file's key as `host`, or podman's `host/namespace`. The path of a URL key means nothing."""
     _, is_url, rest = key.partition("://")
     host, slash, path = (rest.partition("/")[0] if is_url else key).rstrip("/").partition("/")
     return (DOCKER_HUB if host.lower() in DOCKER_HUB_HOSTS else host.lower()) + slash + path
@@ -83,10 +83,10 @@ def _from_file(auths: dict[str, Any], name: str, path: Path) -> Login | None:
 
 
 def _from_helper(helper: str, host: str, progress: Progress) -> Login | None:
-    """A helper that fails must not keep anyone from a public image. Its output may hold secrets."""
+    """The helper's login, or None if it fails, so public images still work. Its output may hold secrets."""
     if not re.fullmatch(r"[\w.-]+", helper):
         raise InputError(
-            f"{helper!r} is not the name of a credential helper", hint="mend Docker's config.json"
+            f"{helper!r} is not the name of a credential helper", hint="correct Docker's config.json"
         )
     program = f"docker-credential-{helper}"
     server = _DOCKER_HUB_KEY if host == DOCKER_HUB else host

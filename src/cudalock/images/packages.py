@@ -24,7 +24,7 @@ def is_package_record(path: str) -> bool:
 
 
 def installed_rpms(files: Filesystem) -> list[DatabaseEntry] | None:
-    """Reads layers down to the one that last wrote the database. None means that there is none."""
+    """The image's RPMs, or None without a database. Layers are read down to the one that last wrote it."""
     while not (path := _newest_database(files)):
         if not files.unread:
             return None
@@ -36,13 +36,13 @@ def installed_rpms(files: Filesystem) -> list[DatabaseEntry] | None:
 
 
 def _newest_database(files: Filesystem) -> str | None:
-    """An image that moved or converted its database may still have the old one."""
+    """The path of the database in the highest layer. An image may still have an older one elsewhere."""
     layers = {path: node.layer for path in _DATABASES if (node := files.file(path)) and node.size}
     return files.resolve(max(layers, key=layers.__getitem__)) if layers else None
 
 
 def image_modules(files: Filesystem, entries: Iterable[DatabaseEntry]) -> dict[str, str | None]:
-    """Like `module_states`. Any layer could set one, but gigabytes are fetched only on a sign of it."""
+    """The image's `module_states`. A large layer is fetched only if something suggests that it sets one."""
     installed = {entry.module for entry in entries if entry.module}
     layers, steps = files.image.manifest.layers, files.image.config.steps
     for layer in reversed(files.unread.copy()):

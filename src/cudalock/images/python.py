@@ -31,7 +31,7 @@ def is_python_record(path: str) -> bool:
 
 
 def distributions(files: Filesystem) -> list[Distribution]:
-    """What is installed, in every environment."""
+    """The Python packages that are installed, in every environment of the image."""
     found = []
     matches = filter(None, map(_METADATA.fullmatch, sorted(files.nodes)))
     nodes = {match: node for match in matches if (node := files.file(match[0]))}
@@ -51,7 +51,7 @@ def import_folders(files: Filesystem, interpreter: str, version: str) -> tuple[s
     paths = [interpreter] if "/" in interpreter else [f"{folder}/{interpreter}" for folder in search]
     if not (program := next((path for path in paths if files.file(path)), None)):
         return ()
-    # A venv is told by where the program was called, not by where its link leads.
+    # Python finds its venv from the path that was called, not from where that symbolic link leads.
     prefixes, home = [], posixpath.dirname(files.resolve(program))
     venv = posixpath.dirname(posixpath.dirname(program))
     if node := files.file(f"{venv}/{_VENV_FILE}"):

@@ -92,7 +92,7 @@ class Registry:
         return answer
 
     def _request(self, path: str, send: Callable[[str, Mapping[str, str]], T]) -> T:
-        """Answer one challenge for each request, since a token may expire between two."""
+        """The result of `send`, logging in if asked. Each request may log in once, as tokens expire."""
         answered = False
         while True:
             try:
@@ -117,7 +117,7 @@ class Registry:
 
     @cached_property
     def _login(self) -> Login | None:
-        """For the host that is really asked: a mirror never sees the origin's login."""
+        """The login for the host that is really asked: a mirror never sees the origin's login."""
         credentials, url = Credentials(), self._actual_url
         if named := credentials.login(url, redirected=True):
             return Login(*named)
@@ -148,7 +148,7 @@ class Registry:
         except StatusError as error:
             if error.status in (400, 401, 403):
                 raise self._denied(error) from None
-            raise UnavailableError.of(error.findings) from None  # its 404 says nothing of the image
+            raise UnavailableError.of(error.findings) from None  # this 404 doesn't mean a missing image
         token = field(answer, "token", str) or field(answer, "access_token", str)
         if not re.fullmatch(r"[!-~]+", token):
             raise UnavailableError(f"{self._client.describe(realm)} gave no token", code="network")

@@ -22,7 +22,7 @@ _DOWNLOADS = 3
 
 
 def save_image(client: Client, stage: LockedStage, snapshot_dir: Path) -> Path:
-    """Returns the layout's folder. What is already there is checked, and kept if it is right."""
+    """Save the image, and return its layout's folder. Files already there are kept if their hash is right."""
     snapshot = snapshot_dir.absolute().as_uri()
     folder = to_path(snapshot_image(snapshot, stage.digest))
     image = locked_image(client, stage.image, stage.digest, stage.arch, also_in=snapshot)
@@ -33,7 +33,7 @@ def save_image(client: Client, stage: LockedStage, snapshot_dir: Path) -> Path:
         parallel_map(lambda blob: _save_blob(client, image, blob, folder), blobs.values(), _DOWNLOADS)
     except MissingError as error:
         raise image_gone(stage.image, stage.digest, error) from None
-    # One image with no tag: older skopeo and buildah find a Docker manifest in a layout only so.
+    # The index has one untagged image: older skopeo and buildah find a Docker manifest in no other layout.
     entry = {
         "mediaType": manifest.media_type,
         "digest": stage.digest,
@@ -41,7 +41,7 @@ def save_image(client: Client, stage: LockedStage, snapshot_dir: Path) -> Path:
         "platform": {"architecture": DOCKER_ARCHES[stage.arch], "os": "linux"},
     }
     _write(folder / "oci-layout", b'{"imageLayoutVersion": "1.0.0"}')
-    # Last, so that a layout with an index is whole.
+    # The index is written last, so a layout that has one is complete.
     index = {"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": [entry]}
     _write(folder / INDEX_FILE, json.dumps(index).encode())
     return folder
@@ -72,7 +72,7 @@ def _save_blob(client: Client, image: Image, blob: Descriptor, folder: Path) -> 
 
 
 def _twins(folder: Path, blob: Descriptor) -> Iterator[Path]:
-    """The same layer in the snapshot's other images."""
+    """Intact copies of the same blob in the snapshot's other images."""
     return (path for path in folder.parent.glob(f"*/{blob_path(blob.digest)}") if _is_whole(path, blob))
 
 

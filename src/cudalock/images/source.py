@@ -1,4 +1,4 @@
-"""What every place that holds images offers."""
+"""The interface that registries, OCI layouts and archives share."""
 
 from pathlib import Path
 from typing import Protocol
@@ -10,7 +10,7 @@ from cudalock.net.failures import MismatchError
 class Source(Protocol):
     """Methods raise MissingError for what isn't there, and return only bytes that match their digest."""
 
-    name: str  # how messages call it
+    name: str  # how messages name it
 
     def entries(self) -> tuple[Descriptor, ...]:
         """The manifests or indexes that the reference points at now."""

@@ -36,7 +36,7 @@ class Member:
 
 
 def members(path: Path, name: str) -> Iterator[Member]:
-    """`name` is how errors call the file."""
+    """The members of a tar file, in order. Errors call the file `name`."""
     with path.open("rb") as file, _reading(name), decompressing(file, file.peek(MAGIC_LENGTH)) as stream:
         if not cast(io.BufferedReader, stream).peek(1):
             return
@@ -78,7 +78,7 @@ def _reading(name: str) -> Iterator[None]:
 
 
 class _Forward:
-    """The stream as tarfile's fast mode wants it. It refuses to go back, and to read much at once."""
+    """Wraps a stream for tarfile's fast, seeking mode. It refuses backward seeks and very large reads."""
 
     def __init__(self, stream: IO[bytes], name: str, *, can_seek: bool) -> None:
         self._stream, self._name, self._can_seek, self._position = stream, name, can_seek, 0

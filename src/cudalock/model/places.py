@@ -1,4 +1,4 @@
-"""Where a locked file may be found. Its hash is its identity; these are only places to look."""
+"""The places of locked files, and the layout of a snapshot. Only the hash identifies a file."""
 
 import hashlib
 import re
@@ -17,7 +17,7 @@ def snapshot_file(snapshot: str, sha256: str, file_name: str) -> str:
 
 
 def snapshot_modules(snapshot: str, repo: LockedRepo) -> str:
-    """A repository's module metadata, under a name that createrepo_c picks up."""
+    """The place of a repository's module metadata, under a name that createrepo_c recognises."""
     return snapshot_file(snapshot, modules_sha256(repo), "modules.yaml")
 
 
@@ -35,7 +35,7 @@ def snapshot_repo(snapshot: str, release: str, repo_id: str, arch: str) -> str:
 
 
 def snapshot_key(repo_url: str, fingerprint: str) -> str:
-    """A signing key, in a snapshot's dnf repository."""
+    """The place of a signing key in a snapshot's dnf repository."""
     return join(repo_url, f"keys/{fingerprint}.asc")
 
 
@@ -49,20 +49,20 @@ def rpm_origin(repo: LockedRepo, rpm: LockedRpm) -> str:
 
 
 def rpm_places(repo: LockedRepo, rpm: LockedRpm, snapshot: str | None = None) -> list[str]:
-    """The snapshot, the origin, the archives, then Koji's signed copies."""
+    """An RPM's places, in order: the snapshot, the origin, the archives, Koji's signed copies."""
     saved = [snapshot_file(snapshot, rpm.sha256, rpm.nevra.file_name)] if snapshot else []
     archived = [join(archive, rpm.path) for archive in repo.archives]
     return [*saved, rpm_origin(repo, rpm), *archived, *_koji_by_key(repo, rpm, "signed")]
 
 
 def koji_unsigned(repo: LockedRepo, rpm: LockedRpm) -> str | None:
-    """The file as Koji built it, which stays after its signed copies are pruned."""
+    """The URL of the unsigned RPM in Koji, Fedora's build system, which keeps it after signed copies go."""
     build = _koji_build(repo, rpm)
     return join(build, f"{rpm.nevra.arch}/{rpm.nevra.file_name}") if build else None
 
 
 def koji_signatures(repo: LockedRepo, rpm: LockedRpm) -> list[str]:
-    """The signature headers that turn Koji's unsigned file into a signed one."""
+    """The URLs of the signature headers that turn Koji's unsigned file into a signed one."""
     return [f"{place}.sig" for place in _koji_by_key(repo, rpm, "sigcache")]
 
 
@@ -83,7 +83,7 @@ def _koji_by_key(repo: LockedRepo, rpm: LockedRpm, kind: str) -> list[str]:
 
 
 def wheel_places(wheel: LockedWheel, snapshot: str | None = None) -> list[str]:
-    """The snapshot, the origin, then another host that is known to serve the same paths."""
+    """A wheel's places, in order: the snapshot, the origin, another host that serves the same paths."""
     saved = [snapshot_file(snapshot, wheel.sha256, wheel.file_name)] if snapshot else []
     return [*saved, wheel.url, *twins(wheel.url)]
 

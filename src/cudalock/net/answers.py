@@ -17,7 +17,7 @@ def looks_like_html(data: bytes) -> bool:
 
 
 def content_range(headers: Mapping[str, str]) -> re.Match[str] | None:
-    """Its groups are the first byte, the last byte and the file's size."""
+    """The parsed Content-Range header. Its groups are the first byte, the last byte and the file's size."""
     return re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", headers.get("Content-Range", ""))
 
 

@@ -32,7 +32,7 @@ def fetch_artifact(client: Client, artifact: Artifact) -> Path:
 
 
 def _rebuild(client: Client, unsigned_url: str, signature_url: str, sha256: str) -> Path:
-    """Signing changes only the signature header, which lies between the lead and the main header."""
+    """The signed RPM, made from its unsigned copy by replacing the signature header after the lead."""
     signature = client.get(signature_url, limit=MAX_SIGNATURE_BYTES).body
     refuse_web_page(signature, client.describe(signature_url))
     with client.download([unsigned_url]).open("rb") as unsigned, client.cache.scratch() as folder:

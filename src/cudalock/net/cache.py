@@ -45,7 +45,7 @@ class Cache:
         self._checked: set[tuple[str, int, int]] = set()
 
     def get(self, sha256: str) -> Path | None:
-        """The object, unless it is absent or damaged."""
+        """The path of the object with this hash, or None if it is absent or damaged."""
         if not _SHA256.fullmatch(sha256):
             return None
         path = self.objects / sha256
@@ -96,7 +96,7 @@ class Cache:
 
     @contextmanager
     def resumable(self, key: str) -> Iterator[Path]:
-        """The path of a partial download, which one run at a time may hold and which outlives a kill."""
+        """The path of a partial download. One run at a time may use it, and it survives a killed run."""
         from filelock import FileLock
 
         self.partial.mkdir(parents=True, exist_ok=True)

@@ -42,11 +42,11 @@ class Checksum(NamedTuple):
 class Page:
     url: str  # where it was found, after mirrors and redirects
     body: bytes
-    is_framed: bool = True  # or else HTTP couldn't tell if it was cut off
+    is_framed: bool = True  # HTTP marked the body's end, so a cut-off body would be noticed
 
 
 class Client:
-    """Safe to share between threads. Relative locations start from `folder`."""
+    """Fetches URLs and paths. Threads may share it. Relative locations start from `folder`."""
 
     def __init__(
         self, settings: Settings, folder: Path = Path(), tls: Iterable[tuple[str, Tls]] = ()
@@ -60,7 +60,7 @@ class Client:
         return shown(path) if path else self.transport.describe(location)
 
     def local_path(self, location: str) -> Path | None:
-        """The file that `location` names, unless it is fetched over the network."""
+        """The local file that `location` names, or None if it is fetched over the network."""
         url = self.settings.mirrors.apply(absolute(location, self.folder))
         return None if is_remote(url) else to_path(url)
 
@@ -79,7 +79,7 @@ class Client:
         limit: int = MAX_PAGE_BYTES,
         remember: bool = False,
     ) -> T:
-        """Get a small file and parse it. With `remember`, one that parses is kept for `--offline`."""
+        """Fetch a small file and parse it. With `remember`, a file that parses is cached for `--offline`."""
         if path := self.local_path(location):
             with self._local(path).open("rb") as file:
                 return parse(Page(path.as_uri(), self._bounded([file.read(limit + 1)], limit, location)))
@@ -133,7 +133,7 @@ class Client:
         return self.transport.retrying(location, lambda: attempt("GET", {"Range": "bytes=0-0"}))
 
     def read_range(self, location: str, start: int, stop: int) -> bytes | None:
-        """Those bytes of a remote file, or None where the server doesn't serve ranges."""
+        """Bytes `start` to `stop` of a remote file, or None if the server doesn't serve ranges."""
 
         def attempt() -> bytes | None:
             with self.transport.open(location, {"Range": f"bytes={start}-{stop - 1}"}) as response:

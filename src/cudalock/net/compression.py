@@ -12,7 +12,7 @@ from cudalock.errors import UnavailableError
 from cudalock.plumbing.words import human_size
 
 MAX_DECOMPRESSED_BYTES = 8 << 30
-MAX_RATIO = 500  # so that a bomb is refused long before the limit above
+MAX_RATIO = 500  # so that a decompression bomb is refused long before the limit above
 ANY_RATIO_BYTES = 64 << 20
 MAGIC_LENGTH = 6
 
@@ -26,7 +26,7 @@ def zstd_module() -> Any:
 
 
 def decompressing(stream: IO[bytes], magic: bytes) -> IO[bytes]:
-    """`stream`, which starts with `magic`, as plain bytes. It need not be seekable."""
+    """A reader of `stream`'s decompressed bytes. `magic` is its first bytes; it need not be seekable."""
     reader: object = stream
     if magic.startswith(b"\x1f\x8b"):
         from isal import igzip
@@ -42,7 +42,7 @@ def decompressing(stream: IO[bytes], magic: bytes) -> IO[bytes]:
 
 
 def damage_errors() -> tuple[type[Exception], ...]:
-    """What reading from `decompressing` raises on damaged data."""
+    """The exceptions that a reader from `decompressing` raises on damaged data."""
     from isal import isal_zlib
 
     isal_error = cast(type[Exception], isal_zlib.error)
@@ -50,7 +50,7 @@ def damage_errors() -> tuple[type[Exception], ...]:
 
 
 def decompressed_chunks(path: Path, name: str, limit: int = MAX_DECOMPRESSED_BYTES) -> Iterator[bytes]:
-    """A metadata file's content. `name` is how errors call it."""
+    """A metadata file's decompressed content. Errors call the file `name`."""
     total, limit = 0, min(limit, max(ANY_RATIO_BYTES, MAX_RATIO * path.stat().st_size))
     with path.open("rb") as file, decompressing(file, file.peek(MAGIC_LENGTH)) as stream:
         while True:

@@ -16,7 +16,7 @@ class Credentials:
         self._logins = _from_netrc() | _from_environment()
 
     def login(self, url: str, *, redirected: bool) -> tuple[str, str] | None:
-        """netrc's `default` entry is for hosts that the user named, never for one that a server names."""
+        """The user and password for `url`. netrc's `default` never goes to a host that a redirect names."""
         parts = urlsplit(url)
         if parts.username is not None:
             return unquote(parts.username), unquote(parts.password or "")
@@ -36,7 +36,7 @@ def _from_environment() -> dict[str, tuple[str, str]]:
 
 
 def _from_netrc() -> dict[str, tuple[str, str]]:
-    """As curl reads it. Python's own parser stumbles over comments, and quotes passwords in its errors."""
+    """netrc's logins by host, read as curl does. Python's parser fails on comments and prints passwords."""
     path = home_path(os.environ.get("NETRC") or "~/.netrc")
     try:
         data = path.read_bytes()

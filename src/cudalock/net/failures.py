@@ -1,4 +1,4 @@
-"""The ways in which a fetch fails, so that callers can tell a fault from an answer."""
+"""The ways in which a fetch fails. A fault leaves open whether the file exists; a 404 does not."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -30,7 +30,7 @@ class MismatchError(RefusedError):
 
 
 class PassingFault(Exception):
-    """A fault that may pass. It never leaves `Transport.retrying`."""
+    """A fault that a retry may cure. It never leaves `Transport.retrying`."""
 
     def __init__(self, reason: str, *, retry_after: float = 0, progressed: bool = False) -> None:
         super().__init__(reason)

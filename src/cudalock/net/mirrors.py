@@ -31,7 +31,7 @@ class Mirrors:
         return cls(tuple(pairs.items()))
 
     def apply(self, url: str) -> str:
-        """Where to fetch `url` from."""
+        """The URL to fetch in place of `url`: its mirror, or else `url` itself."""
         return _swap_prefix(url, self.pairs)
 
     def canonical(self, url: str) -> str:

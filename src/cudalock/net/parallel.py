@@ -17,14 +17,14 @@ def _settle(future: "Future[R]", work: Callable[[], R]) -> None:
 
 
 def in_background(work: Callable[[], R]) -> "Future[R]":
-    """A daemon thread, so that Ctrl-C doesn't wait for a stalled download as it would with a thread pool."""
+    """Run `work` in a daemon thread. With a thread pool, Ctrl-C would wait for a stalled download."""
     future: Future[R] = Future()
     threading.Thread(target=_settle, args=(future, work), daemon=True).start()
     return future
 
 
 def parallel_map(work: Callable[[T], R], items: Iterable[T], workers: int = 8) -> list[R]:
-    """Results in the items' order. After a failure no more items start, and the earliest item's is raised."""
+    """The results, in the items' order. After a failure no item starts, and the earliest is raised."""
     queue = list(enumerate(items))[::-1]
     results: dict[int, R] = {}
     failures: dict[int, BaseException] = {}

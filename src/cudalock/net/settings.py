@@ -32,7 +32,7 @@ class Settings:
         offline: bool = False,
         progress: Progress | None = None,
     ) -> Self:
-        """The arguments, with the CUDALOCK_* variables filling in what they leave out."""
+        """Settings from the arguments, with the CUDALOCK_* variables filling in what they leave out."""
         cache_dir = cache_dir or os.environ.get("CUDALOCK_CACHE_DIR")
         snapshot = snapshot or os.environ.get("CUDALOCK_SNAPSHOT")
         if snapshot and (problem := problem_with(redact(snapshot))):

@@ -17,7 +17,7 @@ MAX_FILE_BYTES = 64 << 30
 
 class Received(NamedTuple):
     resumed: bool = False
-    is_whole: bool = True  # by HTTP's framing or by its listed size
+    is_whole: bool = True  # known from the length that HTTP gave, or from the listed size
 
 
 @dataclass(slots=True)
@@ -70,7 +70,7 @@ class Transfer:
             return self._append()
 
     def _check_limit(self, received: int) -> None:
-        # A re-signed file is a little longer, and its hash is worth telling.
+        # Allow more than the listed size: a re-signed file is longer, and we want to report its hash.
         limit = MAX_FILE_BYTES if self.size is None else 2 * self.size + (1 << 20)
         if received > limit:
             self.partial.unlink()
@@ -108,7 +108,7 @@ class Transfer:
 
 
 def _promised(headers: Mapping[str, str], size: int | None) -> int:
-    """The size that a file must reach, where HTTP's own framing can't tell that it was cut off."""
+    """The size that the download must reach, or 0 where HTTP itself would notice a cut-off."""
     if span := content_range(headers):
         return int(span[3])
     return 0 if is_framed(headers) else size or 0

@@ -69,7 +69,7 @@ class Transport:
         return redact(text)
 
     def retrying(self, url: str, attempt: Callable[[], T]) -> T:
-        """Call `attempt` until it stops raising PassingFault. An attempt that gained bytes is free."""
+        """The result of `attempt`, retried on PassingFault. An attempt that gained bytes isn't counted."""
         failures = resumes = 0
         while True:
             try:
@@ -94,7 +94,7 @@ class Transport:
     def open(
         self, url: str, headers: Mapping[str, str], method: str = "GET", body: bytes | None = None
     ) -> Iterator["requests.Response"]:
-        """One attempt, through any redirects, that gave a 2xx status. Call it inside `retrying`."""
+        """The 2xx response to one request, after any redirects. Call it inside `retrying`."""
         if self._settings.offline:
             raise UnavailableError(
                 f"{self.describe(url)} is not in the cache", hint="run without --offline", code="offline"
@@ -159,7 +159,7 @@ class Transport:
                 options = self._options[_site(target)] = session.merge_environment_settings(
                     prepared.url, {}, True, *trust
                 )
-            # The adapter, not the session, which would read a redirect's body and add netrc's logins.
+            # Send through the adapter: the session would read a redirect's body and add netrc's logins.
             return session.get_adapter(target).send(prepared, timeout=self._timeout, **options)
         except requests.exceptions.SSLError as error:
             if "EOF" in str(error):
@@ -231,7 +231,7 @@ def _seconds(retry_after: str) -> float:
 
 
 def _reason(error: BaseException) -> str:
-    """The innermost cause, in a few words. The outer ones quote URLs and proxies."""
+    """The error's innermost cause, in a few words. The outer errors quote URLs and proxies."""
     proxy = "the proxy failed: " if "Proxy" in type(error).__name__ else ""
     while True:
         inner = error.__cause__ or getattr(error, "reason", None)

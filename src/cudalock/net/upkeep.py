@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from cudalock.net.cache import Cache
 
 DAY = 86_400
-# A run holds no lock on the objects and scratch folders that it uses, so recent use stands in for one.
+# A run doesn't lock the objects and scratch folders that it uses, so recently used ones count as in use.
 IN_USE_SECONDS = 3600
 
 _DIGEST = r"[0-9a-f]{64}"
@@ -45,7 +45,7 @@ def _items(folder: Path, pattern: str) -> Iterator[_Item]:
         if re.fullmatch(pattern, path.name) and not path.is_symlink():
             try:
                 stats = [p.lstat() for p in (path, *(path.rglob("*") if path.is_dir() else ()))]
-            except FileNotFoundError:  # another run was done with it
+            except FileNotFoundError:  # another run has removed it
                 continue
             size = sum(stat.st_size for stat in (stats[1:] if path.is_dir() else stats))
             yield _Item(path, size, max(stat.st_mtime for stat in stats))
@@ -60,7 +60,7 @@ def _usage(items: list[_Item]) -> Usage:
 
 
 def cache_usage(cache: Cache) -> tuple[Usage, Usage]:
-    """What the finished files take, and the unfinished."""
+    """The disk usage of the finished files, and that of the unfinished ones."""
     return _usage(_objects(cache)), _usage(list(_items(cache.partial, f"{_DIGEST}|{_SCRATCH}")))
 
 
@@ -94,7 +94,7 @@ def prune_cache(
 
 
 def _prune_downloads(cache: Cache, cutoff: float, dry_run: bool) -> tuple[list[_Item], bool]:
-    """Each partial download goes only while we hold its lock."""
+    """Remove old partial downloads, each under its file lock. Returns them, and whether any was in use."""
     partials = {item.path.name: item for item in _items(cache.partial, _DIGEST)}
     locks = {item.path.stem: item for item in _items(cache.partial, rf"{_DIGEST}\.lock")}
     removed, busy = [], False

@@ -1,4 +1,4 @@
-"""Every locked file, as a static tree that outlives the repositories. `places` has its layout."""
+"""Saving a release's artifacts as a static tree. `model/places.py` has the tree's layout."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from cudalock.snapshot.index import write_index
 from cudalock.snapshot.repos import write_repos
 from cudalock.snapshot.store import Store, write_if_changed
 
-MAX_FAILURES = 20  # then the origin is plainly down, and each further file would cost its retries
+MAX_FAILURES = 20  # after this many the origin is down, and more files would only wait for retries
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ class Snapshot:
 
 
 def take_snapshot(release: Release, folder: Path, settings: Settings, *, images: bool = False) -> Snapshot:
-    """Add a release to the snapshot in `folder`. Its indexes change only once all of its files are there."""
+    """Add a release to the snapshot in `folder`. Its indexes are written after all of its files."""
     lock = release.read_lock()
     tls = release.read_manifest().tls_settings() if release.manifest_path.exists() else ()
     client = Client(settings, release.folder, tls)
@@ -58,7 +58,7 @@ def take_snapshot(release: Release, folder: Path, settings: Settings, *, images:
 
 
 def _save(client: Client, store: Store, files: dict[tuple[str, str], Artifact]) -> int:
-    """Save all that can be had, since what is there today may not be tomorrow, and count the new ones."""
+    """Save the files, and return how many are new. One that fails doesn't stop the others."""
     failures: dict[tuple[str, str], CudalockError] = {}
     untried = []
 

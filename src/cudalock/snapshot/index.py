@@ -23,7 +23,7 @@ def write_index(store: Store, release: str, lock: Lock) -> None:
     pages = {root / name / "index.html": found for name, found in links.items()}
     pages[root / "index.html"] = [f'<a href="{name}/">{name}</a>' for name in links]
     # For `--find-links`, where a plain object store doesn't answer a folder's URL with its index.html.
-    # It lies as deep as a project's page, so the same links serve.
+    # The page is as deep in the tree as a project's page, so the same relative links work.
     pages[root / "_all" / "links.html"] = [link for found in links.values() for link in found]
     for path, found in pages.items():
         write_if_changed(path, _page(found))
@@ -31,7 +31,7 @@ def write_index(store: Store, release: str, lock: Lock) -> None:
 
 
 def _link(store: Store, wheel: LockedWheel, page_folder: Path) -> str:
-    """The wheel's metadata goes beside it (PEP 658), so that a resolver needn't download the wheel."""
+    """The wheel's HTML link. Its metadata is saved beside it (PEP 658), to spare resolvers a download."""
     path = store.path(wheel.sha256, wheel.file_name)
     metadata = metadata_of(path, path.name)
     write_if_changed(path.with_name(f"{path.name}.metadata"), metadata)

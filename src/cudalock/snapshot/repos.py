@@ -33,7 +33,7 @@ def write_repos(store: Store, release: str, lock: Lock) -> None:
 
 
 def _by_path(lock: Lock, repo: LockedRepo) -> dict[str, LockedRpm]:
-    """Each file keeps its path, so that a relock from the snapshot writes the same lock."""
+    """The repository's RPMs by their original paths, so that a relock from the snapshot changes nothing."""
     found: dict[str, LockedRpm] = {}
     for stage in lock.select(arch=repo.arch):
         for rpm in (rpm for rpm in stage.rpms if rpm.repo == repo.id):

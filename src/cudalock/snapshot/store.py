@@ -1,4 +1,4 @@
-"""A snapshot's files, by hash, which all of its releases share."""
+"""The files of a snapshot, stored by hash and shared by all of its releases."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from cudalock.plumbing.files import write_atomically
 
 
 class Store:
-    """A file gets its name only once it is whole. Use it in a `with`, one run at a time."""
+    """Stores each file under its name only once it is complete. Use it in a `with`, one run at a time."""
 
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
@@ -23,7 +23,7 @@ class Store:
         return self
 
     def __exit__(self, *_: object) -> None:
-        shutil.rmtree(self._scratch, ignore_errors=True)  # with whatever a killed run left
+        shutil.rmtree(self._scratch, ignore_errors=True)  # this also removes what a killed run left
 
     def path(self, sha256: str, file_name: str) -> Path:
         return Path(snapshot_file(str(self.root), sha256, file_name))
@@ -55,7 +55,7 @@ class Store:
 
 
 def write_if_changed(path: Path, data: bytes) -> None:
-    """An untouched file is one that a sync to an object store can skip."""
+    """Write the file only if its bytes differ, so that a sync to an object store can skip it."""
     if not path.is_file() or path.read_bytes() != data:
         write_atomically(path, data, sync=False)
 

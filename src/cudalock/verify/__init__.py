@@ -1,1 +1,1 @@
-"""Checks that yield findings."""
+"""The checks of `cudalock verify`. `verify_release.py` has their table."""

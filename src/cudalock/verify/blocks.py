@@ -68,7 +68,7 @@ def _compare(written: str, place: str, wanted: "Snippet", context: Path) -> list
     if is_older and not block_installs(written, wanted, context):
         stale.append(Finding("stale-block", "error", f"{place}: the block is out of date"))
     for path, content in wanted.scripts.items():
-        # By bytes, since a script that a checkout gave CRLF line ends doesn't run.
+        # Line ends are compared too, since a script that a checkout gave CRLF doesn't run.
         script = read_bytes(path).decode(errors="replace") if path.is_file() else ""
         if script == content:
             continue

@@ -1,4 +1,4 @@
-"""The installs of a Dockerfile that go around the lock."""
+"""Finding the lines of a Dockerfile that install packages without the lock."""
 
 import re
 import shlex
@@ -28,7 +28,7 @@ from cudalock.wheels.platform import Platform
 
 @dataclass(frozen=True, slots=True)
 class _Scope:
-    """The stages that a line is compared with."""
+    """The locked stages that a Dockerfile line is compared with, and what the hints need to name."""
 
     release: str
     file: str
@@ -56,7 +56,7 @@ def check_bypasses(subject: Subject) -> Iterator[Outcome]:
 
 
 def _check_file(subject: Subject, path: Path) -> list[Finding]:
-    """With --stage, the file is taken to run on top of that stage, so the stage's hold covers its lines."""
+    """The findings of one Dockerfile. With --stage it builds on that stage, whose hold then applies."""
     release, lock, options = subject.release, subject.lock, subject.options
     blocks = find_blocks(read_text(path), shown(path))
     ours = {line for block in blocks for line in block.lines}
@@ -117,7 +117,7 @@ def _answers(lock: Lock, stage: LockedStage, spec: str) -> list[Nevra]:
 def _check_rpm(scope: _Scope, tool: str, spec: Word) -> Iterator[Finding]:
     lock, text = scope.lock, spec.text
     answers = {stage: _answers(lock, stage, text) for stage in scope.stages}
-    # A capability that the base image has, such as `pkg-config`, shows only in the manifest.
+    # If the base image supplies a capability, such as `pkg-config`, only the manifest names it.
     asked = [s for s in scope.stages if any(text in lock.settings(each).rpms for each in lock.lineage(s))]
     having = tuple(stage for stage in scope.stages if answers[stage] or stage in asked)
     if having and scope.held:
@@ -177,7 +177,7 @@ def _has(step: Step, option: str) -> bool:
 
 
 def _escape_from_hold(scope: _Scope, step: Step, actions: Actions, wanted: Requirement) -> str:
-    """Why the stage's constraints would not bind this line, if they wouldn't."""
+    """Why the stage's pip constraints would not apply to this line, or "" if they would."""
     lock, stage = scope.lock, scope.stages[0]
     constraints, interpreter = constraints_file(lock, stage.name), lock.manifest.interpreter(stage.name)
     asked = (Requirement(text) for each in lock.lineage(stage) for text in lock.settings(each).wheels)

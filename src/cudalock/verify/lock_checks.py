@@ -16,7 +16,7 @@ def check_documents(subject: Subject) -> Iterator[Finding]:
     path, resolve = shown(release.lock_path), f"run `cudalock resolve {release.name}`"
     if manifest is None:
         message = f"{shown(release.manifest_path)} is missing, so whether the lock is current was not checked"
-        yield Finding("no-manifest", "warning", message, "the lock's [input] table holds what it said")
+        yield Finding("no-manifest", "warning", message, "the lock's [input] table is a copy of it")
     elif manifest != lock.manifest:
         differences = tuple(manifest_differences(lock.manifest, manifest))
         yield Finding("stale-lock", "error", f"{path} doesn't match its manifest", resolve, differences)

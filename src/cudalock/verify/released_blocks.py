@@ -105,7 +105,7 @@ def _tables(text: str) -> dict[str, list[str]]:
 
 
 def _same_values(found: dict[str, str], wanted: dict[str, str]) -> bool:
-    """A variable that is newer than the script must be empty, since the script can't act on it."""
+    """Whether the variables agree. One that the old script lacks must be empty, since it can't use it."""
     return found.keys() <= wanted.keys() and all(
         found.get(name, "") == value for name, value in wanted.items()
     )
@@ -123,7 +123,7 @@ def _same_tables(found: dict[str, list[str]], wanted: dict[str, list[str]]) -> b
 
 
 def _same_row(table: str, found: str, wanted: str) -> bool:
-    """A later release may know more places for a file. The hash says that they all serve the same bytes."""
+    """Whether two rows install the same file. A later cudalock may know more places for it."""
     if (column := _FIRST_URL_COLUMN.get(table)) is None:
         return found == wanted
     ours, theirs = wanted.split(" "), found.split(" ")

@@ -94,7 +94,7 @@ class _Upstream:
         return snapshot is not None and self._has(file.in_snapshot(snapshot), file.size)
 
     def check_snapshot(self, files: Sequence[Artifact]) -> Iterator[Finding]:
-        """A build that is given the snapshot looks nowhere else."""
+        """Warn of files that the snapshot lacks, since a build that uses it looks nowhere else."""
         saved = parallel_map(self.in_snapshot, files, CONNECTIONS)
         if lacking := {file.file_name for file, is_saved in zip(files, saved, strict=True) if not is_saved}:
             message = f"the snapshot lacks {counted(len(lacking), 'locked file')} at the locked size"
@@ -116,7 +116,7 @@ class _Upstream:
         try:
             data = fetch_repodata(self._client, repo, ("primary",), [*locked.keys, *keys])
             listing = listed_packages(data, {rpm.name for rpm in files})
-        except MissingError:  # the whole tree has moved, as to a vault
+        except MissingError:  # the whole repository has moved, for example to a vault
             listing = {}
 
         def check(rpm: LockedRpm) -> Finding | None:
@@ -154,7 +154,7 @@ class _Upstream:
             yield finding
 
     def _listed_sha256(self, url: str, checksum: Checksum | None) -> str | None:
-        """Where the listing gives no sha256, only the file itself can tell."""
+        """The sha256 from the listing, or else from downloading the file. None if the file is missing."""
         if checksum and checksum.algorithm == "sha256":
             return checksum.value
         try:

@@ -38,7 +38,7 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Member:
-    """A regular file. `chunks` is good until the next member; `reopen` starts a stream of its own."""
+    """A regular file in the payload. `chunks` is valid until the next member; `reopen` reads it afresh."""
 
     path: str
     size: int
@@ -74,7 +74,7 @@ class RpmFile:
         self._largest = max((entry.size for entry in self.entries), default=0)
 
     def check_digests(self) -> None:
-        """Tie the payload to the header, which is all that a signature covers."""
+        """Check the payload against its digest in the header. A signature covers only the header."""
         if not self._payload_digest:  # before rpm 4.14 only files had digests, and `members` checks those
             return
         with self.path.open("rb") as file:
@@ -83,7 +83,7 @@ class RpmFile:
                 raise BrokenRpmError("its payload is cut off, or doesn't match its digest")
 
     def members(self, advance: Callable[[int], None] = lambda done: None) -> Iterator[Member]:
-        """The payload's regular files. `advance` gets each count of the RPM's bytes that were passed."""
+        """The payload's regular files. `advance` is told how many more bytes of the RPM were read."""
         by_path = {entry.path.lstrip("/"): entry for entry in self.entries}
         linked: dict[int, list[Entry]] = {}
         for listed in self.entries:
@@ -192,7 +192,7 @@ def _hexadecimal(digits: bytes) -> int:
 
 
 def _check_offsets(header: bytes) -> None:
-    """rpm-rs, which gets these bytes for their signature, panics on an entry that points outside."""
+    """Refuse an entry that points outside its header, on which rpm-rs, the signature checker, panics."""
     count, size = struct.unpack_from(">II", header, 8)
     for offset, items in struct.iter_unpack(">8xII", header[16 : 16 + 16 * count]):
         if offset + items > size:

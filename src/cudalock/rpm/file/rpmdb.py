@@ -32,11 +32,11 @@ _FOR_ERASE_SCRIPTS = 1 << 6 | 1 << 11 | 1 << 12
 class DatabaseEntry:
     package: InstalledPackage
     header_sha256: str
-    module: str  # its name, for a modular package
+    module: str  # the module's name, for a modular package
 
 
 def read_database(path: Path, name: str, scratch: Path) -> list[DatabaseEntry]:
-    """The installed packages, in order. `name` is how errors call the file, which is left untouched."""
+    """The installed packages, sorted. The file is left untouched, and errors call it `name`."""
     entries: list[DatabaseEntry] = []
     room = MAX_PATH_BYTES
     try:
@@ -57,7 +57,7 @@ def read_database(path: Path, name: str, scratch: Path) -> list[DatabaseEntry]:
 
 
 def header_sha256(header: Header) -> str:
-    """What rpm calls SHA256HEADER. It is the same in a file and once installed, and signing keeps it."""
+    """The digest that rpm calls SHA256HEADER. Neither installing nor signing a package changes it."""
     return hashlib.sha256(header.as_built()).hexdigest()
 
 
@@ -125,7 +125,7 @@ def _relation(header: Header, tags: tuple[int, int, int]) -> tuple[str, ...]:
         raise HeaderError("a header's dependencies are damaged")
     found = {}
     for name, flags, version in zip(names, all_flags, versions, strict=True):
-        # As for dnf, what only the install scripts needed no longer binds an installed package.
+        # As in dnf, an installed package no longer requires what only its install scripts needed.
         spent = flags & _FOR_INSTALL_SCRIPTS and not flags & _FOR_ERASE_SCRIPTS
         if not spent and not name.startswith("rpmlib("):
             signs = "".join(sign for sign, bit in SIGN_FLAGS.items() if flags & bit)

@@ -14,7 +14,7 @@ from cudalock.rpm.file.payload import BrokenRpmError, RpmFile
 
 
 def header_signature_problem(path: Path, keys: Sequence[LockedKey]) -> str | None:
-    """Why none of `keys` vouches for the package's header, or None if one does."""
+    """Why the package's header is not validly signed by one of `keys`, or None if it is."""
     verifier = rpm_rs.Verifier()
     for key in keys:
         try:

@@ -92,7 +92,7 @@ def _describe(entry: RepoEntry) -> tuple[str, str, str]:
 
 @cache
 def _createrepo_c() -> Any:
-    """Its copy of librpm reads rpm's settings on import, and prints an error on a machine without rpm."""
+    """The createrepo_c module, imported with our rpm settings: without any, its librpm prints an error."""
     hosts = os.environ.get("RPM_CONFIGDIR")
     os.environ["RPM_CONFIGDIR"] = str(DATA / "rpm-config")
     try:

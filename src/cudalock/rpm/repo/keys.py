@@ -47,7 +47,7 @@ def _parse_keys(data: bytes, url: str) -> list[LockedKey]:
         except (RuntimeError, ValueError):
             return []
         for certificate in certificates:
-            # The publisher's own text where it holds just this key, since rpm is known to read that.
+            # Keep the publisher's text if it has only this key, since rpm is known to read that text.
             own = block if block and len(certificates) == 1 else None
             text = own or pysequoia.armor(bytes(certificate), pysequoia.ArmorKind.PublicKey)
             keys.append(LockedKey(certificate.fingerprint.upper(), url, text))
@@ -55,7 +55,7 @@ def _parse_keys(data: bytes, url: str) -> list[LockedKey]:
 
 
 def trusted_keys(repo: Repo, keys: Sequence[LockedKey]) -> tuple[LockedKey, ...]:
-    """The keys that the manifest's fingerprints name, each of which must be there; all, if it names none."""
+    """The keys that the manifest's fingerprints name, or all if it names none. A missing one is an error."""
     if not repo.fingerprints:
         return tuple(keys)
     absent = [wanted for wanted in repo.fingerprints if not any(k.fingerprint.endswith(wanted) for k in keys)]
@@ -73,7 +73,7 @@ def trusted_keys(repo: Repo, keys: Sequence[LockedKey]) -> tuple[LockedKey, ...]
 
 
 def signature_problem(data: bytes, signature: bytes, keys: Sequence[LockedKey]) -> str | None:
-    """Why a detached signature doesn't vouch for `data`, or None if it does."""
+    """Why the detached signature of `data` is not valid for any of `keys`, or None if it is valid."""
     import pysequoia
 
     policy = pysequoia.Policy.from_sequoia_config_file(str(DATA / "sequoia-policy.toml"))

@@ -22,7 +22,7 @@ class ModuleBuild:
     requires: dict[str, list[str]]  # module to streams; none means any, and `-x` means not x
     artifacts: list[str]  # NEVRAs, with the epoch always spelled out
     demodularized: list[str]
-    document: int  # its place in the file
+    document: int  # the number of its YAML document in the file
 
     @property
     def name_stream(self) -> str:
@@ -32,11 +32,11 @@ class ModuleBuild:
 @dataclass(frozen=True, slots=True)
 class ModuleData:
     builds: tuple[ModuleBuild, ...]
-    defaults: dict[str, tuple[str, int]]  # module to its default stream and that document's place
+    defaults: dict[str, tuple[str, int]]  # by module: its default stream, and that document's number
 
 
 def load_modules(data: RepoData) -> ModuleData:
-    """Parsing YAML is slow, so the result is cached."""
+    """The repository's modules. They are cached, since parsing YAML is slow."""
     if "modules" not in data.records:
         return ModuleData((), {})
     cache, key = data.client.cache, data.cache_key("modules")
@@ -76,7 +76,7 @@ def parse_modules(documents: list[str], name: str) -> ModuleData:
 
 
 def _plain_tree(text: str) -> Any:
-    """Strings, lists and dicts, so that the stream 1.10 isn't a number. No aliases, and no recursion."""
+    """The YAML as strings, lists and dicts, so that stream 1.10 stays text. Aliases become None."""
     import yaml
 
     stack: list[list[Any]] = [[]]

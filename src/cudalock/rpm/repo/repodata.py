@@ -1,4 +1,4 @@
-"""Fetching one publication of a repository's metadata, each file checked against repomd.xml."""
+"""Fetching one publication of a repository: a repomd.xml, and the metadata files that it names."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -67,7 +67,7 @@ class RepoData:
 def fetch_repodata(
     client: Client, repo: Repo, kinds: Sequence[str] = ("primary",), keys: Sequence[LockedKey] = ()
 ) -> RepoData:
-    """The current publication, with those of its files of `kinds` in the cache."""
+    """The current publication, after its metadata files of these `kinds` are downloaded to the cache."""
     return fetch_and_read(client, repo, lambda data: [data.file(k) for k in kinds if k in data.records], keys)
 
 

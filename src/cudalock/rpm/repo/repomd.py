@@ -82,7 +82,7 @@ def parse_repomd(data: bytes, name: str) -> dict[str, Record]:
 
 
 def parse_mirror_list(data: bytes, name: str) -> MirrorList:
-    """A metalink or a plain list. dnf takes either under both keys."""
+    """The mirrors in a metalink or a plain list. dnf accepts either form under either key."""
     if not data.lstrip().startswith(b"<"):
         return MirrorList(_baseurls(data.decode(errors="replace").split()))
     root = parse_xml(data, name, "metalink")

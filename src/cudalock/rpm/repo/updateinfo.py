@@ -32,14 +32,14 @@ class Advisory:
 
 
 def security_advisories(data: RepoData, names: Container[str]) -> list[Advisory]:
-    """Those that fix a package with one of these names."""
+    """The security advisories that fix a package with one of these names."""
     name = data.name("updateinfo")
     chunks = decompressed_chunks(data.file("updateinfo"), name, MAX_UPDATEINFO_BYTES)
     return parse_updateinfo(chunks, name, names)
 
 
 def parse_updateinfo(chunks: Iterable[bytes], name: str, names: Container[str]) -> list[Advisory]:
-    """Streams, since a distribution's file unpacks to hundreds of megabytes."""
+    """The advisories for `names`. The XML is streamed, since it unpacks to hundreds of megabytes."""
     reader = _Reader(name, names)
     parser = expat.ParserCreate()
     parser.buffer_text = True

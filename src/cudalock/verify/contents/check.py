@@ -28,11 +28,11 @@ NO_LINK_CHECK = Finding(
 
 
 def check_contents(subject: Subject) -> list[Finding]:
-    """Raises UnavailableError where the network or the disk leaves the answer open."""
+    """Check each stage's files. Raises UnavailableError if the network or the disk fails."""
     client, lock, stages = subject.client, subject.lock, subject.stages
     opened = open_files(subject, [file for stage in stages for file in installed_artifacts(lock, stage)])
     for file, item in opened.items():
-        if not item.package and file.file_name in subject.lost_files:  # one error is enough
+        if not item.package and file.file_name in subject.lost_files:  # `upstream` has reported it
             opened[file] = Opened(None)
     findings: list[Finding] = []
     seen: set[tuple[Artifact, str]] = set()
@@ -41,7 +41,7 @@ def check_contents(subject: Subject) -> list[Finding]:
         files = installed_artifacts(lock, stage)
         new = [file for file in files if (file, stage.arch) not in seen]
         seen.update((file, stage.arch) for file in new)
-        # Each stage has its own `allow`, so one that excuses a file doesn't speak for the next.
+        # Each stage has its own `allow` list, so a file that one stage allows may fail in the next.
         own = [finding for file in files for finding in _file_findings(lock, stage, file, opened[file])]
         findings += (f for f in in_stage(lock, stage, own) if replace(f, stage="") not in said)
         said.update(replace(finding, stage="") for finding in findings)
@@ -51,7 +51,7 @@ def check_contents(subject: Subject) -> list[Finding]:
 
 
 def check_against_stage(subject: Subject, stage: LockedStage, built: Sequence[Package]) -> list[Finding]:
-    """Whether what the user built would load in the stage, where it replaces any locked namesake."""
+    """Findings on whether the user's packages load in the stage. Each replaces a locked one of its name."""
     client, lock = subject.client, subject.lock
     names = {(package.supplier.kind, package.supplier.name) for package in built}
     files = [file for file in installed_artifacts(lock, stage) if (file.kind, file.name) not in names]
@@ -68,20 +68,20 @@ def check_against_stage(subject: Subject, stage: LockedStage, built: Sequence[Pa
 
 
 def in_stage(lock: Lock, stage: LockedStage, findings: Sequence[Finding]) -> list[Finding]:
-    """With the stage's `allow` list applied."""
+    """The findings, marked with the stage and with its `allow` list applied."""
     allowed = lock.manifest.allowed(stage.name, stage.arch)
     judged = (f if _is_about_bytes(f) else apply_allow([f], allowed)[0] for f in findings)
     return [replace(finding, stage=stage.name, arch=stage.arch) for finding in judged]
 
 
 def _is_about_bytes(finding: Finding) -> bool:
-    """No `allow` entry may excuse other bytes than the locked and signed ones."""
-    is_unreadable = finding.code == "corrupt-file" and not finding.details  # those list damaged members
+    """Whether the finding says that the bytes aren't the locked and signed ones. No stage may allow that."""
+    is_unreadable = finding.code == "corrupt-file" and not finding.details  # details mean damaged members
     return is_unreadable or finding.code in ("hash-mismatch", "gone", "bad-signature")
 
 
 def _sources(client: Client, opened: Mapping[Artifact, Opened]) -> Iterator[Finding]:
-    """A copy with the locked hash says nothing of the bytes that its origin serves today."""
+    """Notes on files read from the cache or a snapshot, whose origins may serve other bytes by now."""
     if client.settings.offline:
         return
     if cached := sum(item.was_cached for item in opened.values()):
@@ -98,7 +98,7 @@ def _sources(client: Client, opened: Mapping[Artifact, Opened]) -> Iterator[Find
 
 
 def _has_floor(file: Artifact) -> bool:
-    """A distribution builds its own RPMs against its own glibc, and dnf holds them to it."""
+    """Whether to check the file's floor. A distribution's RPMs need no check: dnf enforces their glibc."""
     return not (file.nevra and file.repo) or file.repo.id == "cuda" or classify(file.nevra) is not None
 
 
@@ -149,7 +149,7 @@ def _stage_findings(
         yield from check_links(image, compiled)
         done.append(f"the libraries and symbols needed by {counted(len(compiled), 'compiled wheel')}")
     else:
-        done.append("no links, since the stage has no wheel with compiled code")
+        done.append("no link check, since the stage has no wheel with compiled code")
     yield Finding("contents-checked", "note", "the contents were checked", details=tuple(done))
 
 

@@ -1,4 +1,4 @@
-"""Where wheels install their files, and the paths that two of them claim."""
+"""Where wheels install their files, and the paths at which two wheels install different files."""
 
 import re
 from collections import defaultdict
@@ -10,7 +10,7 @@ from cudalock.verify.contents.packages import Package
 
 
 def install_path(member: str, python: str) -> str:
-    """Where pip puts a wheel's member, under a stand-in for the interpreter's prefix."""
+    """The path at which pip installs a wheel's member, with /python for the interpreter's prefix."""
     site = f"/python/lib/python{python}/site-packages"
     if not (match := re.fullmatch(r"([^/]+)\.data/(\w+)/(.+)", member)):
         return f"{site}/{member}"
@@ -19,7 +19,7 @@ def install_path(member: str, python: str) -> str:
 
 
 def path_clashes(wheels: Sequence[Package], python: str) -> Iterator[Finding]:
-    """Installers overwrite in silence, so the last one wins. That is an error where the file is a binary."""
+    """Report paths where two wheels differ. Installers silently overwrite, so a binary there is an error."""
     owners: dict[str, tuple[int, str]] = {}
     clashes: defaultdict[tuple[int, int], list[tuple[str, str]]] = defaultdict(list)
     for index, wheel in enumerate(wheels):

@@ -18,7 +18,7 @@ _WAYS = {"system": "the system's search path", "unsearched": "load order"}
 
 
 def check_links(image: StageImage, suppliers: Sequence[Supplier]) -> list[Finding]:
-    """Judge what is reachable from the files of `suppliers`."""
+    """The findings on the files of `suppliers`, and on every library that those files load."""
     return _Check(image, suppliers).findings()
 
 
@@ -91,7 +91,7 @@ class _Check:
             yield Finding("load-order", severity, message, hint, as_details(lines), needer.name)
 
     def _fixed_paths(self) -> Iterator[Finding]:
-        """Loose files are modelled where they lie, so a search path left over from the build still works."""
+        """Warn of absolute search paths. They work in the build folder, and fail once the files move."""
         lines = {
             f"{link.needer.member} finds {link.name} through {folder}": None
             for run in self.runs
@@ -130,7 +130,7 @@ class _Check:
         return Finding("missing-symbol", severity, message, hint, details, needer.supplier.name)
 
     def _exported_elsewhere(self, unbound: Unbound, run: Run) -> bool:
-        """Whether a library that isn't linked, and isn't another copy of one that is, has them all."""
+        """Whether another library of the same package, which isn't loaded, exports all the symbols."""
         linked = {library.soname for library in run.process.scope}
         others = (lib for libs in self.image.libraries.values() for lib in libs if lib.soname not in linked)
         kin = (lib for lib in others if lib.supplier == unbound.needer.supplier)
@@ -146,7 +146,7 @@ class _Check:
         return f"lock a newer {supplier.name}, or build against this one"
 
     def _two_suppliers(self) -> Iterator[Finding]:
-        """Whichever copy a process loads first serves all who come later, so the other must do as well."""
+        """Report libraries that two packages supply. The first one loaded serves all, so both must do."""
         contests: dict[tuple[Library, Library], tuple[Link, list[Run]]] = {}
         for run in (run for run in self.runs if run.is_required):
             for link in run.links:
@@ -195,7 +195,7 @@ class _Check:
             lines = [f"from {source}: {', '.join(sorted(names))}" for source, names in sorted(unseen.items())]
             if ASSUMED in unseen:
                 lines.append("the stage has no C library of its own, so what manylinux promises is assumed")
-            message = "symbols were not compared with libraries whose bytes the lock doesn't hold"
+            message = "symbols were not checked in libraries that come from outside the locked files"
             yield Finding("not-checked", "note", message, details=tuple(lines))
 
 

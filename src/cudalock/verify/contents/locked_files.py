@@ -25,14 +25,14 @@ _SIGNATURES = "rpm-signature"
 
 @dataclass(frozen=True, slots=True)
 class Opened:
-    package: Package | None  # None if the file couldn't be had
+    package: Package | None  # None if the file couldn't be fetched
     findings: tuple[Finding, ...] = ()
     signature_problem: str = ""
-    was_cached: bool = False  # so no server was asked for its bytes
+    was_cached: bool = False  # if so, no server was asked for its bytes
 
 
 def open_files(subject: Subject, files: Sequence[Artifact]) -> dict[Artifact, Opened]:
-    """Side by side, the largest first. A network fault is raised, since it proves nothing about a file."""
+    """Fetch and read the files in parallel. A network fault is raised, since it says nothing of a file."""
     queue = sorted(dict.fromkeys(files), key=lambda file: -file.size)
     open_one = partial(_open, subject.client, subject.release.name, threading.Semaphore(READERS))
     return dict(zip(queue, parallel_map(open_one, queue), strict=True))
@@ -105,7 +105,7 @@ def _unobtainable(release: str, file: Artifact, error: MismatchError | MissingEr
 
 
 def _disagreements(release: str, package: Package, file: Artifact) -> Iterator[Finding]:
-    """The bytes have the locked hash, so any difference is a fault of the lock or the metadata behind it."""
+    """Report a size or NEVRA that differs from the lock's. The hash matched, so the lock is wrong."""
     details, contents = [], package.contents
     if contents.size != file.size:
         details.append(f"the file has {contents.size} bytes, and the lock says {file.size}")

@@ -15,12 +15,12 @@ NO_TARGET = Finding(
 
 
 def damage(package: Package, severity: Severity = "error") -> Iterator[Finding]:
-    """`severity` is that of a damaged member in a sound archive."""
+    """Report what can't be read. `severity` is for damaged members; a damaged archive is an error."""
     problems = package.contents.problems
     hint = (
         "build or fetch it again"
         if package.supplier.is_audited
-        else "the publisher's own file is so: pin another version"
+        else "the publisher's own file is damaged: pin another version"
     )
     if "" in problems:
         text = f"can't be read: {problems['']}"
@@ -32,7 +32,7 @@ def damage(package: Package, severity: Severity = "error") -> Iterator[Finding]:
 
 
 def wrong_architecture(package: Package, arch: str) -> Iterator[Finding]:
-    """Debuggers and profilers ship helpers for other machines, so in a locked package a few are no fault."""
+    """Report code for another architecture. Locked packages may have some, as debuggers and profilers do."""
     claimed = package.claimed_arch
     if package.supplier.is_audited and package.contents.nevra.endswith(".noarch") and package.contents.files:
         paths = (file.path for file in package.contents.files)
@@ -83,7 +83,7 @@ def exceeds_target(package: Package, arch: str, target: Platform) -> Iterator[Fi
 
 
 def exceeds_tag(package: Package, arch: str, severity: Severity) -> Iterator[Finding]:
-    """Of several tags, the oldest is the promise."""
+    """Report a wheel that needs more than its tag allows. Of several tags, the oldest counts."""
     files = package.rated_files(arch)
     policies = filter(None, (from_tag(tag, arch, generous=True) for tag in package.tags))
     policy = min(policies, key=lambda policy: policy.ceilings["GLIBC"], default=None)
@@ -115,7 +115,7 @@ def unknown_versions(package: Package, arch: str) -> Iterator[Finding]:
         yield package.finding(
             code="unknown-version",
             severity="warning",
-            text="needs symbol versions that tell no floor, so it may run only where it was built",
+            text="needs symbol versions with no number, so it may run only where it was built",
             details=(f"{file.path} needs {need.version} of {need.library}" for file, need in needs),
         )
 

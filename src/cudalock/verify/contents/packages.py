@@ -27,7 +27,7 @@ class Package:
 
     @property
     def claimed_arch(self) -> str:
-        """What its name says, if that names one architecture."""
+        """The architecture in the package's tags or NEVRA, or "" unless there is exactly one."""
         arches = self.claimed_arches
         return arches.pop() if len(arches) == 1 else ""
 
@@ -35,7 +35,7 @@ class Package:
         return [file for file in self.contents.files if file.arch == arch]
 
     def rated_files(self, arch: str) -> list[ElfFile]:
-        """With only the needs that they have of the system."""
+        """The files for `arch`, without the version needs that the package's own libraries meet."""
         # NVIDIA's profilers start from scripts that put their own C++ runtime in LD_LIBRARY_PATH.
         has_launchers = self.supplier.kind == "rpm" and not self.supplier.is_audited
         return without_bundled_needs(self.files_for(arch), anywhere=has_launchers)
@@ -43,7 +43,7 @@ class Package:
     def finding(
         self, code: str, severity: Severity, text: str, hint: str = "", details: Iterable[str] = ()
     ) -> Finding:
-        """`text` goes on from the package's title."""
+        """A finding about this package. Its message is the package's title, followed by `text`."""
         message = f"{self.supplier.title} {text}"
         return Finding(code, severity, message, hint, as_details(details), package=self.supplier.name)
 

@@ -12,7 +12,7 @@ from cudalock.verify.contents.stage_image import StageImage
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """One file loaded in a process of its own, and the libraries that are judged there."""
+    """One file, `root`, loaded in a modelled process of its own, and the libraries that are checked there."""
 
     root: Library
     process: Process
@@ -33,10 +33,10 @@ class Run:
 
 
 def runs_for(image: StageImage, suppliers: Sequence[Supplier], binder: Binder) -> Iterator[Run]:
-    """Extension modules and programs must load. What they don't reach is opened by name, or never."""
+    """The runs for these packages. Modules and programs must load; other libraries may never be opened."""
     libraries = [library for supplier in suppliers for library in image.libraries[supplier]]
     needed = {name for library in libraries if library.elf for name in library.elf.needed}
-    libraries.sort(key=lambda library: library.soname in needed)  # these may count on their loader's RPATH
+    libraries.sort(key=lambda library: library.soname in needed)  # needed ones may inherit an RPATH
     reached: set[Library] = set()
 
     def start(root: Library, *, is_required: bool) -> Run:
@@ -52,7 +52,7 @@ def runs_for(image: StageImage, suppliers: Sequence[Supplier], binder: Binder) -
     for library in essential:
         if library not in reached and (library.supplier.is_audited or known.is_required(library.member)):
             yield start(library, is_required=True)
-    # A wheel that only ctypes opens has no entry point to go by. It needs at least one library that loads.
+    # A wheel that only ctypes opens has no module or program. At least one of its libraries must load.
     used = {library.supplier for library in reached if library.elf and library.elf.kind != "program"}
     rest = [start(library, is_required=False) for library in libraries if library not in reached]
     used |= {run.root.supplier for run in rest if run.root.supplier not in used and run.loads(binder)}
@@ -62,7 +62,7 @@ def runs_for(image: StageImage, suppliers: Sequence[Supplier], binder: Binder) -
 
 
 def _runs_in_python(image: StageImage, root: Library) -> bool:
-    """A copy of a wheel's library is judged as the original is: Triton copies libtorch_python.so."""
+    """Whether Python loads the file. A copy of a wheel's library counts: Triton copies libtorch_python.so."""
     if root.elf is None or root.elf.kind == "program":
         return False
     return root.elf.is_module or any(

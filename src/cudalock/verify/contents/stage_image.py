@@ -1,4 +1,4 @@
-"""What a stage's image holds once it is installed, as the loader would see it."""
+"""A model of the libraries in a stage's image, as glibc's loader would see them."""
 
 import posixpath
 import re
@@ -29,7 +29,7 @@ _TOOLKIT = re.compile(r"/usr/local/cuda-(\d+)\.(\d+)/")
 
 
 def base_packages(client: Client, lock: Lock, stage: LockedStage) -> list[InstalledPackage]:
-    """Those of the base image that the stage leaves installed."""
+    """The base image's packages that are still installed once the stage is."""
     root = lock.lineage(stage)[0]
     base = read_base(client, lock.settings(root), stage.arch, root.digest)
     kept = lock.installed_nevras(stage) - {rpm.nevra for rpm in lock.installed_rpms(stage)}
@@ -55,16 +55,16 @@ class StageImage:
         for package in packages:
             self._add(package)
         self._link_toolkit()
-        # With no C library, the lock describes a layer for some system, and not the whole system.
+        # A lock without a C library describes only a layer, to be put on a system that we can't see.
         self._is_whole = "libc.so.6" in self._outside or self.tree.on_system_path("libc.so.6") is not None
         self.loader = Loader(self.tree, self._from_outside, self._loaded_before)
 
     def named(self, name: str) -> list[Library]:
-        """Every copy in a wheel, an RPM or an audited folder, on the loader's path or not."""
+        """Every library of that name in a wheel, an RPM or an audited folder, on the loader's path or not."""
         return self._by_name.get(name, [])
 
     def system_copy(self, name: str) -> Library | None:
-        """What a program with no search path of its own gets from the image's RPMs."""
+        """The library of that name that a program with no search path of its own would get."""
         found = self.tree.on_system_path(name)
         return found[0] if found else None
 
@@ -76,7 +76,7 @@ class StageImage:
             self.tree.add(library)
             for name in {library.soname, library.name} if file.kind != "program" else ():
                 self._by_name.setdefault(name, []).append(library)
-        for path in contents.problems:  # reported as damaged, and so not as missing too
+        for path in contents.problems:  # these are reported as damaged, so don't report them as missing too
             self.tree.add(Library(self._path(supplier, path), supplier))
         self.tree.loader_folders += contents.loader_folders
         if supplier.nevra and needs_loader_path(supplier.nevra):
@@ -89,7 +89,7 @@ class StageImage:
         return install_path(member, self._python) if is_wheel else str(Path(member).absolute())
 
     def _add_base(self, base: Iterable[InstalledPackage]) -> None:
-        """The database tells which files and sonames there are, but not what ld.so.conf.d says."""
+        """Add the base image's libraries. Its rpm database names them, but not ld.so.conf.d's folders."""
         for package in base:
             supplier = Supplier("outside", package.nevra.name, BASE)
             versions: dict[str, list[str]] = {}
@@ -106,7 +106,7 @@ class StageImage:
                     self.tree.loader_folders.append(f"/usr/local/cuda/targets/{target}-linux/lib")
 
     def _link_toolkit(self) -> None:
-        """NVIDIA's ld.so.conf.d files go through links that a scriptlet makes with `alternatives`."""
+        """Add the /usr/local/cuda symbolic links, which NVIDIA's scriptlets make and ld.so.conf.d uses."""
         found = {(int(m[1]), int(m[2])) for m in filter(None, map(_TOOLKIT.match, self.tree.files))}
         for major, minor in sorted(found, reverse=True):
             for link in ("/usr/local/cuda", f"/usr/local/cuda-{major}"):
@@ -128,9 +128,9 @@ class StageImage:
         return ASSUMED if not self._is_whole and known.is_manylinux_library(name) else None
 
     def _loaded_before(self, needer: Library, name: str) -> Library | None:
-        """Python code often loads a library before what needs it: torchvision counts on `import torch`."""
+        """A library that Python code may have loaded first, as `import torch` does for torchvision."""
         if needer.supplier.is_audited and needer.elf and needer.elf.kind == "program":
-            return None  # nothing comes before a program
+            return None  # nothing is loaded before a program
         in_python = needer.supplier.kind == "wheel" or (needer.elf is not None and needer.elf.is_module)
         candidates = [
             library

@@ -1,4 +1,4 @@
-"""`verify --image`: does a built image hold exactly what a stage locks?"""
+"""`verify --image`: does a built image have exactly the packages that a stage locks?"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -40,7 +40,7 @@ def check_images(subject: Subject) -> Iterator[Outcome]:
 def check_image(
     client: Client, lock: Lock, stage: LockedStage, reference: str, contents: bool
 ) -> list[Finding]:
-    """Paths in `reference` start from the current folder."""
+    """The differences between an image and a stage. Paths in `reference` start from the current folder."""
     image = current_image(client, source_of(client, reference, Path()), stage.arch)
     with client.cache.scratch() as scratch:
         files = Filesystem(
@@ -115,7 +115,7 @@ def _summary(lock: Lock, stage: LockedStage, image: str, *, contents: bool) -> F
     rpms, wheels = len(lock.installed_nevras(stage)), len(lock.installed_wheels(stage))
     message = f"compared the versions of {counted(rpms, 'RPM')} and {counted(wheels, 'wheel')} with {image}"
     if not contents:
-        hint = "versions say nothing of bytes; --contents also compares RPM headers and wheels' files"
+        hint = "only versions were compared; --contents also compares RPM headers and wheels' files"
         return Finding("image-compared", "note", message, hint)
     details = (
         "also compared: the header digests of the locked RPMs, and the files of the locked wheels",

@@ -65,7 +65,7 @@ def compare_files(
 
 
 def _wheel_files(wheel: Path, site: str, files: Filesystem) -> Iterator[tuple[str, str | None]]:
-    """Where each member is installed, or "" where that depends on the installer, and its sha256."""
+    """Each member's installed path ("" if installers differ) and sha256 (None if the size is wrong)."""
     roots = {"purelib": site, "platlib": site, "data": prefix_of(site)}
     with zipfile.ZipFile(wheel) as archive:
         for member in archive.infolist():
@@ -74,7 +74,7 @@ def _wheel_files(wheel: Path, site: str, files: Filesystem) -> Iterator[tuple[st
             path = f"{site}/{member.filename}"
             if data := _DATA_FOLDER.fullmatch(member.filename):
                 path = f"{roots[data[1]]}/{data[2]}" if data[1] in roots else ""
-            # Comparing sizes first bounds the unpacking by what the image really holds.
+            # Sizes are compared first, so we never unpack more than the image really has.
             if (node := files.file(path)) and node.size == member.file_size:
                 with archive.open(member) as content:
                     yield path, stream_digest(iter(lambda: content.read(1 << 20), b""))

@@ -93,7 +93,7 @@ def _environment(
             message = f"looked for wheels where {interpreter} imports from"
             folders = tuple(f"/{site}" for site in sites)
             return sites, Finding("image-python", "note", message, details=folders)
-    # A shim, or a venv that isn't on the image's PATH.
+    # The interpreter is a shim such as pyenv's, or is in a venv that isn't on the image's PATH.
     prefix = prefix_of(holders.most_common(1)[0][0]) if holders else None
     guessed = [site for site in holders if prefix_of(site) == prefix and f"/python{version}" in site]
     outcome = "used the environment that has most of them" if guessed else "no environment has any"
@@ -109,7 +109,7 @@ def _environment(
 def _extras(
     client: Client, root: LockedStage, files: Filesystem, unexplained: Sequence[Distribution]
 ) -> Iterator[Finding]:
-    """The lock doesn't list a base image's wheels, but they are in the layers that both images share."""
+    """Report the packages above the base image's layers. The lock doesn't list the base image's own."""
     base_layers, doubt = 0, ""
     if root.image:
         try:
