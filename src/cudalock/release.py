@@ -1,4 +1,4 @@
-"""A release: a name, and the manifest and lock that go by it."""
+"""A release: a name, and the manifest and lock files that carry that name."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -131,7 +131,7 @@ def test_several_sources_make_one_manifest(init):
         ("a.yaml", "packages: " + "[" * 100, "nested too deeply"),
         ("a.yaml", "packages: [a]\narches: [vax]", "'vax' is not an architecture"),
         ("a.txt", "a\n<<<<<<< HEAD\nb", "merge conflict"),
-        ("notes", "hello there", "no kind that init reads"),
+        ("notes", "hello there", "not a kind of file that init reads"),
     ],
     ids=range(10),
 )

@@ -15,7 +15,7 @@ _COMMAND_WITH_VALUES = re.compile(r"((?:\$\(|`) ?[^\s=)`]+(?: -\w(?=[ )`]))*+)[ 
 
 @dataclass(frozen=True, slots=True)
 class Gap:
-    """Something that is not a plain request for packages."""
+    """A part of a command that can't be turned into a manifest's keys, and why."""
 
     kind: Literal[
         "unknown",  # only a build can tell what it is
@@ -64,7 +64,7 @@ class Actions:
 
 
 def quoted(text: str) -> str:
-    """A command inside the text keeps only its name and flags, since its arguments may hold a password."""
+    """`text` in backticks, shortened. A `$(command)` loses its arguments, which may hold a password."""
     line = " ".join(redact(text).split())
     line = _COMMAND_WITH_VALUES.sub(lambda match: f"{match[1]} ...{'`' if match[1][0] == '`' else ')'}", line)
     return f"`{line if len(line) <= MAX_QUOTED_LENGTH else line[: MAX_QUOTED_LENGTH - 3] + '...'}`"

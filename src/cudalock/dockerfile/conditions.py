@@ -24,7 +24,7 @@ def negated(outcome: bool | None) -> bool | None:
 
 
 def outcome_of_test(words: Sequence[Word], *, patterns: bool) -> bool | None:
-    """None where it takes a run to tell."""
+    """Whether the test succeeds, or None if only a build can tell. `patterns` is for the globs of `[[`."""
     texts = [word.text for word in words]
     for signs, combine in ((("-o", "||"), either), (("-a", "&&"), both)):
         for index, text in enumerate(texts[1:-1], 1):

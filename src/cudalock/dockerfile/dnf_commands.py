@@ -85,7 +85,7 @@ def _added_repos(arguments: Arguments, actions: Actions) -> None:
 
 
 def _enabled_for_good(names: list[Word], arguments: Arguments) -> list[Word]:
-    """dnf 4 has `--set-enabled ID`, and dnf5 has `setopt ID.enabled=1`."""
+    """The ids that config-manager enables: `--set-enabled ID` in dnf 4, `setopt ID.enabled=1` in dnf5."""
     if arguments.has("--set-enabled", "--enable"):
         return names
     settings = (*names, *arguments.values("--setopt"))
@@ -125,7 +125,7 @@ def _install(verb: str, names: list[Word], arguments: Arguments, actions: Action
         elif name.text.endswith(".rpm") or "://" in name.text:
             _rpm_file(name, actions)
         elif not name.text.strip() or re.search(r"--|[-=:]$", name.text):
-            message = f"{quoted(name.text)} lacks a part"
+            message = f"{quoted(name.text)} is not a whole package spec"
             actions.gaps.append(Gap("unknown", name.place, message, "if an ARG is empty, give --build-arg"))
         else:
             actions.rpms.append(replace(name, text=f"@{name.text}") if verb.startswith("group") else name)

@@ -12,13 +12,13 @@ from cudalock.plumbing.files import TextFile
 
 @dataclass(frozen=True, slots=True)
 class ImageFiles:
-    """Later entries cover earlier ones."""
+    """The files that a stage's instructions have put in the image. A later entry hides an earlier one."""
 
     contexts: tuple[Path, ...]  # the folders that may be the build context
     entries: tuple[tuple[str, Path | Word], ...] = ()
 
     def in_context(self, source: str) -> list[Path]:
-        """What a COPY source names. Like Docker, it never looks above the context."""
+        """The files and folders that a COPY source matches. As in Docker, none is outside the context."""
         parts = [part for part in posixpath.normpath(f"/{source}").split("/") if part]
         for context in self.contexts:
             found = [context]

@@ -17,7 +17,7 @@ _EXAMPLE = f"a block is `# {MARK} release=26.08 stage=base`, then `{END}`"
 
 @dataclass(frozen=True, slots=True)
 class Marker:
-    """What a block is emitted from."""
+    """A block's first line: the release, stage and options that the block is emitted from."""
 
     release: str
     stage: str
@@ -53,7 +53,7 @@ def find_blocks(text: str, source: str = "Dockerfile") -> list[Block]:
             blocks.append(Block(opened[0], range(opened[1], number + 1)))
             opened = None
         else:
-            raise _damaged(f"{source}:{number}: a block ends that never began")
+            raise _damaged(f"{source}:{number}: this `{END}` has no `# {MARK}` before it")
     if opened:
         raise _damaged(f"{source}:{opened[1]}: the block has no `{END}`")
     return blocks

@@ -12,7 +12,7 @@ from cudalock.dockerfile.pip_requests import WITH_VALUE, Requests
 from cudalock.dockerfile.stages import Step
 from cudalock.dockerfile.words import Word
 
-# Each has a variable, such as PIP_INDEX_URL or UV_TORCH_BACKEND.
+# Options that a variable can set too, such as PIP_INDEX_URL or UV_TORCH_BACKEND.
 _FROM_ENVIRONMENT = (
     "index-url",
     "default-index",
@@ -34,7 +34,7 @@ def python_version(name: str) -> str:
 
 
 def read_pip(tool: str, program: str, words: Sequence[Word], step: Step) -> Actions:
-    """`words` follow `pip` or `uv`. `program` is the pip or the Python that runs."""
+    """What the command does. `words` are the arguments of pip or uv; `program` is the pip or Python."""
     arguments = Arguments.parse(words, WITH_VALUE)
     actions = Actions(tool)
     verbs = [word.text for word in arguments.operands]
@@ -61,7 +61,7 @@ def read_pip(tool: str, program: str, words: Sequence[Word], step: Step) -> Acti
             message = "uv downloads a Python, which a lock can't hold"
             hint = "take it from an RPM or the base image"
             return Actions(tool, gaps=[Gap("foreign", place, message, hint)])
-        case _ if "install" in verbs:  # after the value of an option that is new to us
+        case _ if "install" in verbs:  # an unknown option's value came before `install`
             message = f"only a build can tell what `{tool} ... install` installs"
             return Actions(tool, gaps=[Gap("unknown", place, message, "put the options after `install`")])
         case _:

@@ -55,7 +55,7 @@ class Requests:
 
     def __init__(self, actions: Actions, opener: Callable[[str], TextFile | None], *, sealed: bool) -> None:
         self.actions, self.opener = actions, opener
-        self.sealed = sealed  # a local project brings no dependencies from an index
+        self.sealed = sealed  # with --no-deps or --no-index, so a local project fetches no dependencies
         self.walk = IncludeWalk(lambda path: None if path.endswith(".toml") else opener(path))
 
     def options(self, arguments: Arguments, folder: str) -> None:

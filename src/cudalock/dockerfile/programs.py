@@ -25,7 +25,7 @@ _INSTALL_LINE = re.compile(
     re.DOTALL,
 )
 _SILENT = ("echo", "printf", "grep", "sed", "cat", "ln", "rm")
-# What people source for its variables alone.
+# Files that are sourced only to set variables.
 _SETS_VARIABLES = re.compile(r"/etc/.*|.*/(activate|enable|scl_source|\.bashrc)|scl_source")
 
 
@@ -63,7 +63,7 @@ def _module_of(words: list[Word]) -> tuple[str, list[Word]] | None:
 
 
 def _other_installer(name: str, program: Word, texts: list[str]) -> Gap | None:
-    """Messages leave the arguments out, since one may be a password."""
+    """A gap if the command installs with a tool that we don't read. Its arguments may hold a password."""
     if _PYTHON.fullmatch(name):
         name = posixpath.basename(_first_operand(texts))
     if name in _ALWAYS_INSTALLING or (name in _OTHER_MANAGERS and _INSTALLING_VERBS.intersection(texts)):

@@ -36,7 +36,7 @@ class Command:
 def commands_of(
     script: str, place_of: Callable[[int], str], variables: Variables, folder: str
 ) -> list[Command]:
-    """`place_of` gives the file and line of an offset in the script's UTF-8."""
+    """The script's commands, in order. `place_of` gives the file and line of a byte offset in the script."""
     # `# like this` is how people comment inside a long command, and the grammar stumbles on it.
     source = re.sub(
         rb"(?<=\s)`\s*#[^`\n]*`", lambda match: b" " * len(match[0]), script.encode(errors="replace")
@@ -76,7 +76,7 @@ def printed_by(command: Command) -> Word | None:
 
 
 class _Walk:
-    """Each visit gives a statement's outcome: success, failure, or None where only a run can tell."""
+    """Collects the commands. A visit returns True (success), False, or None if only a build can tell."""
 
     def __init__(
         self, source: bytes, place_of: Callable[[int], str], variables: dict[str, str | None], folder: str
@@ -84,7 +84,7 @@ class _Walk:
         self.source, self.place_of, self.variables, self.folder = source, place_of, variables, folder
         self.commands: list[Command] = []
         self.certain, self.steps = True, 0
-        self.may_have_left = False  # by an `exit` that lets the build go on
+        self.may_have_left = False  # an earlier `exit 0` may have ended the script
         self.piped: Word | None = None
 
     def visit(self, node: Node, redirects: Sequence[Node] = (), *, required: bool = False) -> bool | None:
@@ -219,7 +219,7 @@ class _Walk:
         self._set(name, None if "(" in source[:1] else shell_value(source, self.variables))
 
     def _substitutions(self, nodes: Iterable[Node]) -> None:
-        """A `$(...)` has no known value, but its own commands may install something."""
+        """Visits each `$(...)`. Its value is unknown, but its commands may install something."""
         for node in nodes:
             if node.type in _SUBSTITUTIONS:
                 self.visit(node)
@@ -305,7 +305,7 @@ class _Walk:
         self.commands.append(Command(tuple(words), self.variables, self.folder, certain))
 
     def _not_understood(self, node: Node) -> None:
-        """Kept from the start of its line, where the program's name is."""
+        """Records text that the grammar can't parse, from its line's start, to keep the program's name."""
         text = self.source[self.source.rfind(b"\n", 0, node.start_byte) + 1 : node.end_byte]
         self._add([Word(text.decode(errors="replace"), self.place_of(node.start_byte), known=False)])
 

@@ -49,7 +49,7 @@ class DockerStage:
     environment: set[str] = field(default_factory=set)  # what ENV set, which ARG can't change
     folder: str = "/"
     steps: list[Step] = field(default_factory=list)
-    settings_files: dict[str, Word] = field(default_factory=dict)  # by path: where each came from
+    settings_files: dict[str, Word] = field(default_factory=dict)  # .repo, pip.conf and uv.toml files
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +123,7 @@ class _Reader:
         base = Word(image or words[0], place, bool(image))
         name = words[2].lower() if len(words) > 2 else ""
         parent = next((stage for stage in self.stages if stage.name == base.text.lower()), None)
-        # PATH has a value so that `ENV PATH=/opt/python/bin:$PATH` has one.
+        # PATH starts with a value, so that the result of `ENV PATH=/opt/python/bin:$PATH` is known.
         stage = DockerStage(name, base, parent, ImageFiles(self.contexts), {"PATH": "/usr/bin"})
         if parent:
             stage.files, stage.folder = parent.files, parent.folder
@@ -185,7 +185,7 @@ class _Reader:
                     yield posixpath.join(stage.folder, target), path
 
     def _script(self, instruction: DockerfileInstruction) -> tuple[str, Callable[[int], str]]:
-        """What the shell gets, and the way from an offset in it back to a line of the Dockerfile."""
+        """The script that the shell gets, and a function from an offset in it to the Dockerfile's line."""
         heredocs = list(self._heredocs(instruction))
         script = instruction.args[0]
         offsets, numbers = [], []

@@ -1,4 +1,4 @@
-"""A shell word's value, where the file alone decides it."""
+"""The values of shell words. A value is known if it follows from the Dockerfile, without a build."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -62,18 +62,18 @@ def _expand(
 
 
 def docker_value(source: str, variables: Variables, escape: str) -> str | None:
-    """An argument of an instruction that Docker expands itself."""
+    """The value of an argument that Docker itself expands, or None if it is unknown."""
     texts = _expand(source, variables, escape=escape)
     return texts[0] if texts else None
 
 
 def shell_value(source: str, variables: Variables) -> str | None:
-    """The right side of an assignment, which is not split."""
+    """The value of an assignment's right side, which is not split into words. None if it is unknown."""
     return None if _is_computed(source) else docker_value(source.replace("\\\n", ""), variables, "\\")
 
 
 def heredoc_value(body: str, variables: Variables) -> str | None:
-    """The body of a heredoc whose delimiter has no quotes."""
+    """The expanded body of a heredoc whose delimiter has no quotes. None if it is unknown."""
     if _COMPUTED.search(_ESCAPE.sub("", body)):
         return None
     kept = {"\\\n": "", "\\$": "\\$", "\\`": "`", "\\\\": "\\\\"}
@@ -101,7 +101,7 @@ def _is_computed(source: str) -> bool:
 
 
 def _brace_alternatives(source: str) -> list[str] | None:
-    """`a{,-devel}` is two words: /bin/sh is bash on every distribution that has dnf."""
+    """The words after brace expansion: `a{,-devel}` gives two. Where there is dnf, /bin/sh is bash."""
     done: list[str] = []
     pending, length = [source], 0
     while pending:

@@ -18,7 +18,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
 
 def unwrapped(commands: Iterable[Command], depth: int = 0) -> Iterator[Command]:
-    """The commands with `sudo` and its like taken off, and with the scripts given to a shell opened."""
+    """The commands without wrappers such as `sudo`. A `sh -c` is replaced by its script's commands."""
     for command in commands:
         words, variables = list(command.words), dict(command.variables)
         while len(words) > 1 and posixpath.basename(words[0].text) in _WRAPPERS:

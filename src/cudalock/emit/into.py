@@ -20,7 +20,7 @@ _BACKTICK_ESCAPE = re.compile(r"(#[ \t]*\w+[ \t]*=.*\n)*#[ \t]*escape[ \t]*=[ \t
 def files_for(
     request: EmitRequest, dockerfile: Path, old: bytes, *, context: Path | None = None, no_from: bool = False
 ) -> dict[Path, bytes]:
-    """The scripts, then the Dockerfile with the blocks that `request` selects renewed, or else one added."""
+    """The scripts and the Dockerfile to write. The selected blocks are renewed; with none, one is added."""
     text = decode_text(old, shown(dockerfile))
     lines: list[str] = _LINE.findall(decoded(old))
     ending = next((line[len(line.rstrip("\r\n")) :] for line in lines), "") or "\n"
@@ -37,7 +37,7 @@ def files_for(
         edits = [(span, replace(marker, context=_way_up(dockerfile, context))) for span, marker in edits]
     files: dict[Path, bytes] = {}
     for span, marker in sorted(edits, key=lambda edit: (edit[0].start, edit[0].stop), reverse=True):
-        # An inline script would take on the file's line ends, which a shell can't read.
+        # No script goes inline: it would get the file's line ends, and a shell can't read CRLF.
         made = block_in(text, request, replace(marker, script=None), dockerfile)
         lines[span.start - 1 : span.stop - 1] = [made.text.replace("\n", ending)]
         files |= {path: content.encode() for path, content in made.scripts.items()}
@@ -45,7 +45,7 @@ def files_for(
 
 
 def block_in(text: str, request: EmitRequest, marker: Marker, dockerfile: Path) -> Snippet:
-    """The block as the Dockerfile with this text should have it."""
+    """The block for `marker`, with the escape character that the Dockerfile `text` uses."""
     made = snippet(request, marker, dockerfile.parent)
     if _BACKTICK_ESCAPE.match(text) and not marker.script:
         return replace(made, text=made.text.replace(" \\\n", " `\n"))
@@ -53,7 +53,7 @@ def block_in(text: str, request: EmitRequest, marker: Marker, dockerfile: Path) 
 
 
 def _refuse_an_open_end(text: str, dockerfile: Path) -> None:
-    """A continuation runs on over blank lines and comments, into the new block."""
+    """Refuses a file whose last instruction ends in a continuation, which would swallow the new block."""
     code = [line.rstrip() for line in text.split("\n") if line.strip() and not line.lstrip().startswith("#")]
     if code and code[-1].endswith(escape := "`" if _BACKTICK_ESCAPE.match(text) else "\\"):
         raise InputError(
@@ -73,7 +73,7 @@ def _selects(request: EmitRequest, marker: Marker) -> bool:
 def _missing_arguments(
     request: EmitRequest, lines: list[str], blocks: list[Block], edits: list[tuple[range, Marker]]
 ) -> list[tuple[range, Marker]]:
-    """A block after the first FROM needs its build arguments declared before that."""
+    """The `args` blocks to add: the ARGs that a later FROM reads must be declared before the first FROM."""
     starting = [(span, marker) for span, marker in edits if has_from(request, marker)]
     froms = [number for number, line in enumerate(lines, 1) if _FROM.match(line)]
     first = min([*froms, *(span.start for span, _ in starting)], default=1)

@@ -1,4 +1,4 @@
-"""What the names of images and packages tell of the target, and the choice among those clues."""
+"""Clues to the target in the names of images and packages, and the choice among clues that differ."""
 
 import re
 
@@ -39,7 +39,7 @@ def how_to_set(key: str) -> str:
 
 
 def best_clue(draft: Draft, key: str) -> Clue | None:
-    """The first of the weightiest. 13.4.1 says more than 13.4, and doesn't contradict it."""
+    """The first clue of the highest weight, or a more exact clue that agrees, such as 13.4.1 for 13.4."""
     clues = [clue for clue in draft.clues if clue.key == key]
     if not clues:
         return None

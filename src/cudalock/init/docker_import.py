@@ -1,4 +1,4 @@
-"""A Dockerfile's stages as a manifest's."""
+"""Turning a Dockerfile's stages into a manifest's stages."""
 
 import posixpath
 import re
@@ -36,7 +36,10 @@ def import_dockerfile(draft: Draft, path: Path) -> set[str]:
 
 
 def _fold_parents_that_differ(readings: list[tuple[DockerStage, ...]]) -> set[str]:
-    """A manifest's stage has one parent, so after `FROM base-$TARGETARCH` it takes in that stage's steps."""
+    """The names of the parents that were folded: their steps were moved into their children.
+
+    A manifest's stage has one parent, but `FROM base-$TARGETARCH` names one for each architecture.
+    """
     folded = set()
     for same in zip(*readings, strict=True):
         while len({stage.parent and stage.parent.name for stage in same}) > 1:
@@ -78,7 +81,7 @@ def _import_stages(
 
 
 def _turns_weak_deps_off(step: Step) -> bool:
-    """For every later line, by writing to dnf's settings."""
+    """Whether the step turns weak dependencies off for all later lines, by writing to dnf's settings."""
     command = step.command
     text = " ".join(word.text for word in (*command.words, command.stdin, command.output) if word)
     is_saved = re.search(r"/(dnf|yum)\.conf\b|config-manager.*( --save| setopt)", text)
@@ -86,7 +89,7 @@ def _turns_weak_deps_off(step: Step) -> bool:
 
 
 def _stage_names(stages: tuple[DockerStage, ...], path: Path, taken: set[str]) -> dict[int, str]:
-    """A stage with no name goes by its file: Dockerfile.runtime and runtime.Dockerfile give `runtime`."""
+    """A unique name for each stage. An unnamed one is named for its file: Dockerfile.web gives `web`."""
     stem = re.sub(r"(?i)dockerfile|containerfile", "", path.name)
     names: dict[int, str] = {}
     for number, stage in enumerate(stages):
@@ -131,9 +134,9 @@ def _take(draft: Draft, stage: DraftStage, arch: str, step: Step, actions: Actio
             what = f"{actions.tool} installs {quoted(' '.join(names))}"
             if step.on_build:
                 message = f"with ONBUILD, {what} only in images that are built from this one"
-                draft.gap(Gap("unread", place, message, "add them to the stage of such an image"))
+                draft.gap(Gap("unread", place, message, "add the packages to the stage of such an image"))
             else:
-                hint = "add them to the manifest if it does"
+                hint = "if it does, add the packages to the manifest"
                 draft.gap(Gap("unknown", place, f"only a build can tell whether {what}", hint))
         return
     for spec in actions.rpms:
@@ -148,7 +151,7 @@ def _take(draft: Draft, stage: DraftStage, arch: str, step: Step, actions: Actio
     interpreter = actions.interpreter if actions.wheels else ""
     if interpreter and table.setdefault("interpreter", interpreter) != interpreter:
         message = f"this installs into {interpreter}, and an earlier line into {table['interpreter']}"
-        hint = "a stage has one interpreter; give the second a stage of its own"
+        hint = "a stage has one interpreter; give the second interpreter a stage of its own"
         draft.warn("import-conflict", f"{place}: {message}", hint)
 
 
@@ -159,7 +162,7 @@ def _take_repos(draft: Draft, stage: DockerStage, steps: list[tuple[Step, Action
         for repo_id, url in actions.repos:
             if not step.command.certain:
                 message = f"only a build can tell whether the repository {quoted(url.text)} is added"
-                draft.gap(Gap("unknown", url.place, message, "add it to the manifest if it is"))
+                draft.gap(Gap("unknown", url.place, message, "if it is, add the repository to the manifest"))
             elif url.text.endswith(".repo") and not is_remote(url.text):
                 _take_repo_file(draft, step.files, posixpath.join(step.command.folder, url.text), url)
             else:

@@ -15,7 +15,7 @@ PLACEHOLDER = "PLACEHOLDER"  # marks a value that a manifest must have, and that
 
 
 def finish(draft: Draft, earlier_target: dict[str, Any] | None) -> tuple[dict[str, Any], Comments]:
-    """An earlier release's target stands, but for what the user gave."""
+    """The manifest's tables and comments. An earlier release's target is kept, unless options change it."""
     target: dict[str, Any] = dict(earlier_target or {}) | dict(draft.options.target)
     comments: dict[tuple[str, ...], str] = {}
     tables = [table for stage in draft.stages.values() for table in stage.tables.values()]
@@ -28,7 +28,7 @@ def finish(draft: Draft, earlier_target: dict[str, Any] | None) -> tuple[dict[st
             target[key], comments["target", key] = clue.value, f"from {clue.place}"
         elif default:
             target[key], comments["target", key] = default, f"{PLACEHOLDER}: the imported files don't say"
-            message = f'nothing tells target.{key}, so "{default}" is a placeholder'
+            message = f'no file gives target.{key}, so "{default}" is a placeholder'
             draft.warn("import-default", message, how_to_set(key))
 
     if earlier_target is None:
@@ -52,7 +52,7 @@ def finish(draft: Draft, earlier_target: dict[str, Any] | None) -> tuple[dict[st
         elif "cuda" not in target and wants_nvidia:
             repos["cuda"] = {"enabled": True}
     if "cuda" not in target and (wants_nvidia or "cuda" in repos):
-        message = "nothing tells target.cuda, so NVIDIA's packages may be locked for any CUDA version"
+        message = "no file gives target.cuda, so NVIDIA's packages may be locked for any CUDA version"
         draft.warn("import-default", message, how_to_set("cuda"))
     for name, stage in draft.stages.items():
         comments["stages", name] = f"from {stage.origin}"
@@ -65,7 +65,7 @@ def finish(draft: Draft, earlier_target: dict[str, Any] | None) -> tuple[dict[st
 
 
 def _likely_distro(draft: Draft) -> str:
-    """The default distribution, at the major release that the files speak of."""
+    """The default distribution, at the major release that the imported files name."""
     told = {clue.key: clue.value for clue in reversed(draft.clues)}
     family, _, major = DEFAULTS["distro"].partition("-")
     name = f"{told.get('family', family)}-{told.get('releasever', major)}"

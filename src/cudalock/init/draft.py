@@ -1,4 +1,4 @@
-"""What the imported files have said so far."""
+"""The draft: what `init` has learned from the imported files so far."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ _GAP_CODES = {"unknown": "import-unknown", "missing": "import-missing-file"}
 
 @dataclass(frozen=True, slots=True)
 class ImportOptions:
-    target: Mapping[str, str] = field(default_factory=dict)  # what the user gave of [target]
+    target: Mapping[str, str] = field(default_factory=dict)  # the keys of [target] that options set
     arches: tuple[str, ...] = ()
     build_args: Mapping[str, str] = field(default_factory=dict)
     parents: Mapping[str, str] = field(default_factory=dict)  # a local image, and the stage it is built from
@@ -35,7 +35,9 @@ class Weight(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Clue:
-    key: str  # of [target]
+    """A value for a key of [target] that a line of an imported file suggests."""
+
+    key: str
     value: str
     weight: Weight
     place: str
@@ -59,15 +61,16 @@ class DraftRepo:
 
 @dataclass(slots=True)
 class Draft:
-    folder: Path  # the manifest's
+    folder: Path  # the new manifest's folder
     options: ImportOptions
     arches: tuple[str, ...]
     stages: dict[str, DraftStage] = field(default_factory=dict)
     repos: list[DraftRepo] = field(default_factory=list)
     enabled_repos: list[Word] = field(default_factory=list)  # the ids that dnf is told to switch on
     has_every_repo: bool = False  # a file gave the whole list, so no distribution need be assumed
-    index_of: dict[str, Word] = field(default_factory=dict)  # for each project that is bound to one
-    main_indexes: list[tuple[Word | None, tuple[str, ...]]] = field(default_factory=list)  # one an install
+    index_of: dict[str, Word] = field(default_factory=dict)  # the index URL of each bound project
+    # For each pip install: its --index-url, if it has one, and the projects that it asks for.
+    main_indexes: list[tuple[Word | None, tuple[str, ...]]] = field(default_factory=list)
     clues: list[Clue] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
@@ -75,7 +78,7 @@ class Draft:
         return self.stages.setdefault(name, DraftStage(origin, {arch: {} for arch in self.arches}))
 
     def last_stage(self, origin: str) -> DraftStage:
-        """Where a file with no stages of its own puts its packages."""
+        """The stage that gets the packages of a file with no stages, such as a requirements file."""
         return self.new_stage(next(reversed(self.stages), FIRST_STAGE), origin)
 
     def location(self, path: Path) -> str:
@@ -86,7 +89,7 @@ class Draft:
             self.clues.append(Clue(key, value, weight, place))
 
     def usable_url(self, url: Word) -> str:
-        """The URL without its credentials, or nothing if a manifest can't hold it."""
+        """The URL without its credentials, or an empty string if a manifest can't hold the URL."""
         text = redact(url.text)
         if text != url.text:
             self.warn("import-credentials", f"{url.place}: the login in {text} was left out", LOGIN_HINT)

@@ -31,7 +31,7 @@ def add_wheels(draft: Draft, stage: DraftStage, arch: str, actions: Actions) -> 
         url = Word(draft.usable_url(index).rstrip("/"), index.place)
         if not url.text:
             continue
-        # These two also hold stale copies of other projects, so they serve only their own.
+        # PyTorch's and NVIDIA's indexes have stale copies of others' projects, so only their own are bound.
         if pytorch := _PYTORCH.search(url.text):
             _bind(draft, url, [project for project in _TORCH if project == "torch" or project in projects])
             draft.clue("cuda", pytorch.expand(r"\1.\2").strip("."), Weight.INDIRECT, url.place)
@@ -62,7 +62,7 @@ def _bind(draft: Draft, url: Word, projects: list[str]) -> None:
 
 
 def index_tables(draft: Draft) -> dict[str, dict[str, Any]]:
-    """An index that every install uses becomes the default. Any other serves what was asked of it."""
+    """The [indexes] tables. An index that every install uses is the default; others list their projects."""
     bound = draft.index_of
     installs = [(url, [p for p in projects if p not in bound]) for url, projects in draft.main_indexes]
     urls = {url and url.text for url, projects in installs if url or projects}

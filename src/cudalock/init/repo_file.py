@@ -21,7 +21,7 @@ _PATHS = ("sslcacert", "sslclientcert", "sslclientkey")
 _QUOTED = re.compile(r"""\A(["'])(.*)\1\Z""", re.DOTALL)  # dnf takes the quotes off
 _DOCKER_REPO_FILE = re.compile(r"(https://download\.docker\.com/linux/\w+)/docker-ce\.repo")
 
-# The file on this host that a path in the image was copied from.
+# Given a key's path in the image, returns the file on this host that it was copied from.
 KeyFinder = Callable[[str], Path | None]
 
 
@@ -51,7 +51,7 @@ def import_repo_file(draft: Draft, file: TextFile, find_key: KeyFinder | None = 
 
 
 def import_repo(draft: Draft, name: Word, keys: Mapping[str, str], find_key: KeyFinder) -> None:
-    """`keys` are dnf's, as text."""
+    """Adds one repository to the draft. `keys` are its dnf settings, as text."""
     place = name.place
     table: dict[str, Any] = {key: _flag(keys[key], key, place) for key in _FLAGS if keys.get(key)}
     if not table.pop("enabled", True):
@@ -95,13 +95,13 @@ def _key_location(draft: Draft, url: str, find_key: KeyFinder) -> str:
 
 
 def import_repo_url(draft: Draft, repo_id: str, location: Word, keys: Sequence[Word] = ()) -> None:
-    """A base URL, or the URL of a .repo file. `keys` are those that the stage imports."""
+    """Adds a repository by its base URL or its .repo file's URL. `keys` are from `rpm --import` lines."""
     url, place = draft.usable_url(location), location.place
     if docker := _DOCKER_REPO_FILE.fullmatch(url):
         table = {"baseurl": f"{docker[1]}/$releasever/$basearch/stable", "gpgkey": [f"{docker[1]}/gpg"]}
         add_repo(draft, DraftRepo("docker", place, table))
     elif url.endswith(".repo") and not known_repo(url):
-        draft.gap(Gap("missing", place, f"the repository file {quoted(url)} is not at hand", FETCH_HINT))
+        draft.gap(Gap("missing", place, f"the repository file {quoted(url)} is not a local file", FETCH_HINT))
     elif url:
         table = {"baseurl": url.rstrip("/")}
         if gpgkey := [draft.usable_url(key) for key in keys if is_remote(key.text)]:

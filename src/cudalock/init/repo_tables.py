@@ -15,7 +15,7 @@ from cudalock.plumbing.urls import is_remote, is_url, to_path
 _MAJOR = r"(?:(?P<major>\d+)z?|\$\{?releasever\w*\}?)"
 _EPEL = r"(?:metalink\?repo=epel-(?:z-)?|pub/epel/)"
 _PARTS = r"(?P<id>baseos|appstream|crb|powertools|codeready-builder)"
-# A distribution, or nothing for a repository that all share; a repository's id, if the URL doesn't have it.
+# Each row: the distribution (empty if all share the repository), the id (empty if the URL has it), the URL.
 _KNOWN_URLS = (
     ("", "cuda", rf"developer\.download\.nvidia\.com/compute/cuda/repos/rhel{_MAJOR}/"),
     ("", "epel", rf"fedoraproject\.org/{_EPEL}{_MAJOR}(?:&|/Everything/[^/]+$)"),
@@ -69,7 +69,7 @@ def repo_tables(draft: Draft, preset: Preset | None) -> dict[str, dict[str, Any]
             message = f"{repo.place}: there is already a repository {name}, so this one was left out"
             draft.warn("import-conflict", message, "add it under another id")
     _report_missing_repos(draft, preset)
-    # NVIDIA's comes with the preset only once target.cuda is set, so it is always spelled out.
+    # The preset has NVIDIA's repository only if target.cuda is set, so its table is always written.
     return {name: table or {"enabled": True} for name, table in tables.items() if table or name == "cuda"}
 
 
@@ -87,7 +87,7 @@ def _plain_id(repo_id: str) -> str:
 
 
 def _with_preset(draft: Draft, repo: DraftRepo, preset: Preset | None) -> tuple[str, dict[str, Any]] | None:
-    """A repository that some preset has takes its URL and key from there."""
+    """The id and table for a repository that a preset has, with the preset's URL and key; or else None."""
     known = _known(repo)
     if not known:
         return None
@@ -112,7 +112,7 @@ def _with_preset(draft: Draft, repo: DraftRepo, preset: Preset | None) -> tuple[
 
 def _own_table(draft: Draft, repo: DraftRepo, inherited: dict[str, Any]) -> dict[str, Any] | None:
     table = dict(repo.table)
-    for key in ("metalink", "mirrorlist"):  # only more places to look, so one that we can't spell can go
+    for key in ("metalink", "mirrorlist"):  # optional, so one with an unknown variable is dropped
         if _unknown_variables(table.get(key, "")):
             del table[key]
     urls = " ".join([table.get("baseurl", ""), *table.get("gpgkey", ()), *table.get("archives", ())])

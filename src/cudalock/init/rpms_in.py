@@ -133,7 +133,7 @@ class RpmsIn:
             node = self._mapping(item).get("location") if isinstance(item, yaml.MappingNode) else item
             if node is None:
                 draft.gap(
-                    Gap("missing", self._place(item), "this repository file is not at hand", FETCH_HINT)
+                    Gap("missing", self._place(item), "this repository file is not a local file", FETCH_HINT)
                 )
             elif is_url((location := self._word(node)).text):
                 import_repo_url(draft, "", location)
@@ -162,7 +162,7 @@ class RpmsIn:
 
 
 def _base_image(draft: Draft, path: Path, arch: str, wish: dict[str, str]) -> Word | None:
-    """The image under the stage that `wish` selects, by default the last."""
+    """The base image of the stage that `wish`, the keys of `containerfile`, selects; by default the last."""
     try:
         pattern = re.compile(wish.get("imagePattern", ""))
     except re.error:

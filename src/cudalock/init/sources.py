@@ -1,4 +1,4 @@
-"""What kind of thing a `--from` names."""
+"""Telling which kind of source each `--from` names: a release, or one of four kinds of file."""
 
 import re
 from dataclasses import dataclass
@@ -61,4 +61,4 @@ def _kind(path: Path) -> Kind:
         if re.search(pattern.replace(r"\s", "[ \t]"), text, re.MULTILINE | re.IGNORECASE):
             return kind
     hint = "--from takes a release, a Dockerfile, an rpms.in.yaml, a .repo file or a requirements file"
-    raise InputError(f"{shown(path)} is of no kind that init reads", hint=hint)
+    raise InputError(f"{shown(path)} is not a kind of file that init reads", hint=hint)

@@ -48,7 +48,7 @@ class NewRelease:
 
 
 def draft_release(release: Release, sources: Sources, options: ImportOptions) -> NewRelease:
-    """Writes nothing. The manifest that it returns is known to parse."""
+    """The new release's files as text, which is checked to parse. Nothing is written."""
     if sources.earlier:
         new = _from_release(release, sources.earlier, sources, options)
     elif sources.files:
@@ -57,13 +57,13 @@ def draft_release(release: Release, sources: Sources, options: ImportOptions) ->
         new = NewRelease(_blank(release, options))
     try:
         manifest = _parsed(new.manifest, "the new manifest", release)
-    except InputError as error:  # what was left out is often the cause
+    except InputError as error:  # a warning about a line that was left out often shows the cause
         raise InputError.of([*new.findings, *error.findings]) from None
     return _with_cuda_warning(new, manifest) if sources.earlier and manifest.target.cuda else new
 
 
 def _with_cuda_warning(new: NewRelease, manifest: Manifest) -> NewRelease:
-    """An earlier release's specs stay as they are, since only the user knows which versions follow."""
+    """`new`, with a warning if specs name another CUDA. Only the user knows the right new versions."""
     cuda = parse_cuda(manifest.target.cuda)
     stages = (stage.for_arch(arch) for stage in manifest.stages.values() for arch in manifest.target.arch)
     specs = sorted({spec for stage in stages for spec in stage.rpms if names_another_cuda(spec, cuda)})

@@ -1,4 +1,4 @@
-"""Whether a lock's entries still answer its own `[input]`, which a hand edit or a bad merge breaks."""
+"""Checks that a lock's packages still satisfy its own `[input]`, as after a hand edit or a bad merge."""
 
 from collections.abc import Iterator
 
@@ -17,12 +17,14 @@ def inconsistencies(lock: Lock) -> list[str]:
         if asked and asked.fingerprints:
             for key in (key.fingerprint for key in repo.keys):
                 if not key.endswith(asked.fingerprints):
-                    lines.append(f"the repository {repo.id} has the key {key}, which the manifest doesn't")
+                    lines.append(
+                        f"the repository {repo.id} has the key {key}, which the manifest doesn't list"
+                    )
     for stage in lock.stages:
         problems = [*_rpm_problems(lock, stage), *_wheel_problems(lock, stage)]
         if stage.lost_entries:
             written = stage.entries + stage.lost_entries
-            problems.append(f"it has {stage.entries} packages, and was written with {written}")
+            problems.append(f"the stage has {stage.entries} packages, but was written with {written}")
         lines += [f"stage {stage.name} ({stage.arch}): {problem}" for problem in problems]
     return lines
 
@@ -31,7 +33,7 @@ def _rpm_problems(lock: Lock, stage: LockedStage) -> Iterator[str]:
     asked = lock.settings(stage)
     names = {nevra.name for nevra in lock.installed_nevras(stage)}
     answered = {spec for rpm in stage.rpms for spec in rpm.requested}
-    # What a stage starts from may answer a spec, in ways that only repodata could confirm.
+    # A base image, a parent or `provided` may satisfy a spec, which only repodata could confirm.
     if not (stage.base or stage.parent or asked.provided):
         for spec in asked.rpms:
             if spec not in answered and not spec.startswith(("@", "(")):

@@ -13,7 +13,7 @@ from cudalock.plumbing.words import suggest
 class LockedKey:
     fingerprint: str
     url: str
-    text: str  # an armoured block, which two keys may share
+    text: str  # the ASCII-armoured key block, which may hold other keys too
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +37,11 @@ class LockedRpm:
     path: str
     sha256: str
     size: int
-    baseurl: str = ""  # only where repodata puts the file outside its repository
+    baseurl: str = ""  # set only if repodata gives the file another base URL than its repository's
     sourcerpm: str = ""
     license: str = ""
     module: str = ""  # name:stream
-    requested: tuple[str, ...] = ()  # the manifest's specs that it answers
+    requested: tuple[str, ...] = ()  # the manifest's specs that this RPM satisfies
     needed_by: tuple[str, ...] = ()  # package names
     rule: str = ""  # the CUDA rule that chose its version
 
@@ -57,7 +57,7 @@ class LockedWheel:
     url: str
     sha256: str
     size: int
-    index: str = ""  # the manifest's name for it, or `default`; empty for a requirement with a URL
+    index: str = ""  # the index's name in the manifest, or `default`; empty for a requirement with a URL
     license: str = ""
     requested: tuple[str, ...] = ()
     needed_by: tuple[str, ...] = ()
@@ -90,7 +90,7 @@ class LockedStage:
     rpms: tuple[LockedRpm, ...] = field(default=(), metadata={"key": "rpm"})  # added to its base or parent
     wheels: tuple[LockedWheel, ...] = field(default=(), metadata={"key": "wheel"})  # with all dependencies
     omitted: tuple[OmittedWheel, ...] = ()
-    lost_entries: int = 0  # how many fewer it has than the file says; below 0 if more
+    lost_entries: int = 0  # the file's `entries` count, less the entries found: not 0 after a hand edit
 
     @property
     def entries(self) -> int:
@@ -144,7 +144,7 @@ class Lock:
         return stages[0]
 
     def settings(self, stage: LockedStage) -> Stage:
-        """What the manifest said of a stage."""
+        """The manifest's table for a locked stage, adjusted for the stage's architecture."""
         return self.manifest.stages[stage.name].for_arch(stage.arch)
 
     def lineage(self, stage: LockedStage) -> tuple[LockedStage, ...]:
@@ -157,7 +157,7 @@ class Lock:
         return tuple(name for member in self.lineage(stage) for name in self.settings(member).provided)
 
     def installed_nevras(self, stage: LockedStage) -> frozenset[Nevra]:
-        """Every RPM that is installed once the stage is, the base image's too."""
+        """Every RPM in the stage's finished image, including the base image's."""
         installed: set[Nevra] = set()
         for member in self.lineage(stage):
             installed.update(member.base)

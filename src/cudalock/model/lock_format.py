@@ -1,4 +1,4 @@
-"""The lock's TOML. Nothing that is read here is trusted: it ends up in scripts and paths."""
+"""The lock's TOML. Every value that is read is checked, because values end up in scripts and paths."""
 
 import re
 from collections.abc import Callable
@@ -39,7 +39,7 @@ def dump_lock(lock: Lock) -> str:
 
 
 def _stage_as_toml(stage: LockedStage) -> dict[str, Any]:
-    """An entry names what needs it and not what it needs, so only a count shows that one was deleted."""
+    """The stage's table, with a count of its packages. Only the count shows that a dependency was deleted."""
     return as_table(replace(stage, lost_entries=0)) | {"entries": stage.entries + stage.lost_entries}
 
 

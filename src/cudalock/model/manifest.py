@@ -21,7 +21,7 @@ def normal_arch(text: str) -> str:
 
 
 def substitute(text: str, values: Mapping[str, str]) -> str:
-    """Fill in dnf-style variables; those without a value stay."""
+    """`text` with variables such as `$basearch` filled in. A variable with no value stays as written."""
     return VARIABLE.sub(lambda match: values.get(match[1] or match[2]) or match[0], text)
 
 
@@ -37,7 +37,7 @@ class Target:
 
 @dataclass(frozen=True, slots=True)
 class Tls:
-    """How to reach a server. These name files of one host, so they never enter a lock."""
+    """TLS settings for a server. They name files of one host, so they never enter a lock."""
 
     sslverify: bool = True
     sslcacert: str = ""
@@ -95,7 +95,7 @@ class Stage:
     arch: Mapping[str, "Stage"] = field(default_factory=dict)
 
     def for_arch(self, arch: str) -> "Stage":
-        """This stage with one architecture's adjustments applied."""
+        """This stage with its `[stages.NAME.arch.ARCH]` table applied."""
         extra = self.arch.get(arch, Stage(self.name))
         start = extra if extra.image or extra.rpmdb else self
         lists: dict[str, Any] = {
@@ -117,7 +117,7 @@ class Manifest:
     stages: Mapping[str, Stage]  # parents come before their children
 
     def repos_for(self, arch: str) -> tuple[Repo, ...]:
-        """The enabled repositories, in id order. `$releasever_minor` stays, since only repodata tells it."""
+        """The enabled repositories by id, with variables filled in. `$releasever_minor` needs repodata."""
         values = {
             "arch": arch,
             "basearch": arch,
@@ -143,7 +143,7 @@ class Manifest:
         return (*self.lineage(stage.parent, arch), stage) if stage.parent else (stage,)
 
     def allowed(self, name: str, arch: str) -> tuple[str, ...]:
-        """A stage's `allow` entries. It inherits its parent's packages, and so their excuses."""
+        """The `allow` entries of a stage and its ancestors, whose packages the stage inherits."""
         return tuple(entry for stage in self.lineage(name, arch) for entry in stage.allow)
 
     def interpreter(self, name: str) -> str:
@@ -152,7 +152,7 @@ class Manifest:
         return stage.interpreter or (self.interpreter(stage.parent) if stage.parent else "")
 
     def sharing_python(self, name: str) -> tuple[str, ...]:
-        """A stage, after those of its ancestors whose wheels it finds installed."""
+        """The names of the ancestors that use the stage's interpreter, the root first, then the stage's."""
         names = (stage.name for stage in self.lineage(name, self.target.arch[0]))
         return tuple(other for other in names if self.interpreter(other) == self.interpreter(name))
 

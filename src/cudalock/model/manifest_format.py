@@ -43,7 +43,7 @@ def read_manifest(path: Path) -> Manifest:
 
 
 def parse_manifest(document: Table, folder: Path | None) -> Manifest:
-    """`folder` is where requirements files are; a lock's `[input]` has none."""
+    """The paths of requirements files start in `folder`. It is None for a lock's `[input]`."""
     document.allow_only(("target", "repos", "indexes", "stages"))
     target = _target(document.table("target"))
     stages = {name: _stage(name, table, target, folder) for name, table in document.named_tables("stages")}
@@ -57,7 +57,7 @@ def parse_manifest(document: Table, folder: Path | None) -> Manifest:
 
 
 def manifest_as_table(manifest: Manifest) -> dict[str, Any]:
-    """The manifest's meaning: defaults and what a preset gives are left out."""
+    """The manifest as a lock's `[input]`, without defaults and the values that its preset gives."""
     preset = _repos(Table({}, "preset"), manifest.target)
     repos = {key: as_table(repo, preset.get(key, Repo(key))) for key, repo in manifest.repos.items()}
     table = {

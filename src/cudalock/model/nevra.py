@@ -39,7 +39,7 @@ class Nevra(NamedTuple):
 
 @cache
 def version_key(evr: str) -> bytes:
-    """Sorts `[epoch:]version[-release]` as rpm does."""
+    """A key that sorts `[epoch:]version[-release]` as rpm does."""
     import rpm_rs
 
     return bytes(rpm_rs.Evr.parse(evr).sortkey())

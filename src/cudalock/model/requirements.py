@@ -35,7 +35,7 @@ def project_of(requirement: str) -> str:
 
 
 def normal_requirement(text: str) -> str:
-    """One spelling for each meaning. Raises ValueError."""
+    """The requirement in its normal spelling. Raises ValueError if it is invalid or can't be locked."""
     try:
         requirement = Requirement(text)
     except InvalidRequirement as error:

@@ -1,4 +1,4 @@
-"""Reading text as people save it, and replacing files in one step."""
+"""Reading text files in the encodings that people use, and replacing files in one step."""
 
 import json
 import os
@@ -19,7 +19,7 @@ _CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
 
 
 def shown(path: Path) -> str:
-    """A path as the user would type it from here."""
+    """The path as messages show it: from the current folder, if it is inside that folder."""
     try:
         return str(path.absolute().relative_to(Path.cwd()))
     except (ValueError, OSError):
@@ -59,7 +59,7 @@ def encoded_like(old: bytes, text: str) -> bytes:
 
 
 def decode_text(data: bytes, name: str) -> str:
-    """Text with `\\n` line ends, whatever its byte order mark and line ends were."""
+    """The file's text, with `\\n` line ends. Text with merge conflict markers is refused."""
     try:
         text = decoded(data)
     except UnicodeDecodeError as error:
@@ -112,7 +112,7 @@ def write_atomically(path: Path, content: str | bytes, *, mode: int | None = Non
 
 @contextmanager
 def editing_in(folder: Path) -> Iterator[None]:
-    """Runs that read a file in `folder` and then replace it take turns, where the system has such locks."""
+    """Makes processes that edit files in `folder` take turns, on systems that have `flock`."""
     with ExitStack() as stack:
         with suppress(ImportError, OSError):
             import fcntl

@@ -1,4 +1,4 @@
-"""How long work reports itself. This base class says nothing; the command line has ones that do."""
+"""Progress reports from slow work. This base class prints nothing; the command line's subclasses print."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 class Progress:
     def detail(self, text: str) -> None:
-        """Something that only `-v` shows."""
+        """A line that only `-v` shows."""
 
     def say(self, text: str) -> None:
-        """Something worth a line in any log."""
+        """A line that is shown without `-v` too."""
 
     @contextmanager
     def task(self, text: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
-        """A piece of work. Call the value with each count of bytes done. Any thread may start one."""
+        """Yields a function to call with each count of bytes done. Any thread may start a task."""
         yield lambda done: None

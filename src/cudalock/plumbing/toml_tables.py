@@ -1,4 +1,4 @@
-"""Typed access to a TOML table. Each error names the file and the key's path."""
+"""TOML text, and typed access to its tables. Each error names the file and the key's path."""
 
 import re
 import unicodedata
@@ -98,7 +98,7 @@ class Table:
         return value
 
     def texts(self, key: str) -> tuple[str, ...]:
-        """A list of strings, for which one string may stand."""
+        """A list of strings. A single string counts as a list of one."""
         value = self.data.get(key, ())
         values = (value,) if isinstance(value, str) else value
         if not isinstance(values, list | tuple):
@@ -109,7 +109,7 @@ class Table:
         return tuple(item.strip() for item in values)
 
     def each(self, key: str, parse: Callable[[str], T], hint: str = "") -> tuple[T, ...]:
-        """Parse each string of a list; `parse` raises ValueError."""
+        """The strings of a list, each passed through `parse`, which raises ValueError for a bad one."""
         parsed = []
         for index, item in enumerate(self.texts(key)):
             try:

@@ -21,7 +21,7 @@ def is_remote(location: str) -> bool:
 
 
 def join(base: str, path: str) -> str:
-    """The location of `path`, which is plain text, under `base`."""
+    """The location of `path` under `base`. `path` is plain text, with no URL escapes."""
     return f"{base.rstrip('/')}/{quote(path) if is_url(base) else path}"
 
 
@@ -60,7 +60,7 @@ def has_token(url: str) -> bool:
 
 
 def problem_with(location: str) -> str | None:
-    """Why `location` can't go into a lock. The answer never repeats the location, which may hold a secret."""
+    """Why `location` can't go into a lock, or None. It is never quoted, since it may hold a secret."""
     if not location or has_control_characters(location):
         return "is empty or has a control character"
     if not is_url(location):
