@@ -1,5 +1,7 @@
 """An unsolvable request shows the chain to the cause, and the versions that exist."""
 
+import pytest
+
 from support.manifests import stage, text_of
 from support.repos import default_yaml, module_yaml, rpm
 
@@ -63,3 +65,15 @@ def test_an_excluded_package_names_the_setting(project, repo):
     project.manifest(repo.toml(more='excludepkgs = "li*"'), stage(rpms=["app"]))
     finding = project.resolve("--json", status=1).finding("unsolvable")
     assert "lib-1-1.x86_64 is excluded by repos.main.excludepkgs" in text_of(finding)
+
+
+@pytest.mark.parametrize("name", ["CUDA-deps", "modules"])
+def test_the_name_of_a_repository_does_not_change_why_a_package_is_excluded(project, repo, name):
+    repo.add("tool-1-1")
+    project.manifest(repo.toml(name, 'excludepkgs = ["tool"]'), stage(rpms=["tool"]))
+    [finding] = project.resolve("--json", status=1).json["findings"]
+    assert (finding["code"], finding["message"], finding["hint"]) == (
+        "no-match",
+        f"`tool` is excluded by repos.{name}.excludepkgs",
+        "change that repository's settings, or ask for another version",
+    )

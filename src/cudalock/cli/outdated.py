@@ -36,8 +36,8 @@ def _remedy(advisory: "OpenAdvisory") -> str:
 
 
 def _sections(found: "Outdated", *, show_all: bool) -> Iterator[Section]:
-    show_arch = len({*(one.arch for one in found.held), *(one.arch for one in found.advisories)}) > 1
-    held = [one for one in found.held if show_all or one.cause != "dependency"]
+    show_arch = len({*(one.arch for one in found.held_back), *(one.arch for one in found.advisories)}) > 1
+    held = [one for one in found.held_back if show_all or one.cause != "dependency"]
     if held:
         rows = (((h.name, h.kind, h.version, h.newest, h.held_by), h.stage, h.arch) for h in held)
         header: Row = ("package", "kind", "version", "newest", "stages", "held by")
@@ -72,12 +72,10 @@ def _as_markdown(found: "Outdated", name: str, *, show_all: bool) -> str:
 
 def _summary(found: "Outdated", *, show_all: bool) -> str:
     moved = {change.name for stage in found.moves.stages for change in stage.changes}
-    held = {one.name for one in found.held}
-    unlisted = held - {one.name for one in found.held if show_all or one.cause != "dependency"}
-    known, unfixed = (
-        {a.id for a in found.advisories},
-        {a.id for a in found.advisories if not a.fixed_by_upgrade},
-    )
+    held = {one.name for one in found.held_back}
+    unlisted = held - {one.name for one in found.held_back if show_all or one.cause != "dependency"}
+    known = {a.id for a in found.advisories}
+    unfixed = {a.id for a in found.advisories if not a.fixed_by_upgrade}
     fixes = (
         f" and fix {len(known - unfixed)} of {counted(len(known), 'advisory', 'advisories')}" if known else ""
     )
@@ -98,7 +96,7 @@ def command(run: Run, name: str, show_all: bool, markdown: bool, exit_code: bool
     release = run.release(name)
     found = find_outdated(release, run.settings)
     facts = {"release": release.name, **found.moves.as_json()}
-    facts |= {"held": list(map(asdict, found.held)), "advisories": list(map(asdict, found.advisories))}
+    facts |= {"held": list(map(asdict, found.held_back)), "advisories": list(map(asdict, found.advisories))}
     if markdown:
         facts["markdown"] = _as_markdown(found, release.name, show_all=show_all)
     if not run.as_json:

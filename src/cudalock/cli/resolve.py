@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from typing import Any, Literal
 
 import click
@@ -10,14 +11,15 @@ from cudalock.cli import output
 from cudalock.cli.options import Run, complete_release, examples, shared_options
 from cudalock.cuda.driver import lowest_driver
 from cudalock.cuda.summary import download_size, key_versions
+from cudalock.model.changes import Change
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.nevra import Nevra, version_key
 from cudalock.plumbing.files import shown, write_atomically
 from cudalock.plumbing.words import counted, human_size
 from cudalock.release import DEMO, Release, built_in_manifest
-from cudalock.resolve.changes import Change, lock_changes
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.resolve_release import Resolution, resolve_release
+from cudalock.review.diff import diff_locks
 
 
 @click.command(
@@ -64,12 +66,11 @@ def command(
     resolution = resolve_release(release, options, run.settings, dry_run=dry_run)
     lock, path = resolution.lock, shown(release.lock_path)
     # A first lock adds everything, which the stages' counts say better to a person.
-    changes = (
-        lock_changes(resolution.old, lock) if resolution.changed and (resolution.old or run.as_json) else []
-    )
+    is_compared = resolution.changed and (resolution.old or run.as_json)
+    changes = [c for s in diff_locks(resolution.old, lock).stages for c in s.changes] if is_compared else []
     if run.as_json:
         summary = {"release": release.name, "lock": path, "changed": resolution.changed}
-        summary |= {"written": resolution.changed and not dry_run, "changes": [c.as_json() for c in changes]}
+        summary |= {"written": resolution.changed and not dry_run, "changes": [asdict(c) for c in changes]}
         return run.finish(
             resolution.findings, summary | {"stages": [_stage_json(lock, s) for s in lock.stages]}
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cudalock.cuda.naming import (
+    TORCH_COMPANIONS,
     CudaBuild,
     NvidiaRpm,
     classify,
@@ -12,10 +13,12 @@ from cudalock.cuda.naming import (
     is_toolkit_wheel,
     replaces_wheel,
     wheel_cuda,
+    wheel_row,
 )
 from cudalock.cuda.sonames import provided_as_rpm
 from cudalock.model.lock import Lock, LockedRpm, LockedStage, LockedWheel, OmittedWheel
 from cudalock.model.nevra import Nevra
+from cudalock.model.reasons import chains_to
 
 AnyWheel = LockedWheel | OmittedWheel
 
@@ -82,14 +85,14 @@ class Inventory:
 
     def chain_to(self, name: str) -> list[str]:
         """How a wheel comes to be needed, such as vllm, torch, nvidia-nccl-cu13."""
-        chains, seen = [[name]], {name}
-        for chain in chains:
-            wheel = self.wheel(chain[0])
-            if wheel is None or (isinstance(wheel, LockedWheel) and wheel.requested):
-                return chain
-            chains += [[parent, *chain] for parent in wheel.needed_by if parent not in seen]
-            seen.update(wheel.needed_by)
-        return [name]
+        return next(chains_to([name], {wheel.name: wheel for wheel in self.wheels}), [name])
+
+
+def is_cuda_package(entry: LockedRpm | LockedWheel) -> bool:
+    if isinstance(entry, LockedRpm):
+        return classify(entry.nevra) is not None
+    is_named_so = entry.name.startswith("nvidia-") or entry.name in ("torch", *TORCH_COMPANIONS)
+    return is_named_so or bool(wheel_row(entry.name) or wheel_cuda(entry.name, entry.version))
 
 
 def replacement_for(wheel: OmittedWheel, installed: Iterable[Nevra], provided: Iterable[str]) -> str:

@@ -4,18 +4,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from packaging.version import Version
+
 from cudalock.cuda.naming import CudaBuild, classify
 from cudalock.model.nevra import Nevra, version_key
-
-RULES = {
-    "manifest": "the manifest's pin",
-    "lock": "the earlier lock",
-    "installed": "what the base image or parent has",
-    "toolkit": "the toolkit update",
-    "wheels": "the wheels' pin",
-    "newest": "the newest that suits the target",
-    "dependency": "what another package requires",
-}
+from cudalock.model.reasons import Rule
 
 
 class Build(NamedTuple):
@@ -53,7 +46,7 @@ def full_builds(builds: Iterable[Build]) -> set[Build]:
 
 class Choice(NamedTuple):
     build: Build
-    rule: str
+    rule: Rule
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,17 +68,12 @@ def reaches(version: str, wanted: str) -> bool:
 
 def wheel_version_for_rpms(version: str) -> str:
     """A wheel's release numbers. `.post1` rebuilds the wheel, not the library."""
-    numbers = []
-    for part in version.partition("+")[0].split("."):
-        if not part.isdecimal():
-            break
-        numbers.append(part)
-    return ".".join(numbers) or version
+    return ".".join(map(str, Version(version).release))
 
 
 def rank_builds(facts: FamilyFacts, target: CudaBuild) -> list[Choice]:
     """Every build, the preferred one first, each with the rule that would choose it."""
-    ranked: dict[Build, str] = {}
+    ranked: dict[Build, Rule] = {}
     for choice in _by_rule(facts, target):
         if choice.build in facts.builds:
             ranked.setdefault(choice.build, "manifest" if facts.pinned else choice.rule)
@@ -106,7 +94,7 @@ def _by_rule(facts: FamilyFacts, target: CudaBuild) -> Iterator[Choice]:
     same_major = [v for v in versions if v.partition(".")[0] == facts.wheels_version.partition(".")[0]]
     new_enough = [v for v in versions if v not in same_major or reaches(v, facts.wheels_version)]
 
-    def builds_of(ordered: Iterable[str], rule: str) -> Iterator[Choice]:
+    def builds_of(ordered: Iterable[str], rule: Rule) -> Iterator[Choice]:
         for version in ordered:
             yield from (Choice(build, rule) for build in _nearest_minor_first(facts.builds, version, target))
 

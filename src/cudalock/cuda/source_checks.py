@@ -1,13 +1,14 @@
 """Checks of what a stage takes from NVIDIA's repository: no driver, and builds for its own distribution."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from cudalock.cuda.facts import StageFacts
 from cudalock.cuda.naming import classify, is_driver_rpm
 from cudalock.cuda.table import table
 from cudalock.findings import Finding
 from cudalock.model.lock import LockedRepo, LockedRpm, LockedStage
+from cudalock.model.reasons import chains_to
 
 _SHOWN = 12
 
@@ -17,7 +18,7 @@ def _driver(facts: StageFacts) -> Iterator[Finding]:
     rpms = {rpm.name: rpm for rpm in facts.lock.installed_rpms(facts.stage)}
     pulled: dict[str, list[list[str]]] = {}
     for name in filter(is_driver_rpm, rpms):
-        chains = list(_chains_to(name, rpms))
+        chains = [chain for chain in chains_to([name], rpms) if chain[0] in rpms]
         if not any(is_driver_rpm(chain[0]) for chain in chains):
             for chain in chains[:1]:
                 pulled.setdefault(chain[0], []).append(chain)
@@ -31,18 +32,6 @@ def _driver(facts: StageFacts) -> Iterator[Finding]:
             (" -> ".join(longest), f"the driver's packages: {_listed([c[-1] for c in chains])}"),
             asked,
         )
-
-
-def _chains_to(name: str, rpms: Mapping[str, LockedRpm]) -> Iterator[list[str]]:
-    """From each package that the manifest asks for and that needs `name`, the shortest chain first."""
-    chains, seen = [[name]], {name}
-    for chain in chains:
-        rpm = rpms[chain[0]]
-        if rpm.requested:
-            yield chain
-        else:
-            chains += [[parent, *chain] for parent in rpm.needed_by if parent in rpms and parent not in seen]
-            seen.update(rpm.needed_by)
 
 
 def _without_driver(rpm: LockedRpm) -> str:

@@ -6,16 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cudalock.cuda.inventory import InstalledNvidiaRpm, Inventory
-from cudalock.cuda.naming import (
-    TOOLKIT,
-    CudaBuild,
-    is_runtime,
-    wheel_cuda,
-    wheel_library,
-)
-from cudalock.cuda.rules import RULES
+from cudalock.cuda.naming import TOOLKIT, CudaBuild, is_runtime, wheel_cuda, wheel_library
 from cudalock.cuda.table import standalone_libraries
 from cudalock.model.lock import Lock, LockedStage, LockedWheel
+from cudalock.model.reasons import VersionReason, rpm_chosen_by, wheel_chosen_by
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,18 +58,10 @@ def _toolkit(stage: LockedStage, inventory: Inventory) -> Iterator[KeyVersion]:
 
 
 def _rpm_row(title: str, version: str, rpm: InstalledNvidiaRpm) -> KeyVersion:
-    if rpm.locked is None:
-        return KeyVersion(title, version, rpm.what.cuda, rpm.source, rpm.nevra.name, "the image")
-    decided_by = RULES.get(rpm.locked.rule, "dnf's choice")
-    return KeyVersion(title, version, rpm.what.cuda, "rpm", rpm.nevra.name, decided_by)
+    reason = rpm_chosen_by(rpm.locked) if rpm.locked else VersionReason("image")
+    return KeyVersion(title, version, rpm.what.cuda, rpm.source, rpm.nevra.name, str(reason))
 
 
 def _wheel_row(title: str, wheel: LockedWheel, cuda: CudaBuild | None = None) -> KeyVersion:
-    if any("==" in requirement for requirement in wheel.requested):
-        decided_by = RULES["manifest"]
-    elif wheel.needed_by:
-        decided_by = f"what {'torch' if 'torch' in wheel.needed_by else wheel.needed_by[0]} requires"
-    else:
-        decided_by = "the newest when it was locked"
     cuda = cuda or wheel_cuda(wheel.name, wheel.version)
-    return KeyVersion(title, wheel.version, cuda, "wheel", wheel.name, decided_by)
+    return KeyVersion(title, wheel.version, cuda, "wheel", wheel.name, str(wheel_chosen_by(wheel)))

@@ -1,27 +1,69 @@
-"""What a spec says of a locked package. The lock has no capabilities or file lists, so only names count."""
+"""Matching a spec against a NEVRA, as dnf does. Capabilities and files need repodata, and don't count."""
 
-import operator
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import cache
+from typing import Literal
+
+from packaging.requirements import Requirement
 
 from cudalock.model.nevra import Nevra, version_key
-from cudalock.model.requirements import project_of
+
+NevraForm = Literal["nevra", "na", "name", "nevr", "nev"]
 
 _COMPARISON = re.compile(r"([^\s<=>]+)\s*(<=|>=|==|<|>|=)\s*(\S+)")
-_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_NAME = r"(?P<name>[^:(/=<> ]+)"
+_EPOCH = r"-(?:(?P<epoch>[0-9]{1,10}):)?"
+_VERSION = r"(?P<version>[^-:(/=<> ]+)"
+_RELEASE = r"-(?P<release>[^-:(/=<> ]+)"
+_ARCH = r"\.(?P<arch>[^-:.(/=<> ]+)"
+_FORMS: dict[NevraForm, re.Pattern[str]] = {
+    "nevra": re.compile(_NAME + _EPOCH + _VERSION + _RELEASE + _ARCH),
+    "na": re.compile(_NAME + _ARCH),
+    "name": re.compile(_NAME),
+    "nevr": re.compile(_NAME + _EPOCH + _VERSION + _RELEASE),
+    "nev": re.compile(_NAME + _EPOCH + _VERSION),
+}
+
+
+@cache
+def readings(spec: str) -> dict[NevraForm, dict[str, str]]:
+    """Each way to split the spec into parts of a NEVRA, in the order in which dnf tries them."""
+    matches = {form: pattern.fullmatch(spec) for form, pattern in _FORMS.items()}
+    return {form: match.groupdict("") for form, match in matches.items() if match}
+
+
+def has_parts(nevra: Nevra, parts: dict[str, str]) -> bool:
+    """Whether the package has the epoch, version, release and architecture that a reading gives."""
+    if parts.get("epoch") and int(parts["epoch"]) != nevra.epoch:
+        return False
+    return all(fnmatchcase(getattr(nevra, k), parts.get(k, "*")) for k in ("version", "release", "arch"))
+
+
+def is_spelled_like(nevra: Nevra, glob: str) -> bool:
+    epoch = f"{nevra.epoch}:" if ":" in glob else ""
+    return fnmatchcase(f"{nevra.name}-{epoch}{nevra.version}-{nevra.release}.{nevra.arch}", glob)
 
 
 def spec_matches(spec: str, nevra: Nevra) -> bool:
-    name, epoch, version, release, arch = nevra
     if compared := _COMPARISON.fullmatch(spec):
-        bound = compared[3]
-        own = f"{epoch}:{version}-{release}" if "-" in bound else f"{epoch}:{version}"
-        holds = _OPERATORS.get(compared[2], operator.eq)
-        return compared[1] == name and bool(holds(version_key(own), version_key(bound)))
-    versions = (version, f"{version}-{release}", f"{version}-{release}.{arch}")
-    spellings = (name, f"{name}.{arch}", *(f"{name}-{e}{v}" for e in ("", f"{epoch}:") for v in versions))
-    return any(fnmatchcase(spelling, spec) for spelling in spellings)
+        return compared[1] == nevra.name and not rules_out(spec, nevra)
+    return any(has_parts(nevra, parts) for parts in _naming(spec, nevra)) or is_spelled_like(nevra, spec)
+
+
+def rules_out(spec: str, nevra: Nevra) -> bool:
+    """Whether a spec, or an RPM's dependency, asks for this package's name at another version."""
+    if compared := _COMPARISON.fullmatch(spec):
+        name, operator, evr = compared.groups()
+        own = version_key(nevra.evr if "-" in evr else nevra.evr.rpartition("-")[0])
+        sign = "<" if own < version_key(evr) else ">" if own > version_key(evr) else "="
+        return name.partition("(")[0] == nevra.name and sign not in operator
+    return bool(_naming(spec, nevra)) and not spec_matches(spec, nevra)
+
+
+def _naming(spec: str, nevra: Nevra) -> list[dict[str, str]]:
+    return [parts for parts in readings(spec).values() if fnmatchcase(nevra.name, parts["name"])]
 
 
 def pins_exactly(spec: str, nevra: Nevra) -> bool:
@@ -45,4 +87,6 @@ def gives_version(spec: str, nevra: Nevra) -> bool:
 
 def bounds_wheel(requirement: str, project: str) -> bool:
     """Whether a normalised requirement keeps newer versions of the project out."""
-    return project_of(requirement) == project and bool(re.search(r"[=~]=|<|@", requirement.partition(";")[0]))
+    parsed = Requirement(requirement)
+    has_limit = any(clause.operator in ("==", "===", "~=", "<", "<=") for clause in parsed.specifier)
+    return parsed.name == project and (has_limit or parsed.url is not None)

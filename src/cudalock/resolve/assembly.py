@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING
 
 from cudalock.cuda.coherence import check_coherence
 from cudalock.cuda.inventory import replacement_for
@@ -19,14 +19,12 @@ from cudalock.model.nevra import Nevra, version_key
 from cudalock.net.client import Client
 from cudalock.net.parallel import in_background
 from cudalock.plumbing.words import counted, nearest
+from cudalock.resolve.halves import StageRpms, StageWheels
 from cudalock.resolve.options import ResolveOptions
+from cudalock.resolve.previous import Previous
 from cudalock.resolve.renames import with_new_names
+from cudalock.resolve.rpms.repositories import FetchedRepo, fetch_repositories
 from cudalock.rpm.installed import BaseSystem
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future
-
-    from cudalock.resolve.rpms.repositories import FetchedRepo
 
 StageKey = tuple[str, str]  # name and architecture
 
@@ -35,13 +33,20 @@ def assemble(
     client: Client, release: str, manifest: Manifest, old: Lock | None, options: ResolveOptions
 ) -> tuple[Lock, list[Finding]]:
     """Raises RefusedError, with all findings, if there is no lock to give."""
-    old = old and with_new_names(old, manifest)
+    renamed = with_new_names(old or Lock(manifest), manifest)
+    previous = Previous(renamed, options.upgrade, options.upgrade_packages, options.replace_missing)
     keys = list(product(manifest.stages, manifest.target.arch))
-    fetching = _start_repositories(client, manifest, old)
-    reading = _start_bases(client, manifest, old, options)
-    wheels, findings = _resolve_wheels(client, release, manifest, old, options)
+    fetching = _start_repositories(client, manifest, previous)
+    reading = _start_bases(client, manifest, previous)
+    wheels: dict[StageKey, StageWheels] = {}
+    findings: list[Finding] = []
+    if any(manifest.stages[name].for_arch(arch).wheels for name, arch in keys):
+        from cudalock.resolve.wheels.solve import WheelResolver  # the solvers take long to import
+
+        solved = WheelResolver(client, release, manifest, previous).resolve()
+        wheels, findings = solved.stages, solved.findings
     bases = {key: reading[key].result() if key in reading else BaseSystem() for key in keys}
-    rpms: dict[StageKey, LockedStage] = {}
+    rpms: dict[StageKey, StageRpms] = {}
     repos: list[LockedRepo] = []
     offered: dict[str, list[Nevra]] = {}
     for arch, future in fetching.items():
@@ -50,7 +55,9 @@ def assemble(
         own_bases = {name: bases[name, arch] for name in manifest.stages}
         pinned = _library_versions(wheels, arch)
         result = resolve_rpms(
-            RpmJob(client, release, manifest, old, options, arch, future.result(), own_bases, pinned)
+            RpmJob(
+                client, release, manifest, previous, options.solver, arch, future.result(), own_bases, pinned
+            )
         )
         rpms |= {(name, arch): stage for name, stage in result.stages.items()}
         repos += result.repos
@@ -58,14 +65,17 @@ def assemble(
         offered[arch] = result.nvidia
     if has_errors(findings):
         raise RefusedError.of(findings)
-    stages = tuple(_joined(manifest, key, bases[key], rpms.get(key), wheels.get(key)) for key in sorted(keys))
+    stages = tuple(
+        _joined(manifest, key, bases[key], rpms.get(key), wheels.get(key, StageWheels()))
+        for key in sorted(keys)
+    )
     lock = _with_replacements(
         Lock(manifest, tuple(sorted(repos, key=lambda repo: (repo.id, repo.arch))), stages)
     )
     findings += [
         *check_coherence(lock, offered),
         *_short_lived(release, lock),
-        *_unmoved_upgrades(lock, old, options),
+        *_unmoved_upgrades(lock, previous),
     ]
     if has_errors(findings):
         raise RefusedError.of(findings)
@@ -73,23 +83,21 @@ def assemble(
 
 
 def _start_repositories(
-    client: Client, manifest: Manifest, old: Lock | None
-) -> dict[str, "Future[list[FetchedRepo]]"]:
+    client: Client, manifest: Manifest, previous: Previous
+) -> dict[str, Future[list[FetchedRepo]]]:
     fetching = {}
     for arch in manifest.target.arch:
         stages = [stage.for_arch(arch) for stage in manifest.stages.values()]
         if (repos := manifest.repos_for(arch)) and any(
             stage.rpms or stage.modules or stage.hold for stage in stages
         ):
-            from cudalock.resolve.rpms.repositories import fetch_repositories
-
-            fetching[arch] = in_background(partial(fetch_repositories, client, repos, arch, old))
+            fetching[arch] = in_background(partial(fetch_repositories, client, repos, arch, previous))
     return fetching
 
 
 def _start_bases(
-    client: Client, manifest: Manifest, old: Lock | None, options: ResolveOptions
-) -> dict[StageKey, "Future[BaseSystem]"]:
+    client: Client, manifest: Manifest, previous: Previous
+) -> dict[StageKey, Future[BaseSystem]]:
     """Stages that name one image share one reading of it, so a moving tag can't part them."""
     by_source: dict[tuple[str, str, str], Future[BaseSystem]] = {}
     reading = {}
@@ -98,33 +106,18 @@ def _start_bases(
         if stage.image or stage.rpmdb:
             from cudalock.images.base import read_base
 
-            # A tag that has moved changes the lock only on an upgrade.
-            held = old.stages if old and not options.upgrade and not options.names_image(stage.image) else ()
-            digest = next((s.digest for s in held if (s.image, s.arch) == (stage.image, arch)), "")
+            digest = previous.kept_digest(stage.image, arch)
             if (source := (stage.image, stage.rpmdb, arch)) not in by_source:
                 by_source[source] = in_background(partial(read_base, client, stage, arch, digest))
             reading[name, arch] = by_source[source]
     return reading
 
 
-def _resolve_wheels(
-    client: Client, release: str, manifest: Manifest, old: Lock | None, options: ResolveOptions
-) -> tuple[dict[StageKey, LockedStage], list[Finding]]:
-    if not any(
-        stage.for_arch(arch).wheels for stage in manifest.stages.values() for arch in manifest.target.arch
-    ):
-        return {}, []
-    from cudalock.resolve.wheels.solve import WheelResolver
-
-    result = WheelResolver(client, release, manifest, old, options).resolve()
-    return result.stages, result.findings
-
-
-def _library_versions(wheels: Mapping[StageKey, LockedStage], arch: str) -> dict[tuple[str, int], str]:
+def _library_versions(wheels: Mapping[StageKey, StageWheels], arch: str) -> dict[tuple[str, int], str]:
     """What the release's wheels pin of NCCL and its like. Any stage counts, since libtorch gets copied."""
     versions: dict[tuple[str, int], str] = {}
-    for stage in (stage for stage in wheels.values() if stage.arch == arch):
-        for name, version in ((wheel.name, wheel.version) for wheel in stage.projects):
+    for stage in (stage for key, stage in wheels.items() if key[1] == arch):
+        for name, version in stage.versions.items():
             if (library := wheel_library(name)) and (cuda := wheel_cuda(name, version)):
                 key = (library.title, cuda.major)
                 versions[key] = max(wheel_version_for_rpms(version), versions.get(key, "0"), key=version_key)
@@ -132,17 +125,23 @@ def _library_versions(wheels: Mapping[StageKey, LockedStage], arch: str) -> dict
 
 
 def _joined(
-    manifest: Manifest, key: StageKey, base: BaseSystem, rpms: LockedStage | None, wheels: LockedStage | None
+    manifest: Manifest, key: StageKey, base: BaseSystem, rpms: StageRpms | None, wheels: StageWheels
 ) -> LockedStage:
     asked = manifest.stages[key[0]].for_arch(key[1])
-    return replace(
-        rpms or LockedStage(*key, cuda=manifest.target.cuda, modules=base.modules),
+    rpms = rpms or StageRpms(manifest.target.cuda, base.modules)
+    return LockedStage(
+        *key,
+        cuda=rpms.cuda,
+        modules=rpms.modules,
+        replaces=rpms.replaces,
+        erases=rpms.erases,
+        rpms=rpms.rpms,
         image=asked.image,
         digest=base.digest if asked.image else "",
         parent=asked.parent,
         base=tuple(sorted({package.nevra for package in base.packages})),
-        wheels=wheels.wheels if wheels else (),
-        omitted=wheels.omitted if wheels else (),
+        wheels=wheels.wheels,
+        omitted=wheels.omitted,
     )
 
 
@@ -171,25 +170,25 @@ def _short_lived(release: str, lock: Lock) -> Iterator[Finding]:
         )
 
 
-def _unmoved_upgrades(lock: Lock, old: Lock | None, options: ResolveOptions) -> Iterator[Finding]:
+def _unmoved_upgrades(lock: Lock, previous: Previous) -> Iterator[Finding]:
     """An `--upgrade-package` that names nothing of the lock's own would otherwise do nothing, in silence."""
-    stages = (*lock.stages, *(old.stages if old else ()))
+    stages = (*lock.stages, *previous.lock.stages)
     rpms = {rpm.name for stage in stages for rpm in stage.rpms}
     wheels = {wheel.name for stage in stages for wheel in stage.projects}
-    for pattern in options.upgrade_packages:
-        one = ResolveOptions(upgrade_packages=(pattern,))
+    for pattern in previous.patterns:
+        one = replace(previous, patterns=(pattern,))
         if any(map(one.names_rpm, rpms)) or any(map(one.names_wheel, wheels)):
             continue
         if any(one.names_image(stage.image) for stage in stages):
             continue
-        holders = [(s, nevra) for s in lock.stages for nevra in s.base if one.names_rpm(nevra.name)]
-        if not holders:
+        in_bases = [(s, nevra) for s in lock.stages for nevra in s.base if one.names_rpm(nevra.name)]
+        if not in_bases:
             close = nearest(pattern, rpms | wheels)
             hint = f"did you mean `{close}`?" if close else "give the name of a locked RPM, wheel or image"
             raise InputError(
                 f"--upgrade-package {pattern} names nothing in the lock", hint=hint, code="bad-usage"
             )
-        stage, nevra = holders[0]
+        stage, nevra = in_bases[0]
         if nevra.name not in lock.settings(stage).rpms:
             yield Finding(
                 "upgrade-blocked",

@@ -9,8 +9,6 @@ from cudalock.model.manifest import Manifest
 
 def with_new_names(old: Lock, manifest: Manifest) -> Lock:
     stages, repos = _renamed_stages(old.manifest, manifest), _renamed_repos(old.manifest, manifest)
-    if not stages and not repos:
-        return old
 
     def renamed(stage: LockedStage) -> LockedStage:
         rpms = tuple(replace(rpm, repo=repos.get(rpm.repo, rpm.repo)) for rpm in stage.rpms)

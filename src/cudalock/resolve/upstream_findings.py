@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from cudalock.findings import Finding
+from cudalock.model.reasons import VersionReason
 
 
 def republished_finding(name: str, label: str, locked: str, upstream: str) -> Finding:
@@ -14,6 +15,13 @@ def republished_finding(name: str, label: str, locked: str, upstream: str) -> Fi
         (f"locked sha256:   {locked}", f"upstream sha256: {upstream}"),
         name,
     )
+
+
+def held_back_finding(
+    name: str, version: str, newest: str, reasons: Sequence[VersionReason], remedy: str
+) -> Finding:
+    message = f"{name} is held at {version} by {', '.join(map(str, reasons))}, though {newest} exists"
+    return Finding("upgrade-blocked", "warning", message, f"to take it, {remedy}", package=name)
 
 
 def missing_pins_finding(moves: Sequence[str], *, replaced: bool) -> Finding:

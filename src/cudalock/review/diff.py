@@ -5,11 +5,12 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from cudalock.cuda.driver import lowest_driver
+from cudalock.cuda.inventory import is_cuda_package
 from cudalock.cuda.summary import download_size
-from cudalock.model.lock import Lock, LockedRpm, LockedStage
+from cudalock.model.changes import Change, stage_changes
+from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage
 from cudalock.model.manifest import normal_arch
 from cudalock.model.manifest_format import manifest_differences
-from cudalock.resolve.changes import Change, stage_changes
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +47,8 @@ class LockDiff:
     def as_json(self) -> dict[str, Any]:
         return {
             "differs": self.differs,
-            "changes": [change.as_json() for stage in self.stages for change in stage.changes],
-            "base_changes": [change.as_json() for stage in self.stages for change in stage.base_changes],
+            "changes": [asdict(change) for stage in self.stages for change in stage.changes],
+            "base_changes": [asdict(change) for stage in self.stages for change in stage.base_changes],
             "stages": [
                 {"stage": s.stage, "arch": s.arch, "old": asdict(s.old), "new": asdict(s.new)}
                 for s in self.stages
@@ -84,10 +85,10 @@ def _selected(
 
 def _stage_diff(old: Lock | None, new: Lock | None, key: tuple[str, str]) -> StageDiff:
     before, after = ((lock and lock.find_stage(*key)) or LockedStage(*key) for lock in (old, new))
-    base = stage_changes(_base_of(before), _base_of(after)) if before.base and after.base else []
-    return StageDiff(
-        *key, tuple(stage_changes(before, after)), tuple(base), _facts(old, key), _facts(new, key)
-    )
+    own = stage_changes(before, after, is_cuda_package)
+    has_bases = before.base and after.base
+    base = stage_changes(_base_of(before), _base_of(after), is_cuda_package) if has_bases else []
+    return StageDiff(*key, tuple(own), tuple(base), _facts(old, key), _facts(new, key))
 
 
 def _base_of(stage: LockedStage) -> LockedStage:
@@ -101,18 +102,18 @@ def _facts(lock: Lock | None, key: tuple[str, str]) -> StageFacts:
     return StageFacts(download_size(stage), lock.manifest.target.glibc, str(lowest_driver(lock, stage) or ""))
 
 
+def _keys(repo: LockedRepo) -> str:
+    return ", ".join(sorted(key.fingerprint for key in repo.keys)) if repo.gpgcheck else "not checked"
+
+
 def _repo_changes(old: Lock, new: Lock) -> Iterator[str]:
     for repo in new.repos:
         before = old.find_repo(repo.id, repo.arch)
-        keys = ", ".join(sorted(key.fingerprint for key in repo.keys)) if repo.gpgcheck else "not checked"
         if before is None:
-            yield f"{repo.id} is new: {repo.baseurl}, key {keys}"
+            yield f"{repo.id} is new: {repo.baseurl}, key {_keys(repo)}"
             continue
-        old_keys = (
-            ", ".join(sorted(key.fingerprint for key in before.keys)) if before.gpgcheck else "not checked"
-        )
         if before.baseurl != repo.baseurl:
             yield f"{repo.id} moved: {before.baseurl} -> {repo.baseurl}"
-        if old_keys != keys:
-            yield f"signing key of {repo.id}: {old_keys} -> {keys}"
+        if _keys(before) != _keys(repo):
+            yield f"signing key of {repo.id}: {_keys(before)} -> {_keys(repo)}"
     yield from (f"{repo.id} is gone" for repo in old.repos if not new.find_repo(repo.id, repo.arch))

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from cudalock.emit.formats.markdown import ABSENT, markdown_table, markdown_text
+from cudalock.model.changes import Change
 from cudalock.plumbing.words import human_size
-from cudalock.resolve.changes import Change
 from cudalock.review.diff import LockDiff, StageDiff
 
 HEADER = ("package", "kind", "change", "old", "new")

@@ -9,19 +9,24 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from cudalock.cuda.naming import classify, parse_cuda
-from cudalock.cuda.rules import RULES
 from cudalock.model.lock import Lock, LockedRpm, LockedStage, LockedWheel
 from cudalock.model.nevra import Nevra, version_key
-from cudalock.model.specs import bounds_wheel, gives_version
+from cudalock.model.reasons import VersionReason, rpm_held_back_by
+from cudalock.model.specs import bounds_wheel
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.rpm.repo.repodata import RepoData
+from cudalock.rpm.solve.catalog import Catalog
+from cudalock.rpm.solve.modules import Modules
 from cudalock.wheels.indexes import Indexes
 from cudalock.wheels.offers import Offers
 from cudalock.wheels.pages import Link
 from cudalock.wheels.platform import Platform
 
 Cause = Literal["pin", "rule", "dependency"]
+
+_PINS = ("spec", "manifest")
+_DEPENDENCIES = ("dependency", "solver", "required", "own-requirements")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +41,7 @@ class HeldBack:
     held_by: str
 
 
-def held_rpms(lock: Lock, arch: str, repos: Sequence[RepoData]) -> Iterator[HeldBack]:
-    from cudalock.rpm.solve.catalog import Catalog
-    from cudalock.rpm.solve.modules import Modules
-
+def held_back_rpms(lock: Lock, arch: str, repos: Sequence[RepoData]) -> Iterator[HeldBack]:
     catalog = Catalog(arch, repos)
     modules = Modules(catalog)
     for stage in lock.select(arch=arch):
@@ -55,7 +57,7 @@ def held_rpms(lock: Lock, arch: str, repos: Sequence[RepoData]) -> Iterator[Held
             if newer:
                 # A build for the target's CUDA is the more useful one to hear of.
                 newest = max(newer, key=lambda n: (not _other_cuda(lock, n), version_key(n.evr)))
-                cause = _rpm_cause(lock, rpm, newest)
+                cause = _cause(lock, _rpm_reason(lock, rpm, newest))
                 yield HeldBack(stage.name, arch, "rpm", rpm.name, rpm.nevra.evr, newest.evr, *cause)
 
 
@@ -64,22 +66,19 @@ def _other_cuda(lock: Lock, nevra: Nevra) -> bool:
     return bool(target and what and what.cuda and what.cuda.major != parse_cuda(target).major)
 
 
-def _rpm_cause(lock: Lock, rpm: LockedRpm, newest: Nevra) -> tuple[Cause, str]:
-    cuda = lock.manifest.target.cuda
+def _rpm_reason(lock: Lock, rpm: LockedRpm, newest: Nevra) -> VersionReason:
     if _other_cuda(lock, newest):
-        return "rule", f"target.cuda is {cuda}, and that build is for another major"
-    if pins := [spec for spec in rpm.requested if gives_version(spec, rpm.nevra)]:
-        return "pin", f"the manifest's `{pins[0]}`"
-    if rpm.rule == "manifest":
-        return "pin", "the manifest's pin on its family"
-    if rpm.rule in ("toolkit", "newest"):
-        return "rule", f"{RULES[rpm.rule]} (CUDA {cuda})"
-    if rpm.rule not in ("", "dependency"):
-        return "rule", RULES.get(rpm.rule, rpm.rule)
-    return "dependency", "another package's requirement, or a repository's priority or excludes"
+        return VersionReason("other-major", lock.manifest.target.cuda)
+    return rpm_held_back_by(rpm, newest)
 
 
-def held_wheels(client: Client, lock: Lock) -> Iterator[HeldBack]:
+def _cause(lock: Lock, reason: VersionReason) -> tuple[Cause, str]:
+    cause: Cause = "pin" if reason.kind in _PINS else "dependency" if reason.kind in _DEPENDENCIES else "rule"
+    target = f" (CUDA {lock.manifest.target.cuda})" if reason.kind in ("toolkit", "newest") else ""
+    return cause, f"{reason}{target}"
+
+
+def held_back_wheels(client: Client, lock: Lock) -> Iterator[HeldBack]:
     target, indexes = lock.manifest.target, Indexes(client, lock.manifest.indexes)
     for arch in target.arch:
         offers = Offers(indexes, Platform(target.python, target.glibc, arch), (), None)
@@ -89,7 +88,7 @@ def held_wheels(client: Client, lock: Lock) -> Iterator[HeldBack]:
             usable = [Version(text) for text, link in links.items() if _is_usable(link, offers.platform)]
             newest = max((version for version in usable if not version.is_prerelease), default=None)
             if newest and newest > Version(wheel.version):
-                cause = _wheel_cause(lock, stage, wheel)
+                cause = _cause(lock, _wheel_reason(lock, stage, wheel))
                 yield HeldBack(stage.name, arch, "wheel", wheel.name, wheel.version, str(newest), *cause)
 
 
@@ -102,12 +101,10 @@ def _is_usable(link: Link, platform: Platform) -> bool:
         return not link.yanked
 
 
-def _wheel_cause(lock: Lock, stage: LockedStage, wheel: LockedWheel) -> tuple[Cause, str]:
+def _wheel_reason(lock: Lock, stage: LockedStage, wheel: LockedWheel) -> VersionReason:
     # A project has one version in all stages, so another stage's pin holds it too.
     settings = (lock.settings(one) for one in (stage, *lock.select(arch=stage.arch)))
     for spec in (spec for one in settings for spec in (*one.wheels, *one.constraints)):
         if bounds_wheel(spec, wheel.name) and wheel.version in Requirement(spec).specifier:
-            return "pin", f"the manifest's `{spec}`"
-    if wheel.needed_by:
-        return "dependency", f"the requirement of {' or '.join(wheel.needed_by)}"
-    return "dependency", "its own requirements, which don't fit the rest"
+            return VersionReason("spec", spec)
+    return VersionReason("required" if wheel.needed_by else "own-requirements", " or ".join(wheel.needed_by))

@@ -17,7 +17,7 @@ from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.resolve_release import resolve_lock
 from cudalock.review.advisories import OpenAdvisory, open_advisories
 from cudalock.review.diff import LockDiff, diff_locks
-from cudalock.review.held_back import HeldBack, held_rpms, held_wheels
+from cudalock.review.held_back import HeldBack, held_back_rpms, held_back_wheels
 from cudalock.rpm.repo.repodata import RepoData, fetch_repodata
 from cudalock.rpm.repo.updateinfo import security_advisories
 
@@ -25,7 +25,7 @@ from cudalock.rpm.repo.updateinfo import security_advisories
 @dataclass(frozen=True, slots=True)
 class Outdated:
     moves: LockDiff
-    held: tuple[HeldBack, ...]
+    held_back: tuple[HeldBack, ...]
     advisories: tuple[OpenAdvisory, ...]  # the most severe first
     findings: tuple[Finding, ...]
 
@@ -54,7 +54,7 @@ def find_outdated(release: Release, settings: Settings) -> Outdated:
         upgraded = resolution.lock
         findings += (f for f in resolution.findings if f.severity != "note" and f.code != "short-lived")
     client = Client(settings, release.folder, manifest.tls_settings())
-    held: list[HeldBack] = []
+    held_back: list[HeldBack] = []
     advisories: list[OpenAdvisory] = []
     for arch in (arch for arch in lock.manifest.target.arch if arch in manifest.target.arch):
         names = {nevra.name for stage in lock.select(arch=arch) for nevra in lock.installed_nevras(stage)}
@@ -67,13 +67,13 @@ def find_outdated(release: Release, settings: Settings) -> Outdated:
         for stage in lock.select(arch=arch):
             advisories += open_advisories(lock, upgraded or lock, stage, known)
         findings += _unchecked(repos)
-        held += held_rpms(upgraded, arch, repos) if upgraded and repos else ()
-    held += held_wheels(client, upgraded) if upgraded else ()
+        held_back += held_back_rpms(upgraded, arch, repos) if upgraded and repos else ()
+    held_back += held_back_wheels(client, upgraded) if upgraded else ()
     if any(stage.wheels for stage in lock.stages):
         hint = "give `cudalock emit cyclonedx` to a scanner"
         findings.append(Finding("no-advisories", "note", "wheels were not checked for advisories", hint))
     ordered = sorted(dict.fromkeys(advisories), key=lambda one: (one.urgency, one.id, one.package))
-    return Outdated(diff_locks(lock, upgraded or lock), tuple(held), tuple(ordered), tuple(findings))
+    return Outdated(diff_locks(lock, upgraded or lock), tuple(held_back), tuple(ordered), tuple(findings))
 
 
 def _fetch(client: Client, lock: Lock, arch: str, repo: Repo) -> RepoData:

@@ -1,19 +1,16 @@
 """Why a package is in a lock, from the lock alone."""
 
-from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from cudalock.cuda.rules import RULES
 from cudalock.errors import RefusedError
 from cudalock.model.lock import Lock, LockedRpm, LockedStage, LockedWheel, OmittedWheel
+from cudalock.model.reasons import Entry, chains_to, requested, rpm_chosen_by, wheel_chosen_by
 from cudalock.model.requirements import project_name
-from cudalock.model.specs import bounds_wheel, gives_version, spec_matches
+from cudalock.model.specs import spec_matches
 from cudalock.plumbing.words import nearest
-
-Entry = LockedRpm | LockedWheel | OmittedWheel
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +34,7 @@ class Reason:
 
 def explain(lock: Lock, name: str, stage: str | None = None, arch: str | None = None) -> list[Reason]:
     """`name` may be a glob. A stage's ancestors count, since it has their packages."""
-    stages = dict.fromkeys(link for selected in lock.select(stage, arch) for link in lock.lineage(selected))
+    stages = dict.fromkeys(one for selected in lock.select(stage, arch) for one in lock.lineage(selected))
     reasons = [reason for one in stages for reason in _reasons(lock, one, name)]
     if not reasons:
         names = {other for one in stages for other in package_names(one)}
@@ -60,15 +57,15 @@ def _reasons(lock: Lock, stage: LockedStage, name: str) -> Iterator[Reason]:
     rpms: dict[str, Entry] = {rpm.name: rpm for rpm in stage.rpms}
     for rpm in stage.rpms:
         if spec_matches(name, rpm.nevra) or name in rpm.requested:
-            chains, decided_by = _chains(rpm, rpms), _rpm_decided_by(rpm)
+            chains, decided_by = _chains(rpm, rpms), str(rpm_chosen_by(rpm))
             yield Reason(*key, "rpm", rpm.name, rpm.nevra.evr, rpm.repo, chains, rpm.rule, decided_by)
     wheels: dict[str, Entry] = {wheel.name: wheel for wheel in stage.omitted}
     wheels |= {wheel.name: wheel for wheel in stage.wheels}
     for entry in (entry for entry in wheels.values() if fnmatchcase(entry.name, project_name(name))):
         if isinstance(entry, LockedWheel):
             source = f"the {entry.index} index" if entry.index else "its URL"
-            chains, decided_by = _chains(entry, wheels), _wheel_decided_by(lock, stage, entry)
-            yield Reason(*key, "wheel", entry.name, entry.version, source, chains, "", decided_by)
+            chains, reason = _chains(entry, wheels), wheel_chosen_by(entry, lock.settings(stage).constraints)
+            yield Reason(*key, "wheel", entry.name, entry.version, source, chains, decided_by=str(reason))
         elif isinstance(entry, OmittedWheel):
             yield Reason(*key, "omitted", entry.name, entry.version, entry.rpm, _chains(entry, wheels))
     for nevra in stage.base:
@@ -82,51 +79,13 @@ def _label(entry: Entry) -> str:
     return f"{entry.name} {entry.nevra.evr if isinstance(entry, LockedRpm) else entry.version}"
 
 
-def _requested(entry: Entry) -> tuple[str, ...]:
-    return () if isinstance(entry, OmittedWheel) else entry.requested
-
-
 def _chains(entry: Entry, entries: Mapping[str, Entry]) -> tuple[Chain, ...]:
-    chains = [Chain(spec, (_label(entry),)) for spec in _requested(entry)]
-    chains += filter(None, (_shortest(entry, user, entries) for user in entry.needed_by))
+    chains = [Chain(spec, (_label(entry),)) for spec in requested(entry)]
+    for user in entry.needed_by:
+        found = chains_to([user, entry.name], entries)
+        # A chain from the manifest says more than one from a package that the stage found installed.
+        if names := min(found, key=lambda names: names[0] not in entries, default=None):
+            labels = (_label(entries[name]) if name in entries else name for name in names[:-1])
+            spec = next(iter(requested(entries.get(names[0]))), "")
+            chains.append(Chain(spec, (*labels, _label(entry))))
     return tuple(sorted(chains, key=lambda chain: (not chain.spec, len(chain.packages))))
-
-
-def _shortest(entry: Entry, user: str, entries: Mapping[str, Entry]) -> Chain | None:
-    """From the manifest if it can, or else from a package that the stage found installed."""
-    queue = deque[tuple[str, tuple[str, ...]]]([(user, (_label(entry),))])
-    seen, from_installed = {entry.name}, None
-    while queue:
-        name, below = queue.popleft()
-        if name in seen:
-            continue
-        seen.add(name)
-        if name not in entries:
-            from_installed = from_installed or Chain("", (name, *below))
-            continue
-        path = (_label(entries[name]), *below)
-        if specs := _requested(entries[name]):
-            return Chain(specs[0], path)
-        queue += ((above, path) for above in entries[name].needed_by)
-    return from_installed
-
-
-def _rpm_decided_by(rpm: LockedRpm) -> str:
-    if rpm.rule:
-        return RULES.get(rpm.rule, rpm.rule)
-    if any(gives_version(spec, rpm.nevra) for spec in rpm.requested):
-        return RULES["manifest"]
-    return "the newest that fitted when it was locked"
-
-
-def _wheel_decided_by(lock: Lock, stage: LockedStage, wheel: LockedWheel) -> str:
-    bounds = [
-        spec
-        for spec in (*wheel.requested, *lock.settings(stage).constraints)
-        if bounds_wheel(spec, wheel.name)
-    ]
-    if bounds:
-        return f"the manifest's `{bounds[0]}`"
-    if wheel.needed_by:
-        return f"the newest that {', '.join(wheel.needed_by)} allowed when it was locked"
-    return "the newest when it was locked"

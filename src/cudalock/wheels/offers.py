@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 from urllib.parse import urldefrag
 
 from packaging.requirements import Requirement
@@ -17,6 +18,11 @@ from cudalock.wheels.pages import Link
 from cudalock.wheels.platform import Platform, parse_wheel_name
 
 _VERSIONS_SHOWN = 10
+
+
+class Availability(NamedTuple):
+    text: str
+    is_sdist: bool = False  # it tells of a version that has an sdist and no wheel
 
 
 class Offers:
@@ -58,7 +64,7 @@ class Offers:
         links = (
             [self.direct[project]]
             if project in self.direct
-            else self.indexes.links(project, self.platform.may_fit)
+            else self.indexes.links(project, self.platform.fits)
         )
         pinned = {pin.file_name: pin for pin in self._pins.get(project, ())}
         if self._snapshot_index and project not in self.direct:
@@ -78,40 +84,37 @@ class Offers:
         best = {version: link for version, _, link in sorted(candidates, key=lambda entry: entry[:2])}
         return {str(version): link for version, link in best.items()}
 
-    def describe(self, project: str, explanation: str) -> Iterator[str]:
+    def describe(self, project: str, explanation: str) -> Iterator[Availability]:
         """The versions that exist, and why those that are newer or that `explanation` names are no use."""
         if project in self.direct:
             return
         place = f"the index `{self.indexes.index_of(project).name}`"
         links, fitting = self.indexes.links(project, bool), [*self(project)][::-1]
         if not links:
-            yield f"{project} is not on {place}"
+            yield Availability(f"{project} is not on {place}")
         elif fitting:
             more = f" and {len(fitting) - _VERSIONS_SHOWN} older" if len(fitting) > _VERSIONS_SHOWN else ""
-            yield f"{project} on {place}: {', '.join(fitting[:_VERSIONS_SHOWN])}{more}"
+            yield Availability(f"{project} on {place}: {', '.join(fitting[:_VERSIONS_SHOWN])}{more}")
         others: dict[Version, set[str]] = defaultdict(set)
         for link in links:
             if name := parse_wheel_name(link.file_name):
-                others[name.version].update(
-                    tag.interpreter for tag in name.tags if self.platform.arch in tag.platform
-                )
-                others[name.version].update(
-                    tag.platform for tag in name.tags if self.platform.arch in tag.platform
-                )
-                others[name.version].add("")
+                tags = [tag for tag in name.tags if self.platform.arch in tag.platform]
+                others[name.version].update(("", *(t.interpreter for t in tags), *(t.platform for t in tags)))
             elif version := _sdist_version(link.file_name):
                 others.setdefault(version, set())
         newest = Version(fitting[0]) if fitting else Version("0")
         unusable = (version for version in sorted(others, reverse=True) if str(version) not in fitting)
         for version in [v for v in unusable if v > newest or f"{project}=={v}" in explanation][:3]:
             if not others[version]:
-                yield f"{project} {version} has no wheel on {place}, only an sdist"
+                yield Availability(
+                    f"{project} {version} has no wheel on {place}, only an sdist", is_sdist=True
+                )
             else:
                 found = ", ".join(
                     sorted(tag for tag in others[version] if tag and not tag.startswith("macosx"))
                 )
                 elsewhere = f", only for {found}" if found else ""
-                yield f"{project} {version} has no wheel for the target{elsewhere}"
+                yield Availability(f"{project} {version} has no wheel for the target{elsewhere}")
 
 
 def _sdist_version(name: str) -> Version | None:

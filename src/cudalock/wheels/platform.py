@@ -1,6 +1,5 @@
 """The Python, glibc and architecture that wheels are chosen for. Never the host's."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,14 +40,9 @@ class Platform:
         """How well a wheel fits, 0 being best; None if it doesn't."""
         return min((self._ranks[tag] for tag in wheel.tags if tag in self._ranks), default=None)
 
-    def may_fit(self, file_name: str) -> bool:
-        """A quick sieve, since a project may list thousands of files for other platforms."""
-        return self._sieve.search(file_name) is not None
-
-    @cached_property
-    def _sieve(self) -> re.Pattern[str]:
-        abis = "|".join({tag.abi for tag in self._ranks})
-        return re.compile(rf"\b({abis})\b[^-]*-[^-]*\b(any|(many)?linux\w*_{self.arch})\b[^-]*\.whl$")
+    def fits(self, file_name: str) -> bool:
+        wheel = parse_wheel_name(file_name)
+        return wheel is not None and self.rank(wheel) is not None
 
     @cached_property
     def _ranks(self) -> dict[tags.Tag, int]:

@@ -30,7 +30,7 @@ class Demand:
 
 class WheelSolver:
     def __init__(self, offers: Offers, metadata: Memo[Link, Metadata], scratch: Path) -> None:
-        self.offers, self.metadata, self._scratch = offers, metadata, scratch
+        self._offers, self._scratch, self.releases_after = offers, scratch, offers.releases_after
         self._only: Mapping[str, str] = {}
         self._asked: set[str] = set()
         self._index = LoopbackIndex(self._narrowed, lambda link: metadata(link).text)
@@ -40,7 +40,7 @@ class WheelSolver:
 
     def _narrowed(self, project: str) -> Mapping[str, Link]:
         self._asked.add(project)
-        offered, version = self.offers(project), self._only.get(project, "")
+        offered, version = self._offers(project), self._only.get(project, "")
         return {version: offered[version]} if version in offered else offered
 
     def solve(
@@ -48,7 +48,7 @@ class WheelSolver:
     ) -> Versions | NoSolution:
         """`only` hides a project's other versions, provided that the one it names exists."""
         self._only = only
-        platform = self.offers.platform
+        platform = self._offers.platform
         request = UvRequest(demand.requirements, demand.constraints, prefer, platform.python, platform.arch)
         try:
             result = compile_versions(request, self._index.url, self._scratch)
@@ -75,14 +75,14 @@ class WheelSolver:
         result = self.solve(demand, required, first)
         if isinstance(result, NoSolution):
             return result
-        held = {
+        kept = {
             project: version for project, version in first.items() if result.get(project, version) == version
         }
-        for project in sorted(wanted.keys() - held.keys() - required.keys()):
-            for version in (version for version in wanted[project] if version in self.offers(project)):
-                attempt = self.solve(demand, {**held, project: version, **required}, result)
+        for project in sorted(wanted.keys() - kept.keys() - required.keys()):
+            for version in (version for version in wanted[project] if version in self._offers(project)):
+                attempt = self.solve(demand, {**kept, project: version, **required}, result)
                 if not isinstance(attempt, NoSolution):
-                    result, held[project] = attempt, version
+                    result, kept[project] = attempt, version
                     break
         return result
 

@@ -32,8 +32,9 @@ def needed_by(
                 if package not in (found := suppliers(dependency)):
                     for supplier in found:
                         edges[supplier].add(package.name)
-    for package in new if weak_deps else ():
-        for dependency in () if edges[package] else catalog.relations(package, "supplements"):
+    unexplained = [package for package in new if weak_deps and not edges[package]]
+    for package in unexplained:
+        for dependency in catalog.relations(package, "supplements"):
             words = (word.strip("()") for word in dependency.split())
             edges[package].update(
                 p.name for word in words for p in catalog.providers(word) if p in is_new or p.is_installed

@@ -3,40 +3,32 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from cudalock.cuda.rules import RULES
 from cudalock.findings import Finding
 from cudalock.model.lock import LockedRpm
 from cudalock.model.nevra import Nevra, version_key
+from cudalock.model.reasons import rpm_held_back_by
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.plumbing.urls import has_control_characters, is_remote, join, problem_with, stays_inside
-from cudalock.resolve.rpms.dropped import moves_for_dropped_pins
+from cudalock.resolve.previous import PreviousRpms
 from cudalock.resolve.rpms.edges import needed_by
 from cudalock.resolve.rpms.repositories import FetchedRepo
-from cudalock.resolve.rpms.stage import StageSolve
-from cudalock.resolve.upstream_findings import missing_pins_finding, republished_finding
+from cudalock.resolve.rpms.stage import SolvedStage
+from cudalock.resolve.upstream_findings import held_back_finding, republished_finding
 from cudalock.rpm.repo.repomd import bad_metadata
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageFile
-from cudalock.rpm.solve.solver import Solution
 from cudalock.rpm.solve.specs import match_spec
 
 
-def locked_rpms(client: Client, solve: StageSolve, solution: Solution) -> tuple[LockedRpm, ...]:
-    catalog, new = solve.universe.catalog, solve.packages(solution)
-    # A package of the base needs a new one only in place of one that goes.
-    kept = (
-        [catalog.package(key) for key in catalog.installed if key not in solution.remove]
-        if solution.remove
-        else []
-    )
-    edges = needed_by(catalog, new, kept, weak_deps=solve.stage.weak_deps)
-    requested = _requested(solve, new)
-    files = {package: _checked_file(catalog, package) for package in new}
-    unhashed = [
-        p
-        for p, file in files.items()
-        if not file.checksum or file.checksum.algorithm != "sha256" or not file.size
-    ]
+def locked_rpms(
+    client: Client, catalog: Catalog, solved: SolvedStage, old_rpms: Sequence[LockedRpm]
+) -> tuple[LockedRpm, ...]:
+    # An installed package can need a new package only where that replaces a removed one.
+    kept = set(map(catalog.package, catalog.installed)).difference(solved.removed) if solved.removed else ()
+    edges = needed_by(catalog, solved.new, kept, weak_deps=solved.stage.weak_deps)
+    requested = _requested(catalog, solved)
+    files = {package: _checked_file(catalog, package) for package in solved.new}
+    unhashed = [package for package, file in files.items() if not _has_sha256_and_size(file)]
 
     def download(package: Package) -> tuple[str, int]:
         file = files[package]
@@ -45,15 +37,14 @@ def locked_rpms(client: Client, solve: StageSolve, solution: Solution) -> tuple[
         return path.name, path.stat().st_size
 
     measured = dict(zip(unhashed, parallel_map(download, unhashed), strict=True))
-    previous = {rpm.nevra: rpm for rpm in solve.holding.old_rpms}
+    previous = {rpm.nevra: rpm for rpm in old_rpms}
     entries = []
     for package, file in files.items():
         repo = catalog.sources[package.source].data.repo
         sha256, size = measured.get(package) or (file.checksum.value if file.checksum else "", file.size)
         before = previous.get(package.nevra)
-        place = (
-            before if before and package.source != repo.id else file
-        )  # an archive's own layout isn't the lock's
+        # An RPM that was found in an archive keeps the path that it had in its repository.
+        place = before if before and package.source != repo.id else file
         baseurl = client.settings.mirrors.canonical(place.baseurl) if place.baseurl else ""
         entries.append(
             LockedRpm(
@@ -65,13 +56,17 @@ def locked_rpms(client: Client, solve: StageSolve, solution: Solution) -> tuple[
                 baseurl="" if baseurl == repo.baseurl else baseurl,
                 sourcerpm="" if has_control_characters(file.sourcerpm) else file.sourcerpm,
                 license=" ".join("".join(c if c.isprintable() else " " for c in file.license).split()),
-                module=solve.module_state.streams.get(package.id, ""),
+                module=solved.module_state.streams.get(package.id, ""),
                 requested=tuple(sorted(requested[package])),
                 needed_by=tuple(sorted(edges[package] - {package.name})),
-                rule=_rule(solve, package, before),
+                rule=_rule(solved.rules.get(package, ""), before),
             )
         )
     return tuple(entries)
+
+
+def _has_sha256_and_size(file: PackageFile) -> bool:
+    return bool(file.size and file.checksum and file.checksum.algorithm == "sha256")
 
 
 def _checked_file(catalog: Catalog, package: Package) -> PackageFile:
@@ -87,11 +82,11 @@ def _checked_file(catalog: Catalog, package: Package) -> PackageFile:
     return file
 
 
-def _requested(solve: StageSolve, new: Sequence[Package]) -> dict[Package, set[str]]:
-    catalog, is_new = solve.universe.catalog, set(new)
+def _requested(catalog: Catalog, solved: SolvedStage) -> dict[Package, set[str]]:
+    is_new = set(solved.new)
     requested = defaultdict(set)
-    for spec, origin in solve.origins.items():
-        match = match_spec(catalog, spec, solve.excluded)
+    for spec, origin in solved.specs.items():
+        match = match_spec(catalog, spec, solved.excluded)
         matched = match.packages if match else ()
         answers = is_new.intersection(matched)
         if match and match.form == "name" and not answers:
@@ -103,22 +98,20 @@ def _requested(solve: StageSolve, new: Sequence[Package]) -> dict[Package, set[s
     return requested
 
 
-def _rule(solve: StageSolve, package: Package, before: LockedRpm | None) -> str:
+def _rule(rule: str, before: LockedRpm | None) -> str:
     """A pin that stays keeps the rule that first chose it, so that a relock changes no line of it."""
-    rule = solve.families.rule(package) if solve.families else ""
     return before.rule if rule == "lock" and before and before.rule not in ("", "manifest") else rule
 
 
 def rpm_findings(
-    solve: StageSolve, rpms: Sequence[LockedRpm], repos: Mapping[str, FetchedRepo]
+    rpms: Sequence[LockedRpm], previous: PreviousRpms, repos: Mapping[str, FetchedRepo]
 ) -> Iterator[Finding]:
-    options = solve.universe.options
-    previous = {(rpm.nevra, rpm.repo): rpm for rpm in solve.holding.old_rpms}
+    old = {(rpm.nevra, rpm.repo): rpm for rpm in previous.rpms}
     for rpm in rpms:
-        before, fetched = previous.get((rpm.nevra, rpm.repo)), repos[rpm.repo]
+        before, fetched = old.get((rpm.nevra, rpm.repo)), repos[rpm.repo]
         # A new key means that every file was signed anew. That is one finding, about the key.
         is_same_repo = fetched.previous is not None and not fetched.key_changed
-        if before and before.sha256 != rpm.sha256 and is_same_repo and not options.names_rpm(rpm.name):
+        if before and before.sha256 != rpm.sha256 and is_same_repo and not previous.names_rpm(rpm.name):
             yield republished_finding(rpm.name, str(rpm.nevra), before.sha256, rpm.sha256)
         if ".module" in rpm.nevra.release and not rpm.module and not fetched.repo.module_hotfixes:
             yield Finding(
@@ -128,30 +121,13 @@ def rpm_findings(
                 f"dnf refuses it; add modules.yaml, or set repos.{rpm.repo}.module_hotfixes = true",
                 package=rpm.name,
             )
-        if options.names_rpm(rpm.name):
-            yield from _held_back(solve, rpm)
-    if moves := moves_for_dropped_pins(
-        solve, rpms, [name for name, fetched in repos.items() if fetched.previous]
-    ):
-        yield missing_pins_finding(moves, replaced=options.replace_missing)
 
 
-def _held_back(solve: StageSolve, rpm: LockedRpm) -> Iterator[Finding]:
-    offered = (p.nevra for p in solve.universe.catalog.named(rpm.name) if p.id not in solve.excluded)
+def held_back(catalog: Catalog, solved: SolvedStage, rpm: LockedRpm) -> Iterator[Finding]:
+    offered = (p.nevra for p in catalog.named(rpm.name) if p.id not in solved.excluded)
     newest = max(offered, key=lambda nevra: version_key(nevra.evr), default=rpm.nevra)
-    if version_key(newest.evr) <= version_key(rpm.nevra.evr):
-        return
-    pin = next((spec for spec in rpm.requested if spec != rpm.name and not spec.startswith("@")), None)
-    holder = (
-        f"`{pin}` in the manifest"
-        if pin
-        else RULES.get(rpm.rule, "another package's requirement or a priority")
-    )
-    line = f'"{newest.name}-{newest.evr}"'
-    yield Finding(
-        "upgrade-blocked",
-        "warning",
-        f"{rpm.name} is held at {rpm.nevra.evr} by {holder}, though {newest.evr} exists",
-        f"to take it, {f'replace `{pin}` with' if pin else 'add'} {line} in stages.{solve.stage.name}.rpms",
-        package=rpm.name,
-    )
+    if version_key(newest.evr) > version_key(rpm.nevra.evr):
+        reason = rpm_held_back_by(rpm, newest)
+        verb = f"replace `{reason.subject}` with" if reason.kind == "spec" else "add"
+        remedy = f'{verb} "{newest.name}-{newest.evr}" in stages.{solved.stage.name}.rpms'
+        yield held_back_finding(rpm.name, rpm.nevra.evr, newest.evr, [reason], remedy)

@@ -5,53 +5,55 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from cudalock.findings import Finding
 from cudalock.model.nevra import version_key
+from cudalock.model.reasons import Exclusion
+from cudalock.model.specs import readings
 from cudalock.plumbing.words import nearest
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 from cudalock.rpm.solve.solver import Cause, Failure
-from cudalock.rpm.solve.specs import match_spec, names_in
+from cudalock.rpm.solve.specs import match_spec
 
 MAX_LINES = 24
 _VERSIONS_SHOWN = 12
+_CUDA_KINDS = ("other-major", "other-toolkit")
+
+Excluded = Mapping[PackageId, Exclusion]  # each package that the solver was not offered
 
 
-def explain(catalog: Catalog, failure: Failure, excluded: Mapping[PackageId, str]) -> list[Finding]:
-    """`excluded` gives the reason for each package that the solver was not offered."""
+def explain(catalog: Catalog, failure: Failure, excluded: Excluded) -> list[Finding]:
     unmatched = [cause.dependency for cause in failure.causes if cause.kind == "no-match"]
     if unmatched:
         return [_no_match(catalog, spec, excluded) for spec in unmatched]
     lines = list(dict.fromkeys(_chain(catalog, failure.causes, excluded)))
     if len(lines) > MAX_LINES:
         lines[MAX_LINES // 2 : -MAX_LINES // 2] = [f"({len(lines) - MAX_LINES} more lines)"]
-    return [
-        Finding(
-            "unsolvable",
-            "error",
-            "the RPMs have no solution",
-            _hint(catalog, failure, excluded),
-            tuple(lines),
-        )
-    ]
+    hint = _hint(catalog, failure, excluded)
+    return [Finding("unsolvable", "error", "the RPMs have no solution", hint, details=tuple(lines))]
 
 
-def _no_match(catalog: Catalog, spec: str, excluded: Mapping[PackageId, str]) -> Finding:
+def _no_match(catalog: Catalog, spec: str, excluded: Excluded) -> Finding:
     hidden = match_spec(catalog, spec)
-    name = next((name for name in names_in(spec) if catalog.named(name)), None)
     if hidden:
         package = max(hidden.packages, key=lambda package: version_key(package.nevra.evr))
-        reason = excluded.get(package.id, "excluded")
-        relatives = catalog.named(package.name.rstrip("0123456789-") + "*", glob=True)
+        reason = excluded.get(package.id)
+        relatives = catalog.named(_stem(package.name) + "*", glob=True)
         usable = [p for p in relatives if p.id not in excluded and _stem(p.name) == _stem(package.name)]
-        code = "cuda-major" if "CUDA" in reason else "no-match"
+        code = "cuda-major" if reason and reason.kind in _CUDA_KINDS else "no-match"
         details = tuple(_versions(usable or catalog.named(package.name), excluded))
         return Finding(
-            code, "error", f"`{spec}` is {reason}", _remedy(reason, package), details, package.name
+            code,
+            "error",
+            f"`{spec}` is {reason or 'excluded'}",
+            _remedy(reason, package),
+            details,
+            package.name,
         )
-    if name:
+    word = spec.partition(" ")[0]
+    names = (parts["name"] for parts in readings(word).values())
+    if name := max(filter(catalog.named, names), key=len, default=""):
         details = tuple(_versions(catalog.named(name), excluded))
         return Finding(
             "no-match", "error", f"nothing matches `{spec}`", "ask for a version that exists", details, name
         )
-    word = spec.partition(" ")[0]
     similar = {
         p.name for pattern in (f"{word[:3]}*", f"*{word[-4:]}") for p in catalog.named(pattern, glob=True)
     }
@@ -64,28 +66,26 @@ def _stem(name: str) -> str:
     return name.rstrip("0123456789-")
 
 
-def _remedy(reason: str, package: Package) -> str:
-    if "CUDA" in reason:
-        return (
-            f'take a build for the target, change target.cuda, or add allow = ["cuda-major:{package.name}"]'
-        )
-    if "not enabled" in reason:
-        stream = next(word for word in reason.replace(",", "").split() if ":" in word)
-        return f'add modules = ["{stream}"] to the stage'
-    if "module" in reason:
-        return "enable another stream with `modules`, or set module_hotfixes = true for its repository"
+def _remedy(reason: Exclusion | None, package: Package) -> str:
+    match reason:
+        case Exclusion(kind) if kind in _CUDA_KINDS:
+            allow = f'allow = ["cuda-major:{package.name}"]'
+            return f"take a build for the target, change target.cuda, or add {allow}"
+        case Exclusion("stream-off", detail=stream):
+            return f'add modules = ["{stream}"] to the stage'
+        case Exclusion("stream-hides"):
+            return "enable another stream with `modules`, or set module_hotfixes = true for its repository"
     return "change that repository's settings, or ask for another version"
 
 
-def _versions(packages: Iterable[Package], excluded: Mapping[PackageId, str]) -> Iterator[str]:
+def _versions(packages: Iterable[Package], excluded: Excluded) -> Iterator[str]:
     groups = defaultdict(set)
     for package in packages:
         place = "installed" if package.is_installed else f"in {package.source}"
-        reason = excluded.get(package.id, "")
+        why = excluded.get(package.id)
         # The release already says which CUDA a build is for.
-        groups[package.name, place, "for another CUDA" if reason.startswith("built for") else reason].add(
-            package.nevra.evr
-        )
+        reason = "for another CUDA" if why and why.kind == "other-major" else str(why or "")
+        groups[package.name, place, reason].add(package.nevra.evr)
     for (name, place, reason), versions in sorted(groups.items()):
         ordered = sorted(versions, key=version_key, reverse=True)
         more = f" and {len(ordered) - _VERSIONS_SHOWN} older" if len(ordered) > _VERSIONS_SHOWN else ""
@@ -93,14 +93,13 @@ def _versions(packages: Iterable[Package], excluded: Mapping[PackageId, str]) ->
         yield f"{name} {place}: {listed}{f' ({reason})' if reason else ''}"
 
 
-def _chain(catalog: Catalog, causes: Sequence[Cause], excluded: Mapping[PackageId, str]) -> Iterator[str]:
+def _chain(catalog: Catalog, causes: Sequence[Cause], excluded: Excluded) -> Iterator[str]:
     """Requirements from the request downwards, a line for each package name, then what stops them."""
     needs: dict[tuple[str, str], list[Package]] = defaultdict(list)
     for cause in causes:
         if cause.kind in ("requires", "unprovided") and cause.package is not None:
-            needs[catalog.package(cause.package).name, cause.dependency].append(
-                catalog.package(cause.package)
-            )
+            needer = catalog.package(cause.package)
+            needs[needer.name, cause.dependency].append(needer)
     supplies = {need: {package.name for package in catalog.providers(need[1])} for need in needs}
     pending = sorted(needs)
     while pending:
@@ -117,14 +116,14 @@ def _chain(catalog: Catalog, causes: Sequence[Cause], excluded: Mapping[PackageI
     for cause in causes:
         if cause.kind == "excluded" and cause.package is not None:
             yield f"{catalog.package(cause.package).nevra} is {excluded.get(cause.package, 'excluded')}"
-        elif cause.kind == "other" and "best candidate" not in cause.text:
+        elif cause.kind == "other":
             yield cause.text
     names = {need[1].partition(" ")[0] for need in needs if not supplies[need] or " " in need[1]}
     for name in sorted(names):
         yield from _versions(catalog.providers(name), excluded)
 
 
-def _hint(catalog: Catalog, failure: Failure, excluded: Mapping[PackageId, str]) -> str:
+def _hint(catalog: Catalog, failure: Failure, excluded: Excluded) -> str:
     for cause in failure.causes:
         if cause.kind == "excluded" and cause.package is not None and cause.package in excluded:
             return _remedy(excluded[cause.package], catalog.package(cause.package))

@@ -27,6 +27,7 @@ from cudalock.cuda.version_checks import family_split
 from cudalock.errors import RefusedError
 from cudalock.findings import Finding, is_allowed
 from cudalock.model.nevra import Nevra, version_key
+from cudalock.model.reasons import Exclusion
 from cudalock.resolve.rpms.narrowing import Preference, Rank
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 from cudalock.rpm.solve.specs import match_spec
@@ -171,17 +172,17 @@ class Families:
                 packages.append(match.packages[0])
         return ((package.nevra, self._what[package]) for package in packages if package in self)
 
-    def _not_candidates(self, packages: Mapping[Package, NvidiaRpm]) -> Iterator[tuple[PackageId, str]]:
+    def _not_candidates(self, packages: Mapping[Package, NvidiaRpm]) -> Iterator[tuple[PackageId, Exclusion]]:
         for package, what in packages.items():
             if what.cuda is None or is_allowed("cuda-major", package.name, self._request.allowed):
                 continue
             if what.cuda.major != self._target.major:
-                yield package.id, f"built for CUDA {what.cuda}"
+                yield package.id, Exclusion("other-major", str(what.cuda))
             elif what.kind != "library" and what.cuda != self._target:
                 for text in self._catalog.relations(package, "obsoletes"):
                     other = classify(Nevra(text.partition(" ")[0], 0, "", "", ""))
                     if other and other.kind != "library" and other.cuda == self._target:
-                        yield package.id, f"a part of CUDA {what.cuda} that obsoletes {text}"
+                        yield package.id, Exclusion("other-toolkit", str(what.cuda), text)
 
     def _builds_asked_for(self, excludes: Container[PackageId]) -> dict[str, set[Build]]:
         """Pinning a member pins the family."""

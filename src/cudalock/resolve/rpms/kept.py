@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from cudalock.cuda.naming import classify_all
 from cudalock.findings import Finding
-from cudalock.model.lock import Lock, LockedRpm
+from cudalock.model.lock import LockedRpm
 from cudalock.model.manifest import Stage
 from cudalock.model.nevra import Nevra, version_key
-from cudalock.resolve.options import ResolveOptions
+from cudalock.resolve.previous import PreviousRpms
 from cudalock.resolve.rpms.narrowing import Preference, Rank
-from cudalock.resolve.rpms.pins import find_pins, kept_pins, old_rpms, pin_preferences, upgrade_preference
+from cudalock.resolve.rpms.pins import find_pins, pin_preferences, upgrade_preference
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 from cudalock.rpm.solve.solver import Solution, Solver, SolveRequest
 from cudalock.rpm.solve.specs import match_spec
@@ -28,26 +28,18 @@ class Candidates:
     inherited: frozenset[str]  # the names that the stage's ancestors locked
 
 
-class Holding:
+class Keeper:
     def __init__(
-        self,
-        catalog: Catalog,
-        stage: Stage,
-        old: Lock | None,
-        options: ResolveOptions,
-        candidates: Candidates,
+        self, catalog: Catalog, stage: Stage, previous: PreviousRpms, candidates: Candidates
     ) -> None:
-        self._catalog, self._options, self._candidates = catalog, options, candidates
-        self.previous = old.find_stage(stage.name, catalog.arch) if old else None
-        self.old_rpms = old_rpms(old, stage.name, catalog.arch)
-        self._own = set(self.previous.rpms if self.previous else ())
-        self._old_start = _started_from(old, stage.name, catalog.arch)
-        installed = [package.nevra for package in catalog.installed.values()] if old else []
-        self._nvidia = classify_all([*installed, *(rpm.nevra for rpm in self.old_rpms)])
+        self._catalog, self._previous, self._candidates = catalog, previous, candidates
+        self._own = set(previous.own)
+        installed = [package.nevra for package in catalog.installed.values()] if previous.pins else []
+        self._nvidia = classify_all([*installed, *(rpm.nevra for rpm in previous.rpms)])
         self._installed: dict[str, list[Nevra]] = defaultdict(list)
         for nevra in installed:
             self._installed[self._family(nevra)].append(nevra)
-        usable = (rpm for rpm in kept_pins(self.old_rpms, options) if not self._is_overtaken(rpm))
+        usable = (rpm for rpm in previous.pins if not self._is_overtaken(rpm))
         self.pins = find_pins(catalog, usable, candidates.archived)
         self._met: dict[str, list[Package]] = {}  # each spec's installed matches
         for spec in candidates.specs if catalog.installed else ():
@@ -56,19 +48,18 @@ class Holding:
                 package for package in (match.packages if match else ()) if package.is_installed
             ]
         asked = {package.name for packages in self._met.values() for package in packages}
-        before = old.settings(self.previous).rpms if old and self.previous and not options.upgrade else None
-        self._new_specs = set(candidates.specs.values()).difference(before or ())
+        self._new_specs = set(candidates.specs.values()).difference(previous.specs)
         pinned = {rpm.name for rpm in self.pins.found.values() if rpm in self._own}
 
         def stays(name: str) -> bool:
             """dnf upgrades an installed package that a spec names. Not a parent's pin, nor on a relock."""
             if name in pinned or self._is_switched(name):
                 return False
-            is_settled = before is not None and (name in before or name not in stage.rpms)
-            return name in candidates.inherited or (is_settled and not options.names_rpm(name))
+            is_settled = previous.is_relock and (name in previous.specs or name not in stage.rpms)
+            return name in candidates.inherited or (is_settled and not previous.names_rpm(name))
 
-        self.staying = set(filter(stays, asked))
-        self.refreshing = asked - self.staying  # installed names that may be upgraded
+        self._staying = set(filter(stays, asked))
+        self.refreshing = asked - self._staying  # installed names that may be upgraded
 
     def _family(self, nevra: Nevra) -> str:
         return f"{self._nvidia[nevra].family} family" if nevra in self._nvidia else nevra.name
@@ -82,7 +73,7 @@ class Holding:
         """Whether the stage now starts from a build that the pin must not undo."""
         is_own = pin in self._own
         for nevra in self._installed_kin(pin.nevra):
-            if not (is_own and nevra in self._old_start):
+            if not (is_own and nevra in self._previous.started_from):
                 is_newer = version_key(nevra.evr) >= version_key(pin.nevra.evr)
                 if is_newer or nevra.name in self._candidates.inherited or (pin.rule and not is_own):
                     return True
@@ -95,10 +86,10 @@ class Holding:
     def preferences(self, governed: Collection[str]) -> Iterator[Preference]:
         """`governed` names are left to the CUDA rules."""
         usable = (pin for pin in self.pins.found if pin.id not in self._candidates.excludes)
-        pins = [pin for pin in usable if pin.name not in governed and pin.name not in self.staying]
-        yield from pin_preferences(self._catalog, pins, self.staying.difference(governed))
-        upgrading = {rpm.name for rpm in self.old_rpms if self._options.names_rpm(rpm.name)}
-        for name in sorted(upgrading.difference(governed, self.staying)):
+        pins = [pin for pin in usable if pin.name not in governed and pin.name not in self._staying]
+        yield from pin_preferences(self._catalog, pins, self._staying.difference(governed))
+        upgrading = {rpm.name for rpm in self._previous.rpms if self._previous.names_rpm(rpm.name)}
+        for name in sorted(upgrading.difference(governed, self._staying)):
             if preference := upgrade_preference(self._catalog, name, self._candidates.excludes):
                 yield preference
         if upgrading:  # an upgrade may move other pins, but only forwards
@@ -110,15 +101,10 @@ class Holding:
         They are made only once a solution calls for them, since a stage may find thousands installed.
         """
         new = {package.name: package.nevra for package in map(self._catalog.package, solution.install)}
-        as_before = () if self._options.upgrade or not self.previous else self.previous.replaces
         guards = []
         for nevra in sorted(self._catalog.package(key).nevra for key in solution.remove):
-            if (
-                nevra.name not in new
-                or nevra.name in governed
-                or nevra in as_before
-                or self._is_switched(nevra.name)
-            ):
+            is_accepted = nevra in self._previous.replaces or self._is_switched(nevra.name)
+            if is_accepted or nevra.name not in new or nevra.name in governed:
                 continue
             if nevra.name in self._candidates.inherited:
                 guards.append(self._floor(nevra, keep_newer=False))
@@ -156,9 +142,7 @@ class Holding:
         }
         if not pins or solution.install <= pins:
             return solution
-        known = {rpm.name for rpm in self._own} | {
-            package.nevra.name for package in catalog.installed.values()
-        }
+        known = {rpm.name for rpm in self._own} | {p.nevra.name for p in catalog.installed.values()}
         chosen = {(p.name, p.nevra.evr) for p in map(catalog.package, pins)}
         moved = [
             p
@@ -191,7 +175,7 @@ class Holding:
         """So that a new obsoleter, provider or match of a glob doesn't change what a spec means."""
         located = {rpm: package for package, rpm in self.pins.found.items()}
         answers: dict[str, list[LockedRpm]] = defaultdict(list)
-        for rpm in self.previous.rpms if self.previous else ():
+        for rpm in self._previous.own:
             for spec in rpm.requested:
                 answers[spec].append(rpm)
         met = {
@@ -199,18 +183,10 @@ class Holding:
             for spec, packages in self._met.items()
             if spec not in answers
             and spec not in self._new_specs
-            and {p.name for p in packages} <= self.staying
+            and {p.name for p in packages} <= self._staying
         }
         return met | {
             spec: [located[rpm] for rpm in rpms]
             for spec, rpms in answers.items()
             if self._candidates.specs.get(spec) == spec and all(rpm in located for rpm in rpms)
         }
-
-
-def _started_from(old: Lock | None, stage: str, arch: str) -> frozenset[Nevra]:
-    previous = old.find_stage(stage, arch) if old else None
-    if old is None or previous is None:
-        return frozenset()
-    parent = old.find_stage(previous.parent, arch)
-    return old.installed_nevras(parent) if parent else frozenset(previous.base)

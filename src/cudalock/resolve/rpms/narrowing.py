@@ -91,8 +91,8 @@ class Narrowing:
         specs = []
         for spec in self._request.specs:
             answer = self._old_answers.get(spec, ())
-            holds = answer and not any(package.id in unsettled for package in answer)
-            specs += [str(package.nevra) for package in answer] if holds else [spec]
+            is_kept = answer and not any(package.id in unsettled for package in answer)
+            specs += [str(package.nevra) for package in answer] if is_kept else [spec]
         return replace(
             self._request,
             specs=tuple(dict.fromkeys(specs)),

@@ -4,12 +4,10 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from cudalock.cuda.naming import classify_all
-from cudalock.model.lock import Lock, LockedRpm
+from cudalock.model.lock import LockedRpm
 from cudalock.model.nevra import version_key
 from cudalock.model.places import snapshot_repo
 from cudalock.net.failures import MissingError
-from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.rpms.narrowing import Preference, Rank
 from cudalock.resolve.rpms.repositories import FetchedRepo
 from cudalock.rpm.repo.repodata import fetch_repodata
@@ -20,28 +18,6 @@ from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 class Pins:
     found: Mapping[Package, LockedRpm]
     missing: tuple[LockedRpm, ...]  # no longer listed anywhere
-
-
-def old_rpms(old: Lock | None, stage: str, arch: str) -> list[LockedRpm]:
-    """A stage's own pins, and for other names those of the other stages, since specs move between stages."""
-    stages = sorted((s for s in old.stages if s.arch == arch), key=lambda s: s.name != stage) if old else []
-    owner: dict[str, str] = {}
-    return [rpm for s in stages for rpm in s.rpms if owner.setdefault(rpm.name, s.name) == s.name]
-
-
-def kept_pins(rpms: Sequence[LockedRpm], options: ResolveOptions) -> list[LockedRpm]:
-    """The pins that the user hasn't let go. Naming a member of an NVIDIA family lets the family go."""
-    if options.upgrade:
-        return []
-
-    nvidia = classify_all(rpm.nevra for rpm in rpms)
-
-    def family(rpm: LockedRpm) -> str:
-        what = nvidia.get(rpm.nevra)
-        return what.family if what and rpm.rule else rpm.name
-
-    freed = {family(rpm) for rpm in rpms if options.names_rpm(rpm.name)}
-    return [rpm for rpm in rpms if family(rpm) not in freed]
 
 
 def locate(catalog: Catalog, rpm: LockedRpm, hidden: Container[PackageId] = ()) -> Package | None:

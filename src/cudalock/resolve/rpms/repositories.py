@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cudalock.findings import Finding
-from cudalock.model.lock import Lock, LockedKey, LockedRepo
+from cudalock.model.lock import LockedKey, LockedRepo
 from cudalock.model.manifest import Repo, substitute
 from cudalock.net.client import Client
 from cudalock.net.parallel import Memo, in_background, parallel_map
+from cudalock.resolve.previous import Previous
 from cudalock.rpm.repo.keys import fetch_keys, trusted_keys
 from cudalock.rpm.repo.modulemd import load_modules
 from cudalock.rpm.repo.repodata import RepoData, fetch_and_read
@@ -66,7 +67,7 @@ def _parse(data: RepoData) -> None:
 
 
 def fetch_repositories(
-    client: Client, repos: Sequence[Repo], arch: str, old: Lock | None
+    client: Client, repos: Sequence[Repo], arch: str, previous: Previous
 ) -> list[FetchedRepo]:
     """Each repository is parsed as soon as it has arrived, while the others still download."""
     keys_at: Memo[Sequence[str], tuple[LockedKey, ...]] = Memo(lambda urls: fetch_keys(client, urls))
@@ -77,31 +78,28 @@ def fetch_repositories(
         data = fetch_and_read(client, repo, _parse, signers)
         found = keys.result()
         trusted = trusted_keys(repo, found) if found else ()
-        previous = old.find_repo(repo.id, arch) if old else None
-        unmoved = previous if previous and previous.baseurl == repo.baseurl else None
-        return FetchedRepo(data, trusted, tuple(key for key in found if key not in trusted), unmoved)
+        untrusted = tuple(key for key in found if key not in trusted)
+        return FetchedRepo(data, trusted, untrusted, previous.repo(repo, arch))
 
     with client.progress.task(f"reading {', '.join(repo.id for repo in repos)} for {arch}"):
         return parallel_map(fetch, repos, workers=16)
 
 
-def key_findings(fetched: FetchedRepo, old: Lock | None, *, upgrade: bool) -> Iterator[Finding]:
+def key_findings(fetched: FetchedRepo, previous: Previous) -> Iterator[Finding]:
     repo = fetched.repo
     for key in fetched.untrusted_keys:
         message = f"{key.url} also holds the key {key.fingerprint}, which is left out of the lock"
         yield Finding(
             "key-unlisted", "warning", message, f"to trust it, add it to repos.{repo.id}.fingerprints"
         )
-    if old and fetched.previous and fetched.key_changed:
-        before = old.manifest.repos[repo.id]
-        accepted = upgrade or before.fingerprints != repo.fingerprints
+    if fetched.previous and fetched.key_changed:
+        accepted = previous.accepts_new_key(repo)
+        hint = f"if the publisher confirms it, list the new key in repos.{repo.id}.fingerprints"
         yield Finding(
             "key-changed",
             "warning" if accepted else "error",
             f"the signing key of {repo.id} has changed",
-            ""
-            if accepted
-            else f"if the publisher confirms it, list the new key in repos.{repo.id}.fingerprints",
+            "" if accepted else hint,
             (
                 f"locked: {', '.join(_fingerprints(fetched.previous.keys))}",
                 f"now:    {', '.join(_fingerprints(fetched.keys))}",

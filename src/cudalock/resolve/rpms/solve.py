@@ -7,24 +7,28 @@ from dataclasses import dataclass, field, replace
 from cudalock.errors import RefusedError
 from cudalock.findings import Finding, apply_allow
 from cudalock.model.distros import presets
-from cudalock.model.lock import Lock, LockedRepo, LockedStage
+from cudalock.model.lock import LockedRepo, LockedRpm
 from cudalock.model.manifest import Manifest, Stage
 from cudalock.model.nevra import Nevra, version_key
+from cudalock.model.reasons import Exclusion
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
-from cudalock.resolve.options import ResolveOptions
-from cudalock.resolve.rpms.entries import locked_rpms, rpm_findings
+from cudalock.resolve.halves import StageRpms
+from cudalock.resolve.previous import Previous, PreviousRpms
+from cudalock.resolve.rpms.dropped import DroppedPins
+from cudalock.resolve.rpms.entries import held_back, locked_rpms, rpm_findings
 from cudalock.resolve.rpms.families import nvidia_packages
-from cudalock.resolve.rpms.pins import kept_pins, recover_dropped
+from cudalock.resolve.rpms.pins import recover_dropped
 from cudalock.resolve.rpms.repositories import FetchedRepo, key_findings
-from cudalock.resolve.rpms.stage import StageSolve, Start, Universe
+from cudalock.resolve.rpms.stage import SolvedStage, StageSolver, Start, Universe
+from cudalock.resolve.upstream_findings import missing_pins_finding
 from cudalock.rpm.installed import BaseSystem, InstalledPackage
 from cudalock.rpm.solve.catalog import Catalog, FilelistsNeeded, PackageId
 from cudalock.rpm.solve.comps import Groups
 from cudalock.rpm.solve.libsolv import LibsolvSolver
 from cudalock.rpm.solve.modules import Modules
 from cudalock.rpm.solve.solv_files import solv_file
-from cudalock.rpm.solve.solver import PROVIDED_PACKAGE, Solution, Solver
+from cudalock.rpm.solve.solver import PROVIDED_PACKAGE, Solver
 from cudalock.rpm.solve.specs import filtered_by_name
 
 
@@ -33,8 +37,8 @@ class RpmJob:
     client: Client
     release: str
     manifest: Manifest
-    old: Lock | None
-    options: ResolveOptions
+    previous: Previous
+    solver: str
     arch: str
     repos: Sequence[FetchedRepo]
     bases: Mapping[str, BaseSystem]  # by stage
@@ -43,14 +47,14 @@ class RpmJob:
 
 @dataclass(slots=True)
 class RpmResult:
-    stages: dict[str, LockedStage] = field(default_factory=dict)  # only their RPM keys are set
+    stages: dict[str, StageRpms] = field(default_factory=dict)
     repos: list[LockedRepo] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     nvidia: list[Nevra] = field(default_factory=list)
 
 
 def resolve_rpms(job: RpmJob) -> RpmResult:
-    if job.options.solver == "libsolv":
+    if job.solver == "libsolv":
         try:
             return _resolve(job, filelists=False)
         except FilelistsNeeded:
@@ -62,94 +66,95 @@ def resolve_rpms(job: RpmJob) -> RpmResult:
 
 def _resolve(job: RpmJob, *, filelists: bool) -> RpmResult:
     catalog = Catalog(job.arch, [fetched.data for fetched in job.repos], filelists=filelists)
-    old = [
-        rpm for stage in (job.old.stages if job.old else ()) if stage.arch == job.arch for rpm in stage.rpms
-    ]
-    archived = recover_dropped(catalog, job.repos, kept_pins(old, job.options), job.release)
-    result = RpmResult()
+    old = [rpm for stage in job.previous.stages(job.arch) for rpm in stage.rpms]
+    archived = recover_dropped(catalog, job.repos, job.previous.kept_rpms(old), job.release)
+    result, target = RpmResult(), job.manifest.target
     with closing(_solver(job, catalog)) as solver:
         universe = Universe(
-            manifest=job.manifest,
-            old=job.old,
-            options=job.options,
+            target_cuda=target.cuda,
+            allowed={name: job.manifest.allowed(name, job.arch) for name in job.manifest.stages},
             catalog=catalog,
             solver=solver,
             modules=Modules(catalog),
             groups=Groups(catalog),
-            nvidia=nvidia_packages(catalog) if job.manifest.target.cuda else {},
+            nvidia=nvidia_packages(catalog) if target.cuda else {},
             archived=archived,
             filtered=_filtered(catalog),
             wheel_versions=job.wheel_versions,
         )
-        release = _minor_release(universe)
+        release = _minor_release(target.distro, catalog, archived)
         _resolve_stages(job, universe, result)
     result.repos = [fetched.locked(job.arch, release) for fetched in job.repos]
-    result.findings += [
-        f for fetched in job.repos for f in key_findings(fetched, job.old, upgrade=job.options.upgrade)
-    ]
+    result.findings += [f for fetched in job.repos for f in key_findings(fetched, job.previous)]
     result.nvidia = [package.nevra for package in universe.nvidia if package.id not in archived]
     return result
 
 
 def _solver(job: RpmJob, catalog: Catalog) -> Solver:
-    if job.options.solver == "dnf":
+    if job.solver == "dnf":
         from cudalock.rpm.dnf.solver import DnfSolver
 
         return DnfSolver(catalog, job.client)
     return LibsolvSolver(catalog)
 
 
-def _filtered(catalog: Catalog) -> dict[PackageId, str]:
-    filtered: dict[PackageId, str] = {}
+def _filtered(catalog: Catalog) -> dict[PackageId, Exclusion]:
+    filtered: dict[PackageId, Exclusion] = {}
     for source in catalog.sources.values():
         repo = source.data.repo
         if repo.includepkgs:
             others = set(source.ids) - filtered_by_name(catalog, repo.includepkgs)
-            filtered |= dict.fromkeys(others, f"left out by repos.{repo.id}.includepkgs")
+            filtered |= dict.fromkeys(others, Exclusion("includepkgs", repo.id))
         named = (key for key in filtered_by_name(catalog, repo.excludepkgs) if key in source.ids)
-        filtered |= dict.fromkeys(named, f"excluded by repos.{repo.id}.excludepkgs")
+        filtered |= dict.fromkeys(named, Exclusion("excludepkgs", repo.id))
     return filtered
 
 
-def _minor_release(universe: Universe) -> str:
+def _minor_release(distro: str, catalog: Catalog, archived: set[PackageId]) -> str:
     """`/9/` is always the newest minor. A vault's URL needs to know which that was."""
-    preset = presets().get(universe.manifest.target.distro)
-    packages = universe.catalog.named(preset.release_package) if preset else []
-    versions = [package.nevra.version for package in packages if package.id not in universe.archived]
+    preset = presets().get(distro)
+    packages = catalog.named(preset.release_package) if preset else []
+    versions = [package.nevra.version for package in packages if package.id not in archived]
     return max((v for v in versions if v.replace(".", "").isdecimal()), key=version_key, default="")
 
 
 def _resolve_stages(job: RpmJob, universe: Universe, result: RpmResult) -> None:
     """A stage that fails doesn't stop the others, so that the user hears of all failures at once."""
-    parents = {stage.parent for stage in job.manifest.stages.values()}
-    left_by: dict[str, tuple[Sequence[InstalledPackage], Start]] = {}
+    catalog, parents = universe.catalog, {stage.parent for stage in job.manifest.stages.values()}
+    left_by: dict[str, Start] = {}
     for name in job.manifest.stages:
         lineage = job.manifest.lineage(name, job.arch)
-        stage, base = lineage[-1], job.bases.get(name, BaseSystem())
+        stage, base = lineage[-1], job.bases[name]
         if stage.parent and stage.parent not in left_by:
             continue
-        installed, start = left_by.get(stage.parent) or (
-            base.packages,
-            Start(base.modules, base.disabled_modules),
-        )
-        universe.catalog.set_installed([*installed, *_provided(lineage)])
+        start = left_by.get(stage.parent) or Start(base.packages, base.modules, base.disabled_modules)
+        catalog.set_installed([*start.packages, *_provided(lineage)])
+        previous = PreviousRpms(job.previous, name, job.arch)
         try:
             with job.client.progress.task(f"solving the RPMs of {name} for {job.arch}"):
-                solve = StageSolve(universe, stage, start)
-                solution = solve.solve()
-                locked = result.stages[name] = _locked_stage(job, solve, solution)
-            findings = [*solve.findings, *rpm_findings(solve, locked.rpms, {f.repo.id: f for f in job.repos})]
+                solved = StageSolver(universe, stage, start, previous).solve()
+                rpms = locked_rpms(job.client, catalog, solved, previous.rpms)
+                locked = result.stages[name] = _stage_rpms(job.repos, catalog, universe.modules, solved, rpms)
+            findings = apply_allow(_findings(job, catalog, solved, previous, rpms), universe.allowed[name])
         except RefusedError as error:
             findings = list(error.findings)
         else:
-            findings = apply_allow(findings, job.manifest.allowed(name, job.arch))
             if name in parents:
-                names = start.locked_names | {rpm.name for rpm in locked.rpms}
-                left_by[name] = (
-                    _left_installed(solve, solution),
-                    Start(locked.modules, start.disabled_modules, names, locked.cuda),
-                )
+                packages = _left_installed(catalog, solved)
+                names = start.locked_names | {rpm.name for rpm in rpms}
+                left_by[name] = Start(packages, locked.modules, start.disabled_modules, names, locked.cuda)
         result.findings += [replace(finding, stage=name, arch=job.arch) for finding in findings]
+
+
+def _findings(
+    job: RpmJob, catalog: Catalog, solved: SolvedStage, previous: PreviousRpms, rpms: Sequence[LockedRpm]
+) -> list[Finding]:
+    findings = [*solved.findings, *rpm_findings(rpms, previous, {f.repo.id: f for f in job.repos})]
+    findings += [f for rpm in rpms if previous.names_rpm(rpm.name) for f in held_back(catalog, solved, rpm)]
+    unmoved = [fetched.repo.id for fetched in job.repos if fetched.previous]
+    if moves := DroppedPins(catalog, previous, rpms, solved.update).moves(solved.pins, unmoved):
+        findings.append(missing_pins_finding(moves, replaced=job.previous.replace_missing))
+    return findings
 
 
 def _provided(lineage: Iterable[Stage]) -> list[InstalledPackage]:
@@ -159,41 +164,32 @@ def _provided(lineage: Iterable[Stage]) -> list[InstalledPackage]:
     return [InstalledPackage(nevra, capabilities, files=files)] if capabilities else []
 
 
-def _left_installed(solve: StageSolve, solution: Solution) -> list[InstalledPackage]:
-    catalog = solve.universe.catalog
-    kept = [
-        p
-        for key, p in catalog.installed.items()
-        if key not in solution.remove and p.nevra.name != PROVIDED_PACKAGE
-    ]
-    return kept + [catalog.as_installed(package) for package in solve.packages(solution)]
+def _left_installed(catalog: Catalog, solved: SolvedStage) -> list[InstalledPackage]:
+    kept = (p for p in map(catalog.package, catalog.installed) if p not in solved.removed)
+    return [catalog.as_installed(p) for p in (*kept, *solved.new) if p.name != PROVIDED_PACKAGE]
 
 
-def _locked_stage(job: RpmJob, solve: StageSolve, solution: Solution) -> LockedStage:
-    catalog, new = solve.universe.catalog, solve.packages(solution)
-    rpms = locked_rpms(job.client, solve, solution)
-    removed = sorted(map(catalog.package, solution.remove))
-    succeeded = {package.name for package in new}
-    succeeded |= {
-        other.name for package in (new if removed else ()) for other in catalog.obsoleted_by(package)
-    }
-    used = solve.module_state.with_requirements(
-        {*solve.stage.modules, *(rpm.module for rpm in rpms if rpm.module)}
-    )
+def _stage_rpms(
+    repos: Sequence[FetchedRepo],
+    catalog: Catalog,
+    modules: Modules,
+    solved: SolvedStage,
+    rpms: tuple[LockedRpm, ...],
+) -> StageRpms:
+    succeeded = {package.name for package in solved.new}
+    if solved.removed:
+        succeeded |= {other.name for package in solved.new for other in catalog.obsoleted_by(package)}
+    streams = {*solved.stage.modules, *(rpm.module for rpm in rpms if rpm.module)}
+    used = solved.module_state.with_requirements(streams)
     for source in catalog.sources.values():
-        nevras = [package.nevra for package in new if package.source == source.name]
-        fetched = next(fetched for fetched in job.repos if fetched.repo.id == source.data.repo.id)
-        fetched.module_documents.update(
-            solve.universe.modules.documents(
-                source.name, nevras, used if nevras or source.name == fetched.repo.id else ()
-            )
-        )
-    return LockedStage(
-        name=solve.stage.name,
-        arch=job.arch,
-        cuda=solve.families.update if solve.families else "",
-        modules=tuple(sorted({*solve.enabled_modules, *used})),
-        replaces=tuple(package.nevra for package in removed if package.name in succeeded),
-        erases=tuple(package.nevra for package in removed if package.name not in succeeded),
+        nevras = [package.nevra for package in solved.new if package.source == source.name]
+        fetched = next(fetched for fetched in repos if fetched.repo.id == source.data.repo.id)
+        if nevras or source.name == fetched.repo.id:
+            fetched.module_documents.update(modules.documents(source.name, nevras, used))
+    return StageRpms(
+        cuda=solved.update,
+        modules=tuple(sorted({*solved.enabled_modules, *used})),
+        replaces=tuple(package.nevra for package in solved.removed if package.name in succeeded),
+        erases=tuple(package.nevra for package in solved.removed if package.name not in succeeded),
         rpms=rpms,
     )

@@ -3,19 +3,20 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from cudalock.cuda.naming import NvidiaRpm, classify
+from cudalock.cuda.naming import NvidiaRpm
 from cudalock.cuda.version_checks import family_split
 from cudalock.errors import RefusedError
 from cudalock.findings import Finding
-from cudalock.model.lock import Lock
-from cudalock.model.manifest import Manifest, Stage
-from cudalock.model.nevra import Nevra
-from cudalock.resolve.options import ResolveOptions
+from cudalock.model.manifest import Stage
+from cudalock.model.reasons import Exclusion
+from cudalock.resolve.previous import PreviousRpms
 from cudalock.resolve.rpms.edges import pulling_relations
 from cudalock.resolve.rpms.explain import explain
 from cudalock.resolve.rpms.families import CudaRequest, Families
-from cudalock.resolve.rpms.kept import Candidates, Holding
+from cudalock.resolve.rpms.kept import Candidates, Keeper
 from cudalock.resolve.rpms.narrowing import Narrowing, Preference
+from cudalock.resolve.rpms.pins import Pins
+from cudalock.rpm.installed import InstalledPackage
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 from cudalock.rpm.solve.comps import Groups
 from cudalock.rpm.solve.libsolv import LibsolvSolver
@@ -30,183 +31,170 @@ VERSIONLOCK_SPECS = ("dnf-command(versionlock)", "python3-dnf-plugin-versionlock
 class Universe:
     """What all stages of one architecture share."""
 
-    manifest: Manifest
-    old: Lock | None
-    options: ResolveOptions
+    target_cuda: str
+    allowed: Mapping[str, Sequence[str]]  # by stage
     catalog: Catalog
     solver: Solver
     modules: Modules
     groups: Groups
     nvidia: Mapping[Package, NvidiaRpm]
     archived: set[PackageId]  # what archives list beside the pins that we went there for
-    filtered: Mapping[PackageId, str]  # by excludepkgs and includepkgs
+    filtered: Mapping[PackageId, Exclusion]  # by excludepkgs and includepkgs
     wheel_versions: Mapping[tuple[str, int], str]
 
 
 @dataclass(frozen=True, slots=True)
 class Start:
-    """What a stage finds, besides the catalog's installed set."""
+    """What a stage gets from its base image or its parent."""
 
+    packages: Sequence[InstalledPackage]
     modules: tuple[str, ...] = ()
     disabled_modules: tuple[str, ...] = ()
     locked_names: frozenset[str] = frozenset()  # what its ancestors locked
     cuda: str = ""
 
 
-class StageSolve:
-    def __init__(self, universe: Universe, stage: Stage, start: Start) -> None:
-        self.universe, self.stage, self._start = universe, stage, start
-        self._catalog = catalog = universe.catalog
-        self._previous = universe.old.find_stage(stage.name, catalog.arch) if universe.old else None
-        self.findings: list[Finding] = []
-        self.enabled_modules = self._with_own_modules(start.modules)
-        self.module_state = self._module_state()
-        self.excluded = {
-            **self.module_state.hidden,
-            **universe.filtered,
-            **dict.fromkeys(universe.archived, "only in an archive"),
-        }
-        self.origins = dict(self._specs())  # each spec for the solver, and the manifest's spec behind it
-        candidates = Candidates(
-            self.origins, self.excluded, universe.archived, self._switched(), start.locked_names
-        )
-        self.holding = Holding(catalog, stage, universe.old, universe.options, candidates)
-        self.families = self._families()
-        self.excluded |= self.families.excluded if self.families else {}
+@dataclass(frozen=True, slots=True)
+class SolvedStage:
+    stage: Stage
+    new: list[Package]
+    removed: list[Package]
+    specs: Mapping[str, str]  # each spec for the solver, and the manifest's spec behind it
+    excluded: Mapping[PackageId, Exclusion]
+    enabled_modules: tuple[str, ...]
+    module_state: ModuleState
+    pins: Pins
+    update: str
+    rules: Mapping[Package, str]  # the CUDA rule that chose each of NVIDIA's packages
+    findings: list[Finding]
 
-    def solve(self) -> Solution:
-        request = SolveRequest(
-            specs=tuple(self.origins),
-            excludes=frozenset(self.excluded),
-            weak_deps=self.stage.weak_deps,
-            allow_erasing=self.stage.allow_erasing,
+
+class StageSolver:
+    def __init__(self, universe: Universe, stage: Stage, start: Start, previous: PreviousRpms) -> None:
+        self._universe, self._stage, self._start, self._previous = universe, stage, start, previous
+        self._catalog = universe.catalog
+        self._findings: list[Finding] = []
+        universe.modules.check_exist(stage.modules)
+        enabled = {stream.partition(":")[0]: stream for stream in (*start.modules, *stage.modules)}
+        self._enabled = tuple(sorted(enabled.values()))
+        # A default stream that the old lock used stays, even if upstream has another default by now.
+        defaults = {stream for stream in previous.default_streams if stream.partition(":")[0] not in enabled}
+        self._modules = universe.modules.state(
+            tuple(sorted({*self._enabled, *defaults})), start.disabled_modules
         )
-        families = self.families
-        governed = {package.name for package in self.universe.nvidia}
-        preferences = [*self.holding.preferences(governed), *(families.preferences if families else ())]
+        archived = dict.fromkeys(universe.archived, Exclusion("archived"))
+        self._excluded = {**self._modules.hidden, **universe.filtered, **archived}
+        self._origins = dict(self._specs())
+        new_streams = set(stage.modules).difference(start.modules, previous.modules)
+        switched = frozenset(key for key, stream in self._modules.streams.items() if stream in new_streams)
+        candidates = Candidates(
+            self._origins, self._excluded, universe.archived, switched, start.locked_names
+        )
+        self._keeper = Keeper(self._catalog, stage, previous, candidates)
+        self._pins = self._keeper.pins
+        self._families = self._cuda_families()
+        self._excluded |= self._families.excluded if self._families else {}
+
+    def solve(self) -> SolvedStage:
+        request = SolveRequest(
+            specs=tuple(self._origins),
+            excludes=frozenset(self._excluded),
+            weak_deps=self._stage.weak_deps,
+            allow_erasing=self._stage.allow_erasing,
+        )
+        families = self._families
+        governed = {package.name for package in self._universe.nvidia}
+        preferences = [*self._keeper.preferences(governed), *(families.preferences if families else ())]
         guarded: set[str] = set()
         while True:
             solution = self._narrow(request, preferences)
-            guards = [guard for guard in self.holding.guards(solution, governed) if guard.name not in guarded]
-            stragglers = families.stragglers(self.packages(solution), solution.remove) if families else []
+            new = sorted(map(self._catalog.package, solution.install))
+            guards = [guard for guard in self._keeper.guards(solution, governed) if guard.name not in guarded]
+            stragglers = families.stragglers(new, solution.remove) if families else []
             if not guards and set(stragglers) <= set(request.specs):
                 break
             guarded.update(guard.name for guard in guards)
             preferences += guards
             request = replace(request, specs=tuple(dict.fromkeys((*request.specs, *stragglers))))
-        for package in self.packages(solution):
-            for relation in pulling_relations(weak_deps=self.stage.weak_deps):
+        for package in new:
+            for relation in pulling_relations(weak_deps=self._stage.weak_deps):
                 self._catalog.confirm_files(self._catalog.relations(package, relation))
-        self.findings += self.holding.left_in_old_streams(solution)
-        self.findings += families.findings(self.packages(solution)) if families else ()
-        return solution
-
-    def packages(self, solution: Solution) -> list[Package]:
-        return sorted(map(self._catalog.package, solution.install))
+        self._findings += self._keeper.left_in_old_streams(solution)
+        self._findings += families.findings(new) if families else ()
+        return SolvedStage(
+            stage=self._stage,
+            new=new,
+            removed=sorted(map(self._catalog.package, solution.remove)),
+            specs=self._origins,
+            excluded=self._excluded,
+            enabled_modules=self._enabled,
+            module_state=self._modules,
+            pins=self._pins,
+            update=families.update if families else "",
+            rules={package: families.rule(package) for package in new} if families else {},
+            findings=self._findings,
+        )
 
     def _narrow(self, request: SolveRequest, preferences: Sequence[Preference]) -> Solution:
-        catalog, solver = self._catalog, self.universe.solver
+        catalog, solver = self._catalog, self._universe.solver
         result = Narrowing(
-            solver, request, preferences, frozenset(catalog.installed), self.holding.old_answers()
+            solver, request, preferences, frozenset(catalog.installed), self._keeper.old_answers()
         ).run()
         if isinstance(result, Failure):
             # libsolv tells the story for either solver, so that messages don't depend on the solver.
             plain = LibsolvSolver(catalog).solve(request)
             failure = plain if isinstance(plain, Failure) else result
-            raise RefusedError.of([*explain(catalog, failure, self.excluded), *self._missing_pins_note()])
+            raise RefusedError.of([*explain(catalog, failure, self._excluded), *self._missing_pins_note()])
         for preference in result.split:
             members = sorted(map(catalog.package, result.solution.install & preference.members))
             details = ["what is asked for needs these together:", *(str(member.nevra) for member in members)]
             raise RefusedError.of([family_split(preference.name, members[0].name, details)])
-        return self.holding.least_change(solver, result.request, result.solution)
+        return self._keeper.least_change(solver, result.request, result.solution)
 
     def _missing_pins_note(self) -> Iterator[Finding]:
-        if self.holding.pins.missing:
+        if self._pins.missing:
             yield Finding(
                 "pin-missing",
                 "note",
                 "upstream no longer lists some pins of the old lock",
                 "a snapshot that has them, given with --snapshot, may solve this",
-                tuple(str(rpm.nevra) for rpm in self.holding.pins.missing),
+                tuple(str(rpm.nevra) for rpm in self._pins.missing),
             )
 
-    def _with_own_modules(self, inherited: Sequence[str]) -> tuple[str, ...]:
-        self.universe.modules.check_exist(self.stage.modules)
-        streams = {stream.partition(":")[0]: stream for stream in (*inherited, *self.stage.modules)}
-        return tuple(sorted(streams.values()))
-
-    def _module_state(self) -> ModuleState:
-        """A default stream that the old lock used stays, even if upstream has another default by now."""
-        old, kept = self.universe.old, set()
-        if old and self._previous and not self.universe.options.upgrade:
-            asked = {stream for link in old.lineage(self._previous) for stream in old.settings(link).modules}
-            decided = {stream.partition(":")[0] for stream in (*asked, *self.enabled_modules)}
-            kept = {
-                rpm.module
-                for rpm in self._previous.rpms
-                if rpm.module.partition(":")[0] not in {"", *decided}
-            }
-        return self.universe.modules.state(
-            tuple(sorted({*self.enabled_modules, *kept})), self._start.disabled_modules
-        )
-
     def _specs(self) -> Iterator[tuple[str, str]]:
-        for spec in self.stage.rpms:
+        for spec in self._stage.rpms:
             if spec.startswith("@"):
                 yield from ((member, spec) for member in self._members(spec))
-        yield from ((spec, spec) for spec in self.stage.rpms if not spec.startswith("@"))
-        if self.stage.hold:
+        yield from ((spec, spec) for spec in self._stage.rpms if not spec.startswith("@"))
+        if self._stage.hold:
             if plugin := next(
-                (s for s in VERSIONLOCK_SPECS if match_spec(self._catalog, s, self.excluded)), None
+                (s for s in VERSIONLOCK_SPECS if match_spec(self._catalog, s, self._excluded)), None
             ):
                 yield plugin, plugin
             else:
                 message = "hold = true needs dnf's versionlock plugin, and no repository has it"
                 hint = f'add its repository, or else provided = ["{VERSIONLOCK_SPECS[0]}"]'
-                self.findings.append(Finding("hold-without-plugin", "warning", message, hint))
+                self._findings.append(Finding("hold-without-plugin", "warning", message, hint))
 
     def _members(self, group: str) -> list[str]:
         """A group that the old lock had gains no members on a relock."""
-        old, members = self.universe.old, self.universe.groups.expand(group, self.excluded)
-        if (
-            not (old and self._previous)
-            or self.universe.options.upgrade
-            or group not in old.settings(self._previous).rpms
-        ):
+        members = self._universe.groups.expand(group, self._excluded)
+        if group not in self._previous.specs:
             return members
-        had = {nevra.name for nevra in old.installed_nevras(self._previous)}
-        return [member for member in members if member in had or is_conditional(member)]
+        return [name for name in members if name in self._previous.installed_names or is_conditional(name)]
 
-    def _switched(self) -> frozenset[PackageId]:
-        old, settled = self.universe.old, set(self._start.modules)
-        if old and self._previous and not self.universe.options.upgrade:
-            settled.update(old.settings(self._previous).modules)
-        switched = set(self.stage.modules) - settled
-        return frozenset(key for key, stream in self.module_state.streams.items() if stream in switched)
-
-    def _families(self) -> Families | None:
-        universe, cuda = self.universe, self.universe.manifest.target.cuda
+    def _cuda_families(self) -> Families | None:
+        universe, cuda = self._universe, self._universe.target_cuda
         if not cuda:
             return None
-        earlier = self._previous or next(iter(universe.old.stages if universe.old else ()), None)
-        pinned_for = earlier.cuda if earlier else ""
-        frees_update = universe.options.upgrade or any(
-            _is_toolkit_meta(rpm.nevra) and universe.options.names_rpm(rpm.name)
-            for rpm in self.holding.old_rpms
-        )
         request = CudaRequest(
             cuda=cuda,
-            specs=tuple(self.origins),
-            allowed=universe.manifest.allowed(self.stage.name, self._catalog.arch),
-            settled_update=self._start.cuda or ("" if frees_update else pinned_for),
-            pins={pin.nevra for pin in self.holding.pins.found},
-            pinned_for=pinned_for,
-            refreshing=self.holding.refreshing,
+            specs=tuple(self._origins),
+            allowed=universe.allowed[self._stage.name],
+            settled_update=self._start.cuda or self._previous.kept_update,
+            pins={pin.nevra for pin in self._pins.found},
+            pinned_for=self._previous.update,
+            refreshing=self._keeper.refreshing,
             wheel_versions=universe.wheel_versions,
         )
-        return Families(self._catalog, universe.nvidia, request, self.excluded)
-
-
-def _is_toolkit_meta(nevra: Nevra) -> bool:
-    what = classify(nevra)
-    return what is not None and what.kind == "meta"
+        return Families(self._catalog, universe.nvidia, request, self._excluded)

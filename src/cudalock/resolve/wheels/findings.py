@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from packaging.requirements import Requirement
-from packaging.version import Version
 
 from cudalock.findings import Finding
-from cudalock.model.lock import LockedStage, LockedWheel
+from cudalock.model.lock import LockedWheel
 from cudalock.model.manifest import Stage
+from cudalock.model.reasons import VersionReason
 from cudalock.model.requirements import project_of
-from cudalock.resolve.options import ResolveOptions
-from cudalock.resolve.upstream_findings import missing_pins_finding
+from cudalock.resolve.halves import StageWheels
+from cudalock.resolve.previous import Previous
+from cudalock.resolve.upstream_findings import held_back_finding, missing_pins_finding
 from cudalock.wheels.graph import Node
 from cudalock.wheels.offers import Offers
 
@@ -20,43 +21,44 @@ from cudalock.wheels.offers import Offers
 @dataclass(frozen=True, slots=True)
 class SolvedWheels:
     asked: Stage
-    locked: LockedStage
     nodes: Mapping[str, Node]
     offers: Offers
 
-    def bounds(self, name: str) -> dict[str, Requirement]:
+    def bounds(self, name: str) -> dict[VersionReason, Requirement]:
         """Each requirement on a project, by who makes it."""
-        own = (
-            *sorted(self.nodes[name].requested),
-            *(c for c in self.asked.constraints if project_of(c) == name),
-        )
-        return {f"`{text}` in the manifest": Requirement(text) for text in own} | self.nodes[name].needed_by
+        node, constraints = self.nodes[name], (c for c in self.asked.constraints if project_of(c) == name)
+        own = {
+            VersionReason("spec", text): Requirement(text) for text in (*sorted(node.requested), *constraints)
+        }
+        return own | {VersionReason("required", user): bound for user, bound in node.needed_by.items()}
 
 
 def wheel_findings(
-    solved: SolvedWheels, pins: Sequence[LockedWheel], options: ResolveOptions
+    solved: SolvedWheels, locked: StageWheels, pins: Sequence[LockedWheel], previous: Previous
 ) -> Iterator[Finding]:
-    if moves := _moves_for_dropped_pins(solved, pins):
-        yield missing_pins_finding(moves, replaced=options.replace_missing)
-    for wheel in solved.locked.projects:
-        if options.names_wheel(wheel.name):
-            yield from _held_back(solved, wheel.name, wheel.version)
+    if moves := _moves_for_dropped_pins(solved, locked.wheels, pins):
+        yield missing_pins_finding(moves, replaced=previous.replace_missing)
+    for name, version in locked.versions.items():
+        if previous.names_wheel(name):
+            yield from _held_back(solved, name, version)
     for name, node in solved.nodes.items():
         for extra in sorted(node.unknown_extras):
             yield Finding(
                 "unknown-extra", "warning", f"{name} has no extra `{extra}`", "check its name", package=name
             )
     for pattern in solved.asked.omit_wheels:
-        if not any(fnmatchcase(wheel.name, pattern) for wheel in solved.locked.omitted):
+        if not any(fnmatchcase(wheel.name, pattern) for wheel in locked.omitted):
             message = f"omit-wheels has `{pattern}`, which matches no dependency"
             hint = "a wheel that `wheels` names is never omitted"
             yield Finding("omit-unused", "warning", message, hint, package=pattern)
 
 
-def _moves_for_dropped_pins(solved: SolvedWheels, pins: Sequence[LockedWheel]) -> list[str]:
+def _moves_for_dropped_pins(
+    solved: SolvedWheels, wheels: Sequence[LockedWheel], pins: Sequence[LockedWheel]
+) -> list[str]:
     """What moves only because its index dropped a pin, and not because a requirement rules it out."""
     unasked, along, has_moved_one_that_fits = [], [], False
-    for wheel in (wheel for wheel in solved.locked.wheels if wheel.index):
+    for wheel in (wheel for wheel in wheels if wheel.index):
         own = [pin for pin in pins if pin.name == wheel.name]
         if not own or any(pin.file_name == wheel.file_name for pin in own):
             continue
@@ -83,8 +85,6 @@ def _is_listed(solved: SolvedWheels, pin: LockedWheel) -> bool:
 def _held_back(solved: SolvedWheels, name: str, version: str) -> Iterator[Finding]:
     for newest in solved.offers.releases_after(name, version)[:1]:
         bounds = solved.bounds(name).items()
-        holders = [holder for holder, bound in bounds if not bound.specifier.contains(Version(newest))]
-        holder = ", ".join(holders) or "what a newer version requires"
-        line = f'"{name}=={newest}" in stages.{solved.asked.name}.wheels'
-        message = f"{name} is held at {version} by {holder}, though {newest} exists"
-        yield Finding("upgrade-blocked", "warning", message, f"to take it, write {line}", package=name)
+        reasons = [reason for reason, bound in bounds if not bound.specifier.contains(newest)]
+        remedy = f'write "{name}=={newest}" in stages.{solved.asked.name}.wheels'
+        yield held_back_finding(name, version, newest, reasons or [VersionReason("own-requirements")], remedy)

@@ -8,13 +8,14 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from cudalock.findings import Finding, apply_allow
-from cudalock.model.lock import Lock, LockedStage, LockedWheel, OmittedWheel
-from cudalock.model.manifest import DEFAULT_INDEX, Manifest, Stage
+from cudalock.model.lock import LockedWheel, OmittedWheel
+from cudalock.model.manifest import Manifest, Stage
 from cudalock.model.places import snapshot_index
 from cudalock.model.requirements import project_of
 from cudalock.net.client import Checksum, Client
 from cudalock.net.parallel import Memo, parallel_map
-from cudalock.resolve.options import ResolveOptions
+from cudalock.resolve.halves import StageWheels
+from cudalock.resolve.previous import Previous
 from cudalock.resolve.upstream_findings import republished_finding
 from cudalock.resolve.wheels.findings import SolvedWheels, wheel_findings
 from cudalock.resolve.wheels.versions import Wanted, shared_versions, unsolvable_finding
@@ -23,31 +24,27 @@ from cudalock.wheels.indexes import Indexes
 from cudalock.wheels.metadata import Metadata, read_metadata
 from cudalock.wheels.offers import Offers
 from cudalock.wheels.pages import Link
-from cudalock.wheels.platform import Platform, parse_wheel_name
+from cudalock.wheels.platform import Platform
 from cudalock.wheels.solver import Demand, Versions, WheelSolver
 from cudalock.wheels.uv import NoSolution
 
 
 @dataclass(slots=True)
 class WheelResult:
-    stages: dict[tuple[str, str], LockedStage] = field(default_factory=dict)  # only their wheel keys are set
+    stages: dict[tuple[str, str], StageWheels] = field(default_factory=dict)  # by name and architecture
     findings: list[Finding] = field(default_factory=list)
 
 
 class WheelResolver:
-    def __init__(
-        self, client: Client, release: str, manifest: Manifest, old: Lock | None, options: ResolveOptions
-    ) -> None:
-        self._client, self._manifest, self._old, self._options = client, manifest, old, options
+    def __init__(self, client: Client, release: str, manifest: Manifest, previous: Previous) -> None:
+        self._client, self._manifest, self._previous = client, manifest, previous
         self._indexes = Indexes(client, manifest.indexes)
-        self._snapshot = (
-            snapshot_index(client.settings.snapshot, release) if client.settings.snapshot else None
-        )
+        snapshot = client.settings.snapshot
+        self._snapshot = snapshot_index(snapshot, release) if snapshot else None
         self._metadata: Memo[Link, Metadata] = Memo(lambda link: read_metadata(client, link))
         self._measured: Memo[Link, tuple[str, int]] = Memo(self._measure)
-        self._sizes = {
-            wheel.sha256: wheel.size for stage in (old.stages if old else ()) for wheel in stage.wheels
-        }
+        old = (stage for arch in manifest.target.arch for stage in previous.stages(arch))
+        self._sizes = {wheel.sha256: wheel.size for stage in old for wheel in stage.wheels}
         self._result = WheelResult()
 
     def resolve(self) -> WheelResult:
@@ -59,12 +56,8 @@ class WheelResolver:
         return self._result
 
     def _resolve_platform(self, platform: Platform) -> None:
-        pins = [
-            wheel
-            for stage in self._old_stages(platform.arch)
-            for wheel in stage.wheels
-            if self._holds(wheel, platform)
-        ]
+        old = (wheel for stage in self._previous.stages(platform.arch) for wheel in stage.wheels)
+        pins = [wheel for wheel in old if self._is_file_kept(wheel, platform)]
         offers = Offers(self._indexes, platform, pins, self._snapshot)
         stages = {name: stage.for_arch(platform.arch) for name, stage in self._manifest.stages.items()}
         demands = {name: self._demand(stage, offers) for name, stage in stages.items() if stage.wheels}
@@ -73,11 +66,11 @@ class WheelResolver:
             closing(WheelSolver(offers, self._metadata, scratch)) as solver,
         ):
             results = shared_versions(
-                solver, demands, lambda names: self._wanted(names, platform.arch), self._options.names_wheel
+                solver, demands, lambda names: self._wanted(names, platform.arch), self._previous.names_wheel
             )
             for name, result in results.items():
                 if isinstance(result, NoSolution):
-                    findings = [unsolvable_finding(solver, result)]
+                    findings = [unsolvable_finding(offers, result, solver.mentioned(result))]
                 else:
                     findings = self._lock_stage(stages[name], result, offers, pins)
                 findings = apply_allow(findings, self._manifest.allowed(name, platform.arch))
@@ -85,35 +78,19 @@ class WheelResolver:
                     replace(finding, stage=name, arch=platform.arch) for finding in findings
                 ]
 
-    def _old_stages(self, arch: str) -> list[LockedStage]:
-        return [stage for stage in (self._old.stages if self._old else ()) if stage.arch == arch]
-
-    def _is_freed(self, name: str) -> bool:
-        return self._options.upgrade or self._options.names_wheel(name)
-
-    def _same_index(self, wheel: LockedWheel) -> bool:
-        def url(manifest: Manifest) -> str:
-            bound = next((index for index in manifest.indexes.values() if wheel.name in index.packages), None)
-            index = bound or manifest.indexes.get(DEFAULT_INDEX)
-            return index.url if index else ""
-
-        return bool(wheel.index) and self._old is not None and url(self._old.manifest) == url(self._manifest)
-
-    def _holds(self, wheel: LockedWheel, platform: Platform) -> bool:
-        """Whether the very file is still a pin, and not just its version."""
-        name = parse_wheel_name(wheel.file_name)
-        fits = name is not None and platform.rank(name) is not None
-        return fits and self._same_index(wheel) and not self._is_freed(wheel.name)
+    def _is_file_kept(self, wheel: LockedWheel, platform: Platform) -> bool:
+        """Whether the wheel's very file is still a pin, and not just its version."""
+        is_offered = platform.fits(wheel.file_name) and self._previous.has_same_index(wheel, self._manifest)
+        return is_offered and self._previous.keeps_wheel(wheel.name)
 
     def _wanted(self, names: Sequence[str], arch: str) -> Wanted:
         """Those stages' old versions, then other stages', then what other architectures have just got."""
-        old = sorted(self._old_stages(arch), key=lambda stage: stage.name not in names)
-        kept = [w for stage in old for w in stage.projects if not self._is_freed(w.name)]
-        fresh = [w for stage in self._result.stages.values() for w in stage.projects]
+        old = (wheel for stage in self._previous.stages(arch, first=names) for wheel in stage.projects)
+        kept = [(wheel.name, wheel.version) for wheel in old if self._previous.keeps_wheel(wheel.name)]
+        fresh = [pin for stage in self._result.stages.values() for pin in stage.versions.items()]
         wanted: Wanted = {}
-        for wheel in (*kept, *fresh):
-            if wheel.version not in wanted.setdefault(wheel.name, []):
-                wanted[wheel.name].append(wheel.version)
+        for name, version in dict.fromkeys((*kept, *fresh)):
+            wanted.setdefault(name, []).append(version)
         return wanted
 
     def _sharing(self, stage: Stage, arch: str) -> list[Stage]:
@@ -125,16 +102,16 @@ class WheelResolver:
         """A stage's wheels must fit its ancestors', except where it asks for the same project itself."""
         by_project: dict[str, list[str]] = {}
         constraints: set[str] = set()
-        for link in self._sharing(stage, offers.platform.arch):
+        for sharer in self._sharing(stage, offers.platform.arch):
             own: dict[str, list[str]] = {}
-            for requirement in map(Requirement, link.wheels):
+            for requirement in map(Requirement, sharer.wheels):
                 if applies(requirement, offers.platform):
                     requirement.marker = None
                     text = offers.bind_url(requirement) if requirement.url else str(requirement)
                     own.setdefault(requirement.name, []).append(text)
             by_project |= own
             constraints.update(
-                offers.bind_url(r) if r.url else str(r) for r in map(Requirement, link.constraints)
+                offers.bind_url(r) if r.url else str(r) for r in map(Requirement, sharer.constraints)
             )
         return Demand(
             tuple(sorted(text for texts in by_project.values() for text in texts)), tuple(sorted(constraints))
@@ -146,18 +123,15 @@ class WheelResolver:
         arch = offers.platform.arch
         links = {name: offers(name)[str(Version(version))] for name, version in versions.items()}
         nodes = self._nodes(stage, versions, offers.platform, lambda name: self._metadata(links[name]))
-        before = {wheel.file_name: wheel for old in self._old_stages(arch) for wheel in old.wheels}
+        before = {wheel.file_name: wheel for old in self._previous.stages(arch) for wheel in old.wheels}
 
         def entry(name: str) -> LockedWheel:
             link, node = links[name], nodes[name]
             sha256, size = self._measured(link)
             old = before.get(link.file_name)
             # The hash is the identity. A link that moves to another host changes nothing.
-            url = (
-                old.url
-                if old and old in pins and old.sha256 == sha256 and name not in offers.direct
-                else link.url
-            )
+            is_kept = old in pins and name not in offers.direct
+            url = old.url if old and is_kept and old.sha256 == sha256 else link.url
             index = "" if name in offers.direct else self._indexes.index_of(name).name
             licence = self._metadata(link).license
             edges = tuple(sorted(node.requested)), tuple(sorted(node.needed_by))
@@ -169,22 +143,20 @@ class WheelResolver:
             for name, node in nodes.items()
             if node.omitted
         )
-        locked = self._result.stages[stage.name, arch] = LockedStage(
-            stage.name, arch, wheels=wheels, omitted=omitted
-        )
-        solved = SolvedWheels(stage, locked, nodes, offers)
-        return [*self._republished(wheels, before), *wheel_findings(solved, pins, self._options)]
+        locked = self._result.stages[stage.name, arch] = StageWheels(wheels, omitted)
+        findings = wheel_findings(SolvedWheels(stage, nodes, offers), locked, pins, self._previous)
+        return [*self._republished(wheels, before), *findings]
 
     def _nodes(
         self, stage: Stage, versions: Versions, platform: Platform, metadata: Callable[[str], Metadata]
     ) -> dict[str, Node]:
         """The closure of the stage's own requirements, and what they force to change among its ancestors'."""
         *ancestors, _ = sharing = self._sharing(stage, platform.arch)
-        omit = [pattern for link in sharing for pattern in link.omit_wheels]
+        omit = [pattern for sharer in sharing for pattern in sharer.omit_wheels]
         nodes = closure(stage.wheels, versions, metadata, platform, omit)
-        locked = filter(None, (self._result.stages.get((link.name, platform.arch)) for link in ancestors))
-        there = {wheel.name: wheel.version for earlier in locked for wheel in earlier.projects}
-        roots = [text for link in ancestors for text in link.wheels if project_of(text) not in nodes]
+        locked = filter(None, (self._result.stages.get((a.name, platform.arch)) for a in ancestors))
+        there = dict(pin for earlier in locked for pin in earlier.versions.items())
+        roots = [text for ancestor in ancestors for text in ancestor.wheels if project_of(text) not in nodes]
         for name, node in closure(roots, versions, metadata, platform, omit).items():
             if name not in nodes and there.get(name) != versions[name]:
                 nodes[name] = node
@@ -206,11 +178,7 @@ class WheelResolver:
     ) -> Iterator[Finding]:
         for wheel in wheels:
             old = before.get(wheel.file_name)
-            is_same_place = old is not None and (old.url == wheel.url or self._same_index(old))
-            if (
-                old
-                and is_same_place
-                and old.sha256 != wheel.sha256
-                and not self._options.names_wheel(wheel.name)
-            ):
+            if not old or old.sha256 == wheel.sha256 or self._previous.names_wheel(wheel.name):
+                continue
+            if old.url == wheel.url or self._previous.has_same_index(old, self._manifest):
                 yield republished_finding(wheel.name, wheel.file_name, old.sha256, wheel.sha256)

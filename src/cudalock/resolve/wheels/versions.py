@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from cudalock.cuda.naming import is_nvidia_project
 from cudalock.findings import Finding
+from cudalock.wheels.offers import Offers
 from cudalock.wheels.solver import Demand, Versions, WheelSolver
 from cudalock.wheels.uv import NoSolution
 
@@ -60,7 +61,7 @@ def _upgraded(
     solver: WheelSolver, demand: Demand, wanted: Wanted, required: Versions, name: str, current: Versions
 ) -> Versions:
     """The newest `name` that other projects can follow without going backwards. It joins `required`."""
-    for version in solver.offers.releases_after(name, current[name]) if name in current else ():
+    for version in solver.releases_after(name, current[name]) if name in current else ():
         if isinstance(solver.solve(demand, {**required, name: version}, current), NoSolution):
             continue
         result = solver.settle(demand, wanted, {**required, name: version})
@@ -83,15 +84,11 @@ def _before(solutions: Sequence[Versions | NoSolution], wanted: Wanted) -> Wante
     }
 
 
-def unsolvable_finding(solver: WheelSolver, failure: NoSolution) -> Finding:
-    projects = solver.mentioned(failure)
-    facts = [
-        line
-        for project in projects
-        for line in solver.offers.describe(project, " ".join(failure.explanation))
-    ]
-    sdists = [line.partition(" ")[0] for line in facts if line.endswith("only an sdist")]
-    absent = [project for project in projects if not solver.offers(project)]
+def unsolvable_finding(offers: Offers, failure: NoSolution, projects: Sequence[str]) -> Finding:
+    explanation = " ".join(failure.explanation)
+    facts = [(project, fact) for project in projects for fact in offers.describe(project, explanation)]
+    sdists = [project for project, fact in facts if fact.is_sdist]
+    absent = [project for project in projects if not offers(project)]
     if stubs := [project for project in sdists if is_nvidia_project(project)]:
         table = f'url = "https://pypi.nvidia.com" and packages = ["{stubs[0]}"]'
         hint = f"NVIDIA keeps the wheel on its own index: add [indexes.nvidia] with {table}"
@@ -103,5 +100,7 @@ def unsolvable_finding(solver: WheelSolver, failure: NoSolution) -> Finding:
         )
     else:
         hint = "ask for versions that exist and fit together"
-    message = f"the wheels have no solution for {solver.offers.platform}"
-    return Finding("unsolvable", "error", message, hint, (*failure.explanation, *facts))
+    message = f"the wheels have no solution for {offers.platform}"
+    return Finding(
+        "unsolvable", "error", message, hint, (*failure.explanation, *(fact.text for _, fact in facts))
+    )

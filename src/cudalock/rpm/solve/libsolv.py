@@ -120,4 +120,4 @@ def _cause(info: Any, request: SolveRequest) -> Cause:
         return Cause("unprovided", text, info.solvable.id, str(info.dep))
     if info.type == Solver.SOLVER_RULE_PKG_NOT_INSTALLABLE and info.solvable.id in request.excludes:
         return Cause("excluded", text, info.solvable.id)
-    return Cause("other", text)
+    return Cause("not-best" if info.type == Solver.SOLVER_RULE_BEST and not info.solvable else "other", text)

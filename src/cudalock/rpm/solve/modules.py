@@ -10,6 +10,7 @@ import solv
 
 from cudalock.errors import RefusedError
 from cudalock.model.nevra import Nevra
+from cudalock.model.reasons import Exclusion
 from cudalock.plumbing.words import suggest
 from cudalock.rpm.repo.modulemd import ModuleBuild, load_modules, module_documents
 from cudalock.rpm.solve.catalog import Catalog, PackageId
@@ -19,18 +20,15 @@ from cudalock.rpm.solve.catalog import Catalog, PackageId
 class ModuleState:
     active: dict[str, ModuleBuild]  # module to the newest build of its active stream
     streams: dict[PackageId, str]  # the visible packages that belong to a stream
-    hidden: dict[PackageId, str]  # and why
+    hidden: dict[PackageId, Exclusion]
 
     def with_requirements(self, streams: Iterable[str]) -> set[str]:
         """Those streams and the ones that they require, which dnf enables together."""
         found, pending = set(streams), list(streams)
         while pending:
             build = self.active.get(pending.pop().partition(":")[0])
-            needed = (
-                {self.active[name].name_stream for name in build.requires if name in self.active}
-                if build
-                else set()
-            )
+            names = build.requires if build else ()
+            needed = {self.active[name].name_stream for name in names if name in self.active}
             pending += needed - found
             found |= needed
         return found
@@ -119,21 +117,16 @@ class Modules:
         catalog, sources = self._catalog, self._catalog.sources.values()
         inputs = [s.data.cache_key("modules") for s in sources if "modules" in s.data.records]
         key = catalog.cache_key(*inputs, *sorted(set(map(_variant, builds))))
-        path = catalog.cache.named("module-filter-1", key)
+        path = catalog.cache.named("module-filter-2", key)
         path = path or catalog.cache.name(
-            "module-filter-1", key, json.dumps(self._filter(builds, active)).encode()
+            "module-filter-2", key, json.dumps(self._filter(builds, active)).encode()
         )
-        streams, hidden = (
-            {int(key): text for key, text in found.items()} for found in json.loads(path.read_bytes())
-        )
-        exempt = [source.ids for source in sources if source.data.repo.module_hotfixes]
-        return ModuleState(
-            active, streams, {k: why for k, why in hidden.items() if not any(k in ids for ids in exempt)}
-        )
+        streams, reasons = json.loads(path.read_bytes())
+        exempt = {key for source in sources if source.data.repo.module_hotfixes for key in source.ids}
+        hidden = {key: Exclusion(*reason) for key, reason in reasons if key not in exempt}
+        return ModuleState(active, dict(streams), hidden)
 
-    def _filter(
-        self, builds: Sequence[ModuleBuild], active: dict[str, ModuleBuild]
-    ) -> list[dict[PackageId, str]]:
+    def _filter(self, builds: Sequence[ModuleBuild], active: dict[str, ModuleBuild]) -> list[Any]:
         """The streams of the visible modular packages, and the reasons for the hidden ones."""
         shown = {artifact: build for build in builds for artifact in build.artifacts if _is_binary(artifact)}
         owners = defaultdict(set)
@@ -146,18 +139,15 @@ class Modules:
                 if (artifact := _artifact(package.nevra)) in shown:
                     streams[package.id] = shown[artifact].name_stream
                 elif artifact in owners:
-                    hidden[package.id] = (
-                        f"in the module stream {' or '.join(sorted(owners[artifact]))}, which is not enabled"
-                    )
+                    owning = sorted(owners[artifact])
+                    hidden[package.id] = Exclusion("stream-off", " or ".join(owning), owning[0])
         for name, build in {_name(artifact): build for artifact, build in sorted(shown.items())}.items():
             if name not in active[build.name].demodularized:
                 for package in self._catalog.providers(name):
                     if package.id not in streams:
-                        hidden.setdefault(package.id, f"hidden by the module stream {build.name_stream}")
+                        hidden.setdefault(package.id, Exclusion("stream-hides", build.name_stream))
         installed = self._catalog.installed
-        return [
-            {key: text for key, text in found.items() if key not in installed} for found in (streams, hidden)
-        ]
+        return [[pair for pair in found.items() if pair[0] not in installed] for found in (streams, hidden)]
 
 
 def _artifact(nevra: Nevra) -> str:

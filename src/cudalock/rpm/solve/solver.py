@@ -36,7 +36,7 @@ class Solution:
 class Cause:
     """One step of a failure. For `no-match`, `dependency` is the spec."""
 
-    kind: Literal["no-match", "requires", "unprovided", "excluded", "other"]
+    kind: Literal["no-match", "requires", "unprovided", "excluded", "not-best", "other"]
     text: str = ""
     package: PackageId | None = None
     dependency: str = ""

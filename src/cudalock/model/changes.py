@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
-from cudalock.cuda.naming import TORCH_COMPANIONS, classify, wheel_cuda, wheel_row
-from cudalock.model.lock import Lock, LockedStage
+from packaging.version import InvalidVersion, Version
+
+from cudalock.model.lock import LockedRpm, LockedStage, LockedWheel
 from cudalock.model.nevra import version_key
 
 Kind = Literal["rpm", "wheel", "image"]
 Action = Literal["added", "removed", "upgraded", "downgraded", "rebuilt", "changed"]
+IsCuda = Callable[[LockedRpm | LockedWheel], bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +31,6 @@ class Change:
     new_size: int = 0
     is_cuda: bool = False
 
-    def as_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 class _Entry(NamedTuple):
     version: str
@@ -40,20 +39,10 @@ class _Entry(NamedTuple):
     is_cuda: bool
 
 
-def lock_changes(old: Lock | None, new: Lock) -> list[Change]:
-    """By stage and architecture, with CUDA's packages first in each."""
-    before = {(stage.name, stage.arch): stage for stage in (old.stages if old else ())}
-    after = {(stage.name, stage.arch): stage for stage in new.stages}
-    return [
-        change
-        for key in sorted(before.keys() | after.keys())
-        for change in stage_changes(before.get(key) or LockedStage(*key), after.get(key) or LockedStage(*key))
-    ]
-
-
-def stage_changes(old: LockedStage, new: LockedStage) -> list[Change]:
-    changes = [*_compare(new, "rpm", _rpms(old), _rpms(new), version_key)]
-    changes += _compare(new, "wheel", _wheels(old), _wheels(new), _wheel_key)
+def stage_changes(old: LockedStage, new: LockedStage, is_cuda: IsCuda) -> list[Change]:
+    """The changes of one stage, with the packages that `is_cuda` picks first."""
+    changes = [*_compare(new, "rpm", _rpms(old, is_cuda), _rpms(new, is_cuda), version_key)]
+    changes += _compare(new, "wheel", _wheels(old, is_cuda), _wheels(new, is_cuda), _wheel_key)
     if (old.image, old.digest) != (new.image, new.digest):
         action: Action = "added" if not old.image else "removed" if not new.image else "changed"
         changes.append(
@@ -62,29 +51,19 @@ def stage_changes(old: LockedStage, new: LockedStage) -> list[Change]:
     return sorted(changes, key=lambda change: (not change.is_cuda, change.kind, change.name))
 
 
-def _rpms(stage: LockedStage) -> dict[str, list[_Entry]]:
+def _rpms(stage: LockedStage, is_cuda: IsCuda) -> dict[str, list[_Entry]]:
     entries = defaultdict(list)
     for rpm in stage.rpms:
         name = rpm.name if rpm.nevra.arch in (stage.arch, "noarch") else f"{rpm.name}.{rpm.nevra.arch}"
-        entries[name].append(_Entry(rpm.nevra.evr, rpm.sha256, rpm.size, classify(rpm.nevra) is not None))
+        entries[name].append(_Entry(rpm.nevra.evr, rpm.sha256, rpm.size, is_cuda(rpm)))
     return entries
 
 
-def _wheels(stage: LockedStage) -> dict[str, list[_Entry]]:
-    def is_cuda(name: str, version: str) -> bool:
-        return (
-            name.startswith("nvidia-")
-            or wheel_row(name) is not None
-            or name in ("torch", *TORCH_COMPANIONS)
-            or bool(wheel_cuda(name, version))
-        )
-
-    return {w.name: [_Entry(w.version, w.sha256, w.size, is_cuda(w.name, w.version))] for w in stage.wheels}
+def _wheels(stage: LockedStage, is_cuda: IsCuda) -> dict[str, list[_Entry]]:
+    return {w.name: [_Entry(w.version, w.sha256, w.size, is_cuda(w))] for w in stage.wheels}
 
 
 def _wheel_key(version: str) -> Any:
-    from packaging.version import InvalidVersion, Version
-
     try:
         return Version(version)
     except InvalidVersion:

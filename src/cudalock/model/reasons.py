@@ -1,0 +1,100 @@
+"""Why a package is in a lock, has its version, or is excluded. Code reads a reason's kind, never its text."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from cudalock.model.lock import LockedRpm, LockedWheel, OmittedWheel
+from cudalock.model.nevra import Nevra
+from cudalock.model.specs import bounds_wheel, gives_version, spec_matches
+
+Entry = LockedRpm | LockedWheel | OmittedWheel
+Rule = Literal["manifest", "lock", "installed", "toolkit", "wheels", "newest", "dependency"]
+
+_VERSION_TEXTS = {
+    "manifest": "the manifest's pin",
+    "lock": "the earlier lock",
+    "installed": "what the base image or parent has",
+    "toolkit": "the toolkit update",
+    "wheels": "the wheels' pin",
+    "newest": "the newest that suits the target",
+    "dependency": "what another package requires",
+    "spec": "the manifest's `{}`",
+    "image": "the image",
+    "fitting": "the newest that fitted when it was locked",
+    "allowed": "the newest that {} allowed when it was locked",
+    "required": "the requirement of {}",
+    "own-requirements": "what its newer versions require",
+    "other-major": "the target: target.cuda is {}, and that build is for another major",
+    "solver": "another package's requirement, or a repository's priority or excludes",
+}
+
+
+class VersionReason(NamedTuple):
+    """Why a package has its version, or no newer one."""
+
+    kind: str  # a key of the table above, or a rule that a later cudalock wrote into the lock
+    subject: str = ""
+
+    def __str__(self) -> str:
+        return _VERSION_TEXTS[self.kind].format(self.subject) if self.kind in _VERSION_TEXTS else self.kind
+
+
+def rpm_chosen_by(rpm: LockedRpm) -> VersionReason:
+    is_pinned = any(gives_version(spec, rpm.nevra) for spec in rpm.requested)
+    return VersionReason(rpm.rule or ("manifest" if is_pinned else "fitting"))
+
+
+def rpm_held_back_by(rpm: LockedRpm, newer: Nevra) -> VersionReason:
+    for spec in rpm.requested:
+        if spec_matches(spec, rpm.nevra) and not spec_matches(spec, newer):
+            return VersionReason("spec", spec)
+    return VersionReason(rpm.rule or "solver")
+
+
+def wheel_chosen_by(wheel: LockedWheel, constraints: Sequence[str] = ()) -> VersionReason:
+    for text in (*wheel.requested, *constraints):
+        if bounds_wheel(text, wheel.name):
+            is_pin = text in wheel.requested and "==" in text.partition(";")[0]
+            return VersionReason("manifest" if is_pin else "spec", text)
+    return VersionReason("allowed" if wheel.needed_by else "fitting", ", ".join(wheel.needed_by))
+
+
+def requested(entry: Entry | None) -> tuple[str, ...]:
+    return entry.requested if isinstance(entry, LockedRpm | LockedWheel) else ()
+
+
+def chains_to(end: list[str], entries: Mapping[str, Entry]) -> Iterator[list[str]]:
+    """Lists of names that finish with `end`, where each package needs the next. The shortest comes first.
+
+    Each list starts at a package that the manifest asks for, or at one that is not in `entries`.
+    """
+    chains, seen = [end], set(end)
+    for chain in chains:
+        entry = entries.get(chain[0])
+        if entry is None or requested(entry):
+            yield chain
+        else:
+            chains += [[name, *chain] for name in entry.needed_by if name not in seen]
+            seen.update(entry.needed_by)
+
+
+_EXCLUSION_TEXTS = {
+    "other-major": "built for CUDA {}",
+    "other-toolkit": "a part of CUDA {} that obsoletes {}",
+    "stream-off": "in the module stream {}, which is not enabled",
+    "stream-hides": "hidden by the module stream {}",
+    "includepkgs": "left out by repos.{}.includepkgs",
+    "excludepkgs": "excluded by repos.{}.excludepkgs",
+    "archived": "only in an archive",
+}
+
+
+class Exclusion(NamedTuple):
+    """Why the solver is not offered an RPM."""
+
+    kind: str  # a key of the table above
+    subject: str = ""
+    detail: str = ""  # what the RPM obsoletes, or a stream that would show it
+
+    def __str__(self) -> str:
+        return _EXCLUSION_TEXTS[self.kind].format(self.subject, self.detail)

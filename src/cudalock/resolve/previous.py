@@ -1,0 +1,98 @@
+"""The old lock with the upgrade options applied: which of its pins are kept, and which are free to move."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from cudalock.cuda.naming import classify, classify_all
+from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
+from cudalock.model.manifest import DEFAULT_INDEX, Manifest, Repo
+from cudalock.model.requirements import project_name
+
+
+@dataclass(frozen=True, slots=True)
+class Previous:
+    lock: Lock  # under the names that the manifest uses now; it has no stages on a first resolve
+    frees_all: bool  # --upgrade
+    patterns: tuple[str, ...]  # --upgrade-package
+    replace_missing: bool
+
+    def names_rpm(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.patterns)
+
+    def names_wheel(self, name: str) -> bool:
+        return any(fnmatchcase(name, project_name(pattern)) for pattern in self.patterns)
+
+    def names_image(self, image: str) -> bool:
+        untagged = image.partition("@")[0].rsplit(":", 1)[0]
+        return bool(image) and (self.names_rpm(image) or untagged in self.patterns)
+
+    def stages(self, arch: str, first: Sequence[str] = ()) -> list[LockedStage]:
+        """One architecture's stages, with those named in `first` at the front."""
+        return sorted((s for s in self.lock.stages if s.arch == arch), key=lambda s: s.name not in first)
+
+    def kept_digest(self, image: str, arch: str) -> str:
+        """The image's locked digest, so that a moved tag changes nothing. Empty if the image is free."""
+        stages = () if self.frees_all or self.names_image(image) else self.stages(arch)
+        return next((stage.digest for stage in stages if stage.image == image), "")
+
+    def kept_rpms(self, rpms: Sequence[LockedRpm]) -> list[LockedRpm]:
+        """Those of `rpms` that are not free. Naming one member of a family frees the whole family."""
+        nvidia = classify_all(rpm.nevra for rpm in rpms)
+        family = {r: nvidia[r.nevra].family if r.rule and r.nevra in nvidia else r.name for r in rpms}
+        freed = {family[rpm] for rpm in rpms if self.frees_all or self.names_rpm(rpm.name)}
+        return [rpm for rpm in rpms if family[rpm] not in freed]
+
+    def keeps_wheel(self, name: str) -> bool:
+        return not (self.frees_all or self.names_wheel(name))
+
+    def has_same_index(self, wheel: LockedWheel, manifest: Manifest) -> bool:
+        """Whether `manifest` takes the wheel's project from the index that the wheel was locked from."""
+        urls = {_index_url(one, wheel.name) for one in (self.lock.manifest, manifest)}
+        return bool(wheel.index) and len(urls) == 1
+
+    def repo(self, repo: Repo, arch: str) -> LockedRepo | None:
+        """The repository's old entry, unless its URL has changed."""
+        locked = self.lock.find_repo(repo.id, arch)
+        return locked if locked and locked.baseurl == repo.baseurl else None
+
+    def accepts_new_key(self, repo: Repo) -> bool:
+        return self.frees_all or self.lock.manifest.repos[repo.id].fingerprints != repo.fingerprints
+
+
+def _index_url(manifest: Manifest, project: str) -> str:
+    bound = (index for index in manifest.indexes.values() if project in index.packages)
+    index = next(bound, manifest.indexes.get(DEFAULT_INDEX))
+    return index.url if index else ""
+
+
+class PreviousRpms:
+    """What the old lock says of one stage's RPMs."""
+
+    def __init__(self, previous: Previous, name: str, arch: str) -> None:
+        lock, self.names_rpm = previous.lock, previous.names_rpm
+        found = lock.find_stage(name, arch)
+        stage = found or LockedStage(name, arch)
+        self.own = stage.rpms
+        # A spec may move between stages, so other stages' RPMs count for the names that this one lacks.
+        owner: dict[str, str] = {}
+        stages = previous.stages(arch, first=[name])
+        self.rpms = [r for s in stages for r in s.rpms if owner.setdefault(r.name, s.name) == s.name]
+        self.pins = previous.kept_rpms(self.rpms)
+        parent = lock.find_stage(stage.parent, arch)
+        self.started_from = lock.installed_nevras(parent) if parent else frozenset(stage.base)
+
+        self.update = (found or next(iter(lock.stages), stage)).cuda
+        named = (classify(rpm.nevra) for rpm in self.rpms if previous.names_rpm(rpm.name))
+        frees_update = previous.frees_all or any(what and what.kind == "meta" for what in named)
+        self.kept_update = "" if frees_update else self.update
+
+        # The rest are the stage's earlier decisions. They are empty for a new stage and under --upgrade.
+        self.is_relock = found is not None and not previous.frees_all
+        kept = stage if self.is_relock else LockedStage(name, arch)
+        asked = [lock.settings(one) for one in lock.lineage(kept)] if self.is_relock else []
+        self.specs, self.modules = (asked[-1].rpms, asked[-1].modules) if asked else ((), ())
+        chosen = {"", *(stream.partition(":")[0] for settings in asked for stream in settings.modules)}
+        self.default_streams = {rpm.module for rpm in kept.rpms if rpm.module.partition(":")[0] not in chosen}
+        self.installed_names = {nevra.name for nevra in lock.installed_nevras(kept)}
+        self.replaces = kept.replaces
