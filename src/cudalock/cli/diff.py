@@ -1,21 +1,18 @@
 """`cudalock diff`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import click
 
 from cudalock.cli import output
 from cudalock.cli.options import Run, complete_release, examples, shared_options
 from cudalock.findings import Finding, redact
+from cudalock.review.diff import LockDiff, diff_locks
+from cudalock.review.diff_text import HEADER, as_markdown, stage_effects, stage_rows, stage_title
+from cudalock.review.revisions import read_sides
 
-if TYPE_CHECKING:
-    from cudalock.review.diff import LockDiff
 
-
-def paragraphs(diff: "LockDiff") -> Iterator[str]:
-    from cudalock.review.diff_text import HEADER, stage_effects, stage_rows, stage_title
-
+def paragraphs(diff: LockDiff) -> Iterator[str]:
     for stage in diff.stages:
         rows = [row for group in stage_rows(stage) for row in group]
         table = [output.table(HEADER, rows)] if rows else []
@@ -53,10 +50,6 @@ def command(
 
     Each is a release, a lock file, or REVISION:RELEASE from git. A may also be just a revision.
     """
-    from cudalock.review.diff import diff_locks
-    from cudalock.review.diff_text import as_markdown
-    from cudalock.review.revisions import read_sides
-
     old, new = read_sides(first, second, run.locks_dir)
     diff = diff_locks(old.lock, new.lock, stage, arch)
     facts = {"old": old.label, "new": new.label} | diff.as_json()

@@ -9,13 +9,14 @@ import click
 from cudalock.cli import output
 from cudalock.cli.diff import paragraphs
 from cudalock.cli.options import Run, complete_release, examples, shared_options
+from cudalock.emit.formats.markdown import markdown_table
 from cudalock.plumbing.words import counted
+from cudalock.review.diff_text import Row, as_markdown, bullets
 
 if TYPE_CHECKING:
     from cudalock.review.advisories import OpenAdvisory
     from cudalock.review.outdated import Outdated
 
-Row = tuple[str, ...]
 Section = tuple[str, Row, list[Row]]
 
 
@@ -59,9 +60,6 @@ def _as_text(found: "Outdated", *, show_all: bool) -> str:
 
 
 def _as_markdown(found: "Outdated", name: str, *, show_all: bool) -> str:
-    from cudalock.emit.formats.markdown import markdown_table
-    from cudalock.review.diff_text import as_markdown, bullets
-
     parts = [as_markdown(found.moves, name, f"{name} upgraded")]
     for title, header, rows in _sections(found, show_all=show_all):
         parts.append(f"### {title}\n\n{markdown_table(header, rows)}")
@@ -76,11 +74,10 @@ def _summary(found: "Outdated", *, show_all: bool) -> str:
     unlisted = held - {one.name for one in found.held_back if show_all or one.cause != "dependency"}
     known = {a.id for a in found.advisories}
     unfixed = {a.id for a in found.advisories if not a.fixed_by_upgrade}
-    fixes = (
-        f" and fix {len(known - unfixed)} of {counted(len(known), 'advisory', 'advisories')}" if known else ""
-    )
+    fixes = f" and fix {len(known - unfixed)} of {counted(len(known), 'advisory', 'advisories')}"
     more = f" ({len(unlisted)} by dependencies, which --all lists)" if unlisted else ""
-    return f"an upgrade would move {counted(len(moved), 'package')}{fixes}; {len(held)} held back{more}"
+    moves = counted(len(moved), "package")
+    return f"an upgrade would move {moves}{fixes if known else ''}; {len(held)} held back{more}"
 
 
 @click.command("outdated", epilog=examples("cudalock outdated demo", "cudalock outdated 26.08 --markdown"))

@@ -1,6 +1,5 @@
 """`cudalock resolve`."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any, Literal
@@ -20,6 +19,7 @@ from cudalock.release import DEMO, Release, built_in_manifest
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.resolve_release import Resolution, resolve_release
 from cudalock.review.diff import diff_locks
+from cudalock.review.diff_text import short_version, tally
 
 
 @click.command(
@@ -99,12 +99,17 @@ def _report(resolution: Resolution, changes: Sequence[Change]) -> Iterator[str]:
     lock = resolution.lock
     if changes:
         rows = [
-            (_where(lock, c.stage, c.arch), c.kind, c.name, c.action, _short(c.old), _short(c.new))
+            (
+                _where(lock, c.stage, c.arch),
+                c.kind,
+                c.name,
+                c.action,
+                short_version(c.old),
+                short_version(c.new),
+            )
             for c in changes
         ]
-        totals = ", ".join(
-            f"{count} {action}" for action, count in sorted(Counter(c.action for c in changes).items())
-        )
+        totals = tally(change.action for change in changes)
         yield output.table(("stage", "kind", "package", "change", "old", "new"), rows) + f"\n{totals}"
     for name in lock.manifest.stages:
         for stage in lock.select(name):
@@ -113,10 +118,6 @@ def _report(resolution: Resolution, changes: Sequence[Change]) -> Iterator[str]:
 
 def _where(lock: Lock, stage: str, arch: str) -> str:
     return stage if lock.manifest.target.arch == (arch,) else f"{stage}/{arch}"
-
-
-def _short(version: str) -> str:
-    return version[:19] if version.startswith("sha256:") else version
 
 
 def _stage_lines(lock: Lock, stage: LockedStage) -> Iterator[str]:
@@ -161,15 +162,5 @@ def _stage_json(lock: Lock, stage: LockedStage) -> dict[str, Any]:
         "removals": [
             {"action": action, "old": str(nevra), "new": new} for action, nevra, new in _removals(stage)
         ],
-        "versions": [
-            {
-                "title": row.title,
-                "version": row.version,
-                "cuda": str(row.cuda) if row.cuda else None,
-                "source": row.source,
-                "package": row.package,
-                "decided_by": row.decided_by,
-            }
-            for row in key_versions(lock, stage)
-        ],
+        "versions": [asdict(row) | {"cuda": row.cuda and str(row.cuda)} for row in key_versions(lock, stage)],
     }

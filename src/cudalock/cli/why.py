@@ -9,6 +9,7 @@ from cudalock.cli import output
 from cudalock.cli.options import Run, complete_release, examples, shared_options
 from cudalock.errors import CudalockError
 from cudalock.findings import redact
+from cudalock.plumbing.words import abridged
 from cudalock.release import find_release
 from cudalock.review.why import Reason, explain, package_names
 
@@ -34,11 +35,12 @@ def _complete_package(context: click.Context, _: click.Parameter, start: str) ->
 def _lines(reason: Reason) -> Iterator[str]:
     origin = _ORIGINS[reason.kind].format(reason.source or "nothing")
     yield f"{reason.name} {reason.version}: {origin} (stage {reason.stage}, {reason.arch})"
-    for chain in reason.chains[:MAX_CHAINS_SHOWN]:
-        start = f"the manifest's `{chain.spec}`" if chain.spec else "installed before"
-        yield f"  {' -> '.join([start, *chain.packages])}"
-    if (more := len(reason.chains) - MAX_CHAINS_SHOWN) > 0:
-        yield f"  and through {more} more, which --json lists"
+    chains = [
+        " -> ".join([f"the manifest's `{chain.spec}`" if chain.spec else "installed before", *chain.packages])
+        for chain in reason.chains
+    ]
+    for line in abridged(chains, MAX_CHAINS_SHOWN, "and through {} more, which --json lists"):
+        yield f"  {line}"
     if reason.decided_by:
         yield f"  {reason.decided_by}" if reason.kind == "base" else f"  version: {reason.decided_by}"
 

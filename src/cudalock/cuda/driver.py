@@ -1,15 +1,12 @@
 """The lowest NVIDIA driver that a stage runs on."""
 
 from dataclasses import dataclass
-from functools import cache
-
-import tomli
 
 from cudalock.cuda.inventory import Inventory
 from cudalock.cuda.naming import CudaBuild
 from cudalock.cuda.table import table
 from cudalock.model.lock import Lock, LockedStage
-from cudalock.plumbing.data import DATA
+from cudalock.plumbing.data import packaged_table
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,15 +25,9 @@ class Driver:
         return f"{self.lowest} ({self.native} for PTX and the features of CUDA {self.cuda})"
 
 
-@cache
-def _versions() -> dict[str, dict[str, str]]:
-    return tomli.loads((DATA / "drivers.toml").read_text(encoding="utf-8"))
-
-
 def driver_for(cuda: CudaBuild) -> Driver:
-    return Driver(
-        cuda, _versions()["major"].get(str(cuda.major), ""), _versions()["minor"].get(str(cuda), "")
-    )
+    versions = packaged_table("drivers")
+    return Driver(cuda, versions["major"].get(str(cuda.major), ""), versions["minor"].get(str(cuda), ""))
 
 
 def lowest_driver(lock: Lock, stage: LockedStage) -> Driver | None:

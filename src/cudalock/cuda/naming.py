@@ -38,9 +38,7 @@ class NvidiaRpm:
     kind: Literal["meta", "component", "library"]  # a `meta` is the toolkit's; a library's own is `library`
     family: str  # members of one family are of one build
     cuda: CudaBuild | None  # None where the name, release and version don't tell
-    stem: str = (
-        ""  # the name of a toolkit's meta or component, less the CUDA version and a component's -devel
-    )
+    stem: str = ""  # for a meta or component of the toolkit: its name less -devel and the CUDA version
     library: Library | None = None
     has_code: bool = True  # metas and samples have none
 

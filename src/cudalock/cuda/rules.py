@@ -4,11 +4,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from packaging.version import Version
-
 from cudalock.cuda.naming import CudaBuild, classify
 from cudalock.model.nevra import Nevra, version_key
 from cudalock.model.reasons import Rule
+from cudalock.model.specs import wheel_version
 
 
 class Build(NamedTuple):
@@ -68,7 +67,7 @@ def reaches(version: str, wanted: str) -> bool:
 
 def wheel_version_for_rpms(version: str) -> str:
     """A wheel's release numbers. `.post1` rebuilds the wheel, not the library."""
-    return ".".join(map(str, Version(version).release))
+    return ".".join(map(str, wheel_version(version).release))
 
 
 def rank_builds(facts: FamilyFacts, target: CudaBuild) -> list[Choice]:

@@ -90,9 +90,8 @@ def _cuda_range(entry: Soname, match: re.Match[str]) -> tuple[_Version, _Version
     ranges = [(start, (end or str(_OPEN_END)) if dash else start)]
     if told := ".".join(filter(None, map(match.groupdict().get, ("major", "minor")))):
         ranges.append((told, told))
-    return max(_version(first, 0) for first, _ in ranges), min(
-        _version(last, _OPEN_END) for _, last in ranges
-    )
+    first = max(_version(start, 0) for start, _ in ranges)
+    return first, min(_version(end, _OPEN_END) for _, end in ranges)
 
 
 def _version(text: str, default_minor: int) -> _Version:

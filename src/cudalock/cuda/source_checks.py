@@ -9,6 +9,7 @@ from cudalock.cuda.table import table
 from cudalock.findings import Finding
 from cudalock.model.lock import LockedRepo, LockedRpm, LockedStage
 from cudalock.model.reasons import chains_to
+from cudalock.plumbing.words import listed
 
 _SHOWN = 12
 
@@ -29,7 +30,7 @@ def _driver(facts: StageFacts) -> Iterator[Finding]:
             "warning",
             f"{asked} pulls in NVIDIA's driver, which a container gets from its host",
             _without_driver(rpms[asked]),
-            (" -> ".join(longest), f"the driver's packages: {_listed([c[-1] for c in chains])}"),
+            (" -> ".join(longest), f"the driver's packages: {listed([c[-1] for c in chains], _SHOWN)}"),
             asked,
         )
 
@@ -37,9 +38,8 @@ def _driver(facts: StageFacts) -> Iterator[Finding]:
 def _without_driver(rpm: LockedRpm) -> str:
     what, allow = classify(rpm.nevra), f'allow = ["driver-pulled-in:{rpm.name}"]'
     if what and what.cuda and (stem := table().instead_of_driver.get(what.stem)):
-        return (
-            f"ask for `{stem}-{what.cuda.major}-{what.cuda.minor}` in its place, or add {allow} to the stage"
-        )
+        meta = f"{stem}-{what.cuda.major}-{what.cuda.minor}"
+        return f"ask for `{meta}` in its place, or add {allow} to the stage"
     return f'list what it needs of the driver in `provided`, such as "libcuda.so.1()(64bit)", or add {allow}'
 
 
@@ -59,7 +59,7 @@ def _distribution(facts: StageFacts) -> Iterator[Finding]:
             "warning",
             f"{repo.id} is NVIDIA's repository for EL{release}, but the target is EL{wanted}",
             f"change rhel{release} to rhel{wanted} in repos.{repo.id}, or remove that repository",
-            (f"locked from it: {_listed(taken)}",) if taken else (),
+            (f"locked from it: {listed(taken, _SHOWN)}",) if taken else (),
             repo.id,
         )
 
@@ -73,10 +73,6 @@ def _el_release(repo: LockedRepo) -> str:
 
 def _taken(stage: LockedStage, repo: LockedRepo) -> list[str]:
     return [rpm.name for rpm in stage.rpms if rpm.repo == repo.id]
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else "")
 
 
 CHECKS = (_driver, _distribution)

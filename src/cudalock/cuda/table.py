@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import tomli
-
-from cudalock.plumbing.data import DATA
+from cudalock.plumbing.data import packaged_table
 
 NOTHING = r"(?!)"
 
@@ -80,7 +78,7 @@ def _any_of(patterns: Iterable[str]) -> str:
 
 @cache
 def table() -> Table:
-    data = tomli.loads((DATA / "nvidia.toml").read_text(encoding="utf-8"))
+    data = packaged_table("nvidia")
     toolkit, driver, libraries = data["toolkit"], data["driver"], tuple(map(Library.of, data["library"]))
     return Table(
         rpm_prefixes=data["rpm-prefixes"],

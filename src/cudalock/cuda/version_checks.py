@@ -11,6 +11,7 @@ from cudalock.cuda.inventory import CudaUser, InstalledNvidiaRpm, Inventory
 from cudalock.cuda.naming import CudaBuild, is_runtime, side_by_side
 from cudalock.cuda.rules import Build, full_builds, is_newer_minor
 from cudalock.findings import Finding, is_allowed
+from cudalock.plumbing.words import abridged
 
 _SHOWN = 8
 
@@ -38,13 +39,13 @@ def _majors(facts: StageFacts) -> Iterator[Finding]:
             remedy = f"pick a version or index of {inventory.chain_to(first.name)[0]} for CUDA {major}"
         else:
             remedy = f"name a build for CUDA {major} in `rpms`" if target else "set target.cuda"
-        origins = [_origin(inventory, user) for user in (*group[:_SHOWN], *fitting[:1])]
+        origins = abridged([_origin(inventory, user) for user in group], _SHOWN)
         yield Finding(
             "cuda-major",
             "error",
             f"{first.label} is for CUDA {first.cuda}, but {wanted}",
             f'{remedy}, or add allow = ["cuda-major:{first.name}"] to the stage',
-            (*origins, *([f"and {len(group) - _SHOWN} more"] if len(group) > _SHOWN else [])),
+            (*origins, *(_origin(inventory, user) for user in fitting[:1])),
             first.name,
         )
 
@@ -76,7 +77,7 @@ def _toolkit(facts: StageFacts) -> Iterator[Finding]:
     target, update = facts.target, facts.stage.cuda
     if target is None:
         return
-    parts = [rpm for rpm in facts.inventory.rpms if rpm.what.kind != "library" and rpm.what.cuda]
+    parts = [rpm for rpm in facts.inventory.rpms if rpm.what.kind != "library"]
     parts = [rpm for rpm in parts if rpm.what.cuda and rpm.what.cuda.major == target.major]
     parts.sort(key=lambda rpm: (not (rpm.locked and rpm.locked.requested), rpm.what.kind != "meta"))
     own = [rpm for rpm in parts if rpm.what.cuda == target]

@@ -96,10 +96,8 @@ def _suits(facts: StageFacts, nevra: Nevra) -> bool:
 
 
 def _torch(facts: StageFacts) -> Iterator[Finding]:
-    wheels, target = (
-        [wheel for wheel in facts.inventory.wheels if isinstance(wheel, LockedWheel)],
-        facts.target,
-    )
+    wheels = [wheel for wheel in facts.inventory.wheels if isinstance(wheel, LockedWheel)]
+    target = facts.target
     for wheel in wheels:
         if target and is_placeholder(wheel.name, wheel.version):
             message = f"{wheel.name} {wheel.version} is a placeholder, not the library"
@@ -120,12 +118,13 @@ def _torch(facts: StageFacts) -> Iterator[Finding]:
                 "error",
                 f"{wheel.name} {wheel.version} is not from the same build as torch {torch.version}",
                 f"list {wheel.name} in the `packages` of the index that serves torch",
-                tuple(
-                    f"{w.name} comes from {f'the index {w.index}' if w.index else w.url}"
-                    for w in (torch, wheel)
-                ),
+                (_source(torch), _source(wheel)),
                 wheel.name,
             )
+
+
+def _source(wheel: LockedWheel) -> str:
+    return f"{wheel.name} comes from {f'the index {wheel.index}' if wheel.index else wheel.url}"
 
 
 def _omitted(facts: StageFacts) -> Iterator[Finding]:

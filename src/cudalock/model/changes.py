@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
-from packaging.version import InvalidVersion, Version
-
 from cudalock.model.lock import LockedRpm, LockedStage, LockedWheel
 from cudalock.model.nevra import version_key
+from cudalock.model.specs import wheel_version
 
 Kind = Literal["rpm", "wheel", "image"]
 Action = Literal["added", "removed", "upgraded", "downgraded", "rebuilt", "changed"]
@@ -42,7 +41,7 @@ class _Entry(NamedTuple):
 def stage_changes(old: LockedStage, new: LockedStage, is_cuda: IsCuda) -> list[Change]:
     """The changes of one stage, with the packages that `is_cuda` picks first."""
     changes = [*_compare(new, "rpm", _rpms(old, is_cuda), _rpms(new, is_cuda), version_key)]
-    changes += _compare(new, "wheel", _wheels(old, is_cuda), _wheels(new, is_cuda), _wheel_key)
+    changes += _compare(new, "wheel", _wheels(old, is_cuda), _wheels(new, is_cuda), wheel_version)
     if (old.image, old.digest) != (new.image, new.digest):
         action: Action = "added" if not old.image else "removed" if not new.image else "changed"
         changes.append(
@@ -61,13 +60,6 @@ def _rpms(stage: LockedStage, is_cuda: IsCuda) -> dict[str, list[_Entry]]:
 
 def _wheels(stage: LockedStage, is_cuda: IsCuda) -> dict[str, list[_Entry]]:
     return {w.name: [_Entry(w.version, w.sha256, w.size, is_cuda(w))] for w in stage.wheels}
-
-
-def _wheel_key(version: str) -> Any:
-    try:
-        return Version(version)
-    except InvalidVersion:
-        return Version("0")
 
 
 def _compare(

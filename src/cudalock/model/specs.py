@@ -6,7 +6,8 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Literal
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import InvalidVersion, Version
 
 from cudalock.model.nevra import Nevra, version_key
 
@@ -85,8 +86,19 @@ def gives_version(spec: str, nevra: Nevra) -> bool:
     return spec_matches(spec, nevra) and not spec_matches(spec, newer)
 
 
+def wheel_version(text: str) -> Version:
+    """A locked wheel's version. One that a hand edit has spoiled counts as 0."""
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return Version("0")
+
+
 def bounds_wheel(requirement: str, project: str) -> bool:
     """Whether a normalised requirement keeps newer versions of the project out."""
-    parsed = Requirement(requirement)
+    try:
+        parsed = Requirement(requirement)
+    except InvalidRequirement:  # in a lock that was edited by hand
+        return False
     has_limit = any(clause.operator in ("==", "===", "~=", "<", "<=") for clause in parsed.specifier)
     return parsed.name == project and (has_limit or parsed.url is not None)

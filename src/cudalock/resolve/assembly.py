@@ -1,6 +1,5 @@
 """A manifest and an old lock in, a lock out: base images, wheels and RPMs, side by side where they can be."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
@@ -18,7 +17,7 @@ from cudalock.model.manifest import Manifest
 from cudalock.model.nevra import Nevra, version_key
 from cudalock.net.client import Client
 from cudalock.net.parallel import in_background
-from cudalock.plumbing.words import counted, nearest
+from cudalock.plumbing.words import counted, listed, nearest
 from cudalock.resolve.halves import StageRpms, StageWheels
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.previous import Previous
@@ -88,9 +87,8 @@ def _start_repositories(
     fetching = {}
     for arch in manifest.target.arch:
         stages = [stage.for_arch(arch) for stage in manifest.stages.values()]
-        if (repos := manifest.repos_for(arch)) and any(
-            stage.rpms or stage.modules or stage.hold for stage in stages
-        ):
+        needs_repos = any(stage.rpms or stage.modules or stage.hold for stage in stages)
+        if needs_repos and (repos := manifest.repos_for(arch)):
             fetching[arch] = in_background(partial(fetch_repositories, client, repos, arch, previous))
     return fetching
 
@@ -156,17 +154,17 @@ def _with_replacements(lock: Lock) -> Lock:
 
 
 def _short_lived(release: str, lock: Lock) -> Iterator[Finding]:
-    pins = {
-        (rpm.repo, rpm.name) for s in lock.stages for rpm in s.rpms if lock.repo_of(rpm, s.arch).short_lived
-    }
-    for repo, count in sorted(Counter(repo for repo, _ in pins).items()):
-        names = sorted(name for owner, name in pins if owner == repo)
+    for repo in sorted({repo.id for repo in lock.repos if repo.short_lived}):
+        names = sorted({rpm.name for stage in lock.stages for rpm in stage.rpms if rpm.repo == repo})
+        if not names:
+            continue
+        pins = counted(len(names), "pin")
         yield Finding(
             "short-lived",
             "warning",
-            f"{repo} drops each build when the next appears; the lock has {counted(count, 'pin')} from it",
+            f"{repo} drops each build when the next appears; the lock has {pins} from it",
             f"`cudalock snapshot {release} DIR` saves the files",
-            (", ".join(names[:20]) + (f" and {count - 20} more" if count > 20 else ""),),
+            (listed(names, 20),),
         )
 
 
@@ -175,11 +173,10 @@ def _unmoved_upgrades(lock: Lock, previous: Previous) -> Iterator[Finding]:
     stages = (*lock.stages, *previous.lock.stages)
     rpms = {rpm.name for stage in stages for rpm in stage.rpms}
     wheels = {wheel.name for stage in stages for wheel in stage.projects}
+    images = {stage.image for stage in stages}
     for pattern in previous.patterns:
         one = replace(previous, patterns=(pattern,))
-        if any(map(one.names_rpm, rpms)) or any(map(one.names_wheel, wheels)):
-            continue
-        if any(one.names_image(stage.image) for stage in stages):
+        if any((*map(one.names_rpm, rpms), *map(one.names_wheel, wheels), *map(one.names_image, images))):
             continue
         in_bases = [(s, nevra) for s in lock.stages for nevra in s.base if one.names_rpm(nevra.name)]
         if not in_bases:

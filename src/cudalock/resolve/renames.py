@@ -2,37 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeVar
 
-from cudalock.model.lock import Lock, LockedStage
-from cudalock.model.manifest import Manifest
+from cudalock.model.lock import Lock, LockedRepo, LockedStage
+from cudalock.model.manifest import Manifest, Repo, Stage
+
+AnyStage = TypeVar("AnyStage", Stage, LockedStage)
+AnyRepo = TypeVar("AnyRepo", Repo, LockedRepo)
 
 
 def with_new_names(old: Lock, manifest: Manifest) -> Lock:
     stages, repos = _renamed_stages(old.manifest, manifest), _renamed_repos(old.manifest, manifest)
 
-    def renamed(stage: LockedStage) -> LockedStage:
-        rpms = tuple(replace(rpm, repo=repos.get(rpm.repo, rpm.repo)) for rpm in stage.rpms)
-        return replace(
-            stage,
-            name=stages.get(stage.name, stage.name),
-            parent=stages.get(stage.parent, stage.parent),
-            rpms=rpms,
-        )
+    def stage(one: AnyStage) -> AnyStage:
+        return replace(one, name=stages.get(one.name, one.name), parent=stages.get(one.parent, one.parent))
 
-    asked = (
-        replace(s, name=stages.get(s.name, s.name), parent=stages.get(s.parent, s.parent))
-        for s in old.manifest.stages.values()
-    )
-    sources = (replace(repo, id=repos.get(repo.id, repo.id)) for repo in old.manifest.repos.values())
-    return Lock(
-        replace(
-            old.manifest,
-            stages={stage.name: stage for stage in asked},
-            repos={repo.id: repo for repo in sources},
-        ),
-        tuple(replace(repo, id=repos.get(repo.id, repo.id)) for repo in old.repos),
-        tuple(map(renamed, old.stages)),
-    )
+    def repo(one: AnyRepo) -> AnyRepo:
+        return replace(one, id=repos.get(one.id, one.id))
+
+    def rpms(one: LockedStage) -> LockedStage:
+        return replace(one, rpms=tuple(replace(rpm, repo=repos.get(rpm.repo, rpm.repo)) for rpm in one.rpms))
+
+    asked = {one.name: one for one in map(stage, old.manifest.stages.values())}
+    sources = {one.id: one for one in map(repo, old.manifest.repos.values())}
+    renamed = replace(old.manifest, stages=asked, repos=sources)
+    return Lock(renamed, tuple(map(repo, old.repos)), tuple(rpms(stage(one)) for one in old.stages))
 
 
 def _renamed_repos(old: Manifest, new: Manifest) -> Mapping[str, str]:

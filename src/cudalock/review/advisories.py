@@ -72,11 +72,9 @@ def _applies(fix: Fix, nevra: Nevra, streams: set[str]) -> bool:
     arches = {fix.nevra.arch, nevra.arch}
     if fix.nevra.name != nevra.name or "src" in arches or len(arches - {"noarch"}) > 1:
         return False
-    return (
-        fix.module in streams
-        if fix.module
-        else (".module" in fix.nevra.release) == (".module" in nevra.release)
-    )
+    if fix.module:
+        return fix.module in streams
+    return (".module" in fix.nevra.release) == (".module" in nevra.release)
 
 
 def _lacks(nevra: Nevra, fix: Fix) -> bool:

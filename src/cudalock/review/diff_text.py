@@ -1,7 +1,7 @@
 """A comparison of locks as rows and lines, and as Markdown for a pull request."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from cudalock.emit.formats.markdown import ABSENT, markdown_table, markdown_text
 from cudalock.model.changes import Change
@@ -15,9 +15,16 @@ MAX_MARKDOWN_ROWS = 400  # with more, GitHub would refuse the text for its lengt
 Row = tuple[str, ...]
 
 
+def short_version(version: str) -> str:
+    return version[: len("sha256:") + 12] if version.startswith("sha256:") else version
+
+
+def tally(actions: Iterable[str]) -> str:
+    return ", ".join(f"{count} {action}" for action, count in sorted(Counter(actions).items()))
+
+
 def _row(change: Change, kind: str) -> Row:
-    width = len("sha256:") + 12 if change.kind == "image" else None
-    return change.name, kind, change.action, change.old[:width] or ABSENT, change.new[:width] or ABSENT
+    return change.name, kind, change.action, *(short_version(v) or ABSENT for v in (change.old, change.new))
 
 
 def stage_rows(stage: StageDiff) -> tuple[list[Row], list[Row]]:
@@ -28,9 +35,8 @@ def stage_rows(stage: StageDiff) -> tuple[list[Row], list[Row]]:
 
 
 def stage_title(stage: StageDiff) -> str:
-    counts = Counter(row[2] for rows in stage_rows(stage) for row in rows)
-    tally = ", ".join(f"{count} {action}" for action, count in sorted(counts.items()))
-    return f"stage {stage.stage}, {stage.arch}" + (f": {tally}" if tally else "")
+    totals = tally(change.action for change in (*stage.changes, *stage.base_changes))
+    return f"stage {stage.stage}, {stage.arch}" + (f": {totals}" if totals else "")
 
 
 def stage_effects(stage: StageDiff) -> Iterator[str]:

@@ -6,7 +6,6 @@ from typing import Literal
 
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.version import Version
 
 from cudalock.cuda.naming import classify, parse_cuda
 from cudalock.model.lock import Lock, LockedRpm, LockedStage, LockedWheel
@@ -85,20 +84,17 @@ def held_back_wheels(client: Client, lock: Lock) -> Iterator[HeldBack]:
         wheels = [(stage, wheel) for stage in lock.select(arch=arch) for wheel in stage.wheels if wheel.index]
         offered = parallel_map(offers, [wheel.name for _, wheel in wheels])
         for (stage, wheel), links in zip(wheels, offered, strict=True):
-            usable = [Version(text) for text, link in links.items() if _is_usable(link, offers.platform)]
-            newest = max((version for version in usable if not version.is_prerelease), default=None)
-            if newest and newest > Version(wheel.version):
+            newer = offers.releases_after(wheel.name, wheel.version)
+            if newest := next((one for one in newer if _suits_python(links[one], offers.platform)), None):
                 cause = _cause(lock, _wheel_reason(lock, stage, wheel))
-                yield HeldBack(stage.name, arch, "wheel", wheel.name, wheel.version, str(newest), *cause)
+                yield HeldBack(stage.name, arch, "wheel", wheel.name, wheel.version, newest, *cause)
 
 
-def _is_usable(link: Link, platform: Platform) -> bool:
+def _suits_python(link: Link, platform: Platform) -> bool:
     try:
-        return not link.yanked and platform.markers["python_full_version"] in SpecifierSet(
-            link.requires_python
-        )
+        return platform.markers["python_full_version"] in SpecifierSet(link.requires_python)
     except InvalidSpecifier:  # installers ignore a bound that they can't read
-        return not link.yanked
+        return True
 
 
 def _wheel_reason(lock: Lock, stage: LockedStage, wheel: LockedWheel) -> VersionReason:

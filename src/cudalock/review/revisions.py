@@ -76,9 +76,8 @@ def _read(argument: str, locks_dir: Path) -> Side:
         return Side(argument, None)
     if int(size) > MAX_TEXT_BYTES:
         raise InputError(f"{argument} is larger than {MAX_TEXT_BYTES >> 20} MiB", code="too-large")
-    return Side(
-        argument, parse_lock(decode_text(_git(path, "cat-file", "blob", blob) or b"", argument), argument)
-    )
+    text = decode_text(_git(path, "cat-file", "blob", blob) or b"", argument)
+    return Side(argument, parse_lock(text, argument))
 
 
 def _existing_folder(path: Path) -> Path:

@@ -46,12 +46,12 @@ def closure(
     visited: set[tuple[str, str]] = set()
     for requirement in pending:
         name = project_name(requirement.name)
-        nodes[name].omitted = not nodes[name].requested and any(
-            fnmatchcase(name, pattern) for pattern in omit
-        )
+        nodes[name].omitted = not nodes[name].requested and any(fnmatchcase(name, glob) for glob in omit)
         extras = {(name, project_name(extra)) for extra in ("", *requirement.extras)} - visited
         visited |= extras
-        for dependency in () if nodes[name].omitted or not extras else metadata(name).requires:
+        if nodes[name].omitted or not extras:
+            continue
+        for dependency in metadata(name).requires:
             child = project_name(dependency.name)
             if child in versions and any(applies(dependency, platform, extra) for _, extra in extras):
                 if child != name:

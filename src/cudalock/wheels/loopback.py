@@ -54,11 +54,8 @@ class LoopbackIndex(ThreadingTCPServer):
                     "core-metadata": True,
                 }
             )
-        return (
-            json.dumps({"meta": {"api-version": "1.0"}, "name": project, "files": files}).encode()
-            if files
-            else None
-        )
+        page = {"meta": {"api-version": "1.0"}, "name": project, "files": files}
+        return json.dumps(page).encode() if files else None
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -13,6 +13,7 @@ from cudalock.errors import InputError
 from cudalock.model.lock import LockedWheel
 from cudalock.net.parallel import Memo
 from cudalock.plumbing.urls import file_name, is_url
+from cudalock.plumbing.words import listed
 from cudalock.wheels.indexes import Indexes
 from cudalock.wheels.pages import Link
 from cudalock.wheels.platform import Platform, parse_wheel_name
@@ -32,9 +33,7 @@ class Offers:
         """A pinned file stays its version's file. If its index dropped it, the snapshot may still have it."""
         self.indexes, self.platform, self._snapshot_index = indexes, platform, snapshot_index
         self.direct: dict[str, Link] = {}
-        self._pins = defaultdict(list)
-        for pin in pins:
-            self._pins[pin.name].append(pin)
+        self._pins = list(pins)
         self._best: Memo[str, dict[str, Link]] = Memo(self._choose)
 
     def __call__(self, project: str) -> Mapping[str, Link]:
@@ -61,18 +60,13 @@ class Offers:
         return f"{requirement.name}{extras}=={name.version}"
 
     def _choose(self, project: str) -> dict[str, Link]:
-        links = (
-            [self.direct[project]]
-            if project in self.direct
-            else self.indexes.links(project, self.platform.fits)
-        )
-        pinned = {pin.file_name: pin for pin in self._pins.get(project, ())}
-        if self._snapshot_index and project not in self.direct:
-            dropped = {
-                (name, pinned[name].sha256) for name in pinned.keys() - {link.file_name for link in links}
-            }
-            saved = self.indexes.links(project, pinned.get, self._snapshot_index) if dropped else ()
-            links += [link for link in saved if (link.file_name, link.sha256) in dropped]
+        direct = self.direct.get(project)
+        links = [direct] if direct else self.indexes.links(project, self.platform.fits)
+        pinned = {pin.file_name: pin for pin in self._pins if pin.name == project}
+        dropped = pinned.keys() - {link.file_name for link in links}
+        if dropped and self._snapshot_index and not direct:
+            saved = self.indexes.links(project, lambda name: name in dropped, self._snapshot_index)
+            links += [link for link in saved if link.sha256 == pinned[link.file_name].sha256]
         candidates = []
         for link in links:
             name = parse_wheel_name(link.file_name)
@@ -93,8 +87,7 @@ class Offers:
         if not links:
             yield Availability(f"{project} is not on {place}")
         elif fitting:
-            more = f" and {len(fitting) - _VERSIONS_SHOWN} older" if len(fitting) > _VERSIONS_SHOWN else ""
-            yield Availability(f"{project} on {place}: {', '.join(fitting[:_VERSIONS_SHOWN])}{more}")
+            yield Availability(f"{project} on {place}: {listed(fitting, _VERSIONS_SHOWN)}")
         others: dict[Version, set[str]] = defaultdict(set)
         for link in links:
             if name := parse_wheel_name(link.file_name):

@@ -10,6 +10,7 @@ from cudalock.errors import UnavailableError
 from cudalock.model.requirements import project_name
 from cudalock.net.answers import web_page_error
 from cudalock.net.client import Page
+from cudalock.plumbing.files import decoded
 
 ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 
@@ -29,7 +30,7 @@ class Link(NamedTuple):
 
 
 def parse_page(page: Page, project: str, described: str) -> list[Link]:
-    text = page.body.decode("utf-8-sig", errors="replace")
+    text = decoded(page.body, errors="replace")
     try:
         if text.lstrip().startswith("{"):
             return [_json_link(entry) for entry in json.loads(text)["files"]]

@@ -7,7 +7,7 @@ from cudalock.findings import Finding
 from cudalock.model.nevra import version_key
 from cudalock.model.reasons import Exclusion
 from cudalock.model.specs import readings
-from cudalock.plumbing.words import nearest
+from cudalock.plumbing.words import listed, nearest
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 from cudalock.rpm.solve.solver import Cause, Failure
 from cudalock.rpm.solve.specs import match_spec
@@ -87,10 +87,8 @@ def _versions(packages: Iterable[Package], excluded: Excluded) -> Iterator[str]:
         reason = "for another CUDA" if why and why.kind == "other-major" else str(why or "")
         groups[package.name, place, reason].add(package.nevra.evr)
     for (name, place, reason), versions in sorted(groups.items()):
-        ordered = sorted(versions, key=version_key, reverse=True)
-        more = f" and {len(ordered) - _VERSIONS_SHOWN} older" if len(ordered) > _VERSIONS_SHOWN else ""
-        listed = ", ".join(ordered[:_VERSIONS_SHOWN]) + more
-        yield f"{name} {place}: {listed}{f' ({reason})' if reason else ''}"
+        newest = listed(sorted(versions, key=version_key, reverse=True), _VERSIONS_SHOWN)
+        yield f"{name} {place}: {newest}{f' ({reason})' if reason else ''}"
 
 
 def _chain(catalog: Catalog, causes: Sequence[Cause], excluded: Excluded) -> Iterator[str]:

@@ -141,17 +141,14 @@ class Families:
         return sorted(specs)
 
     def findings(self, new: Iterable[Package]) -> Iterator[Finding]:
-        parts = [
-            p
-            for p in new
-            if p in self and self._what[p].kind != "library" and self._what[p].cuda == self._target
-        ]
+        toolkit = {
+            p for p, what in self._what.items() if what.kind != "library" and what.cuda == self._target
+        }
+        parts = [package for package in new if package in toolkit]
         if parts and self.updates and self.update not in self.updates and self.update.count(".") == 2:
             if self._request.pinned_for != self.update:  # else upstream has dropped it since
-                message = f"no repository has CUDA {self.update}"
-                yield Finding(
-                    "unknown-update", "error", message, f"set target.cuda to {' or '.join(self.updates)}"
-                )
+                hint = f"set target.cuda to {' or '.join(self.updates)}"
+                yield Finding("unknown-update", "error", f"no repository has CUDA {self.update}", hint)
         elif self.updates and self.update != self.updates[-1]:
             for package in (package for package in parts if self.rule(package) == "newest"):
                 yield Finding(
@@ -208,11 +205,8 @@ class Families:
     def _farthest_first(self, family: str) -> tuple[bool, int, str]:
         """The order in which other minors' components are shut out again, so that the nearest is left."""
         cuda = self._what[self._members[family][0]].cuda or self._target
-        return (
-            not is_newer_minor(cuda, self._target),
-            -abs((cuda.minor or 0) - (self._target.minor or 0)),
-            family,
-        )
+        distance = abs((cuda.minor or 0) - (self._target.minor or 0))
+        return not is_newer_minor(cuda, self._target), -distance, family
 
     def _preference(self, family: str) -> Preference:
         members = self._members[family]
@@ -220,9 +214,8 @@ class Families:
         choices = rank_builds(facts, self._target)
         options = tuple(frozenset(p.id for p in self._builds[family][c.build]) for c in choices)
         rank, first_rule = _RANKS.get(choices[0].rule, Rank.CUDA_RULE), choices[0].rule
-        self._rules |= dict.fromkeys(
-            frozenset[PackageId]().union(*options) if facts.pinned else options[0], first_rule
-        )
+        for option in options if facts.pinned else options[:1]:
+            self._rules |= dict.fromkeys(option, first_rule)
         what = self._what[members[0]]
         is_stranger = what.kind != "library" and what.cuda != self._target
         if is_stranger and family not in self._asked and not (facts.locked or facts.installed):

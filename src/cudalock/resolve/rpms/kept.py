@@ -42,11 +42,10 @@ class Keeper:
         usable = (rpm for rpm in previous.pins if not self._is_overtaken(rpm))
         self.pins = find_pins(catalog, usable, candidates.archived)
         self._met: dict[str, list[Package]] = {}  # each spec's installed matches
-        for spec in candidates.specs if catalog.installed else ():
-            match = match_spec(catalog, spec, candidates.excludes)
-            self._met[spec] = [
-                package for package in (match.packages if match else ()) if package.is_installed
-            ]
+        if catalog.installed:
+            for spec in candidates.specs:
+                match = match_spec(catalog, spec, candidates.excludes)
+                self._met[spec] = [p for p in match.packages if p.is_installed] if match else []
         asked = {package.name for packages in self._met.values() for package in packages}
         self._new_specs = set(candidates.specs.values()).difference(previous.specs)
         pinned = {rpm.name for rpm in self.pins.found.values() if rpm in self._own}
@@ -144,17 +143,13 @@ class Keeper:
             return solution
         known = {rpm.name for rpm in self._own} | {p.nevra.name for p in catalog.installed.values()}
         chosen = {(p.name, p.nevra.evr) for p in map(catalog.package, pins)}
-        moved = [
-            p
-            for p in map(catalog.package, sorted(solution.install))
-            if p.name in known and (p.name, p.nevra.evr) not in chosen
-        ]
+        installing = map(catalog.package, sorted(solution.install))
+        moved = [p for p in installing if p.name in known and (p.name, p.nevra.evr) not in chosen]
         pins -= {key for key in pins if catalog.package(key).name in {package.name for package in moved}}
         new_specs = [spec for spec in request.specs if self._candidates.specs.get(spec) in self._new_specs]
+        moved_specs = [str(package.nevra) for package in moved]
         for specs in (new_specs, request.specs):
-            wanted = self._with_pins(
-                solver, replace(request, specs=(*specs, *(str(p.nevra) for p in moved))), pins
-            )
+            wanted = self._with_pins(solver, replace(request, specs=(*specs, *moved_specs)), pins)
             pruned = solver.solve(replace(request, excludes=frozenset(catalog.available_ids() - wanted)))
             if isinstance(pruned, Solution):
                 return pruned if len(pruned.install - pins) < len(solution.install - pins) else solution
@@ -178,12 +173,9 @@ class Keeper:
         for rpm in self._previous.own:
             for spec in rpm.requested:
                 answers[spec].append(rpm)
+        settled = self._met.keys() - answers.keys() - self._new_specs
         met = {
-            spec: packages
-            for spec, packages in self._met.items()
-            if spec not in answers
-            and spec not in self._new_specs
-            and {p.name for p in packages} <= self._staying
+            spec: self._met[spec] for spec in settled if {p.name for p in self._met[spec]} <= self._staying
         }
         return met | {
             spec: [located[rpm] for rpm in rpms]

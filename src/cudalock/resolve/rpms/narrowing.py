@@ -70,9 +70,7 @@ class Narrowing:
             self._best = True
             if isinstance(result := self._solve(), Solution):
                 solution, request = result, self._current_request()
-        split = tuple(
-            preference for preference in opened if preference.strict and self._chosen[preference] is None
-        )
+        split = tuple(one for one in opened if one.strict and self._chosen[one] is None)
         return Narrowed(solution, request, split)
 
     def _solve(self) -> Solution | Failure:
@@ -94,17 +92,12 @@ class Narrowing:
             is_kept = answer and not any(package.id in unsettled for package in answer)
             specs += [str(package.nevra) for package in answer] if is_kept else [spec]
         return replace(
-            self._request,
-            specs=tuple(dict.fromkeys(specs)),
-            excludes=frozenset(excludes),
-            best=self._best,
+            self._request, specs=tuple(dict.fromkeys(specs)), excludes=frozenset(excludes), best=self._best
         )
 
     def _widen(self, failure: Failure) -> bool:
         closed = [preference for preference, option in self._chosen.items() if option is not None]
-        involved = [
-            preference for preference in closed if not preference.members.isdisjoint(failure.involved)
-        ]
+        involved = [preference for preference in closed if preference.members & failure.involved]
         if involved and self._best:
             # An older build of what is newly asked for may fit the preferences as they are.
             self._best = False

@@ -22,14 +22,11 @@ class Pins:
 
 def locate(catalog: Catalog, rpm: LockedRpm, hidden: Container[PackageId] = ()) -> Package | None:
     """The locked package in today's metadata. One NEVRA may be in two repositories, with other bytes."""
-    same = [
-        p
-        for p in catalog.named(rpm.name)
-        if p.nevra == rpm.nevra and not p.is_installed and p.id not in hidden
-    ]
-    if len(same) < 2:
-        return next(iter(same), None)
-    return min(same, key=lambda p: (not _has_locked_hash(catalog, p, rpm), p.source != rpm.repo))
+    offered = (p for p in catalog.named(rpm.name) if not p.is_installed and p.id not in hidden)
+    same = [package for package in offered if package.nevra == rpm.nevra]
+    return min(
+        same, key=lambda p: (not _has_locked_hash(catalog, p, rpm), p.source != rpm.repo), default=None
+    )
 
 
 def _has_locked_hash(catalog: Catalog, package: Package, rpm: LockedRpm) -> bool:
@@ -56,25 +53,19 @@ def recover_dropped(
         client, repo = fetched.data.client, fetched.repo
         snapshot = client.settings.snapshot
         places = [snapshot_repo(snapshot, release, repo.id, catalog.arch)] if snapshot else []
-        for number, url in enumerate(
-            dict.fromkeys([*places, *fetched.previous.archives, *fetched.archives("")])
-        ):
+        places += (*fetched.previous.archives, *fetched.archives(""))
+        for number, url in enumerate(dict.fromkeys(places)):
             if not wanted:
                 break
+            archive = replace(repo, baseurl=url, metalink="", mirrorlist="", repo_gpgcheck=False)
             try:
-                data = fetch_repodata(
-                    client, replace(repo, baseurl=url, metalink="", mirrorlist="", repo_gpgcheck=False)
-                )
+                data = fetch_repodata(client, archive)
             except MissingError:
                 continue
             source = catalog.add_source(f"{repo.id}_archive{number}", data)
+            same = ((p, rpm) for rpm in wanted for p in catalog.named(rpm.name) if p.nevra == rpm.nevra)
             recovered = {
-                package.id: rpm
-                for rpm in wanted
-                for package in catalog.named(rpm.name)
-                if package.id in source.ids
-                and package.nevra == rpm.nevra
-                and _has_locked_hash(catalog, package, rpm)
+                p.id: rpm for p, rpm in same if p.id in source.ids and _has_locked_hash(catalog, p, rpm)
             }
             hidden.update(package_id for package_id in source.ids if package_id not in recovered)
             wanted = [rpm for rpm in wanted if rpm not in recovered.values()]

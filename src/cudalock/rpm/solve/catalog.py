@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import filter as matching
 from typing import Any, Literal, NamedTuple
 
 import solv
+from solv import Selection
 
 from cudalock.model.nevra import Nevra
 from cudalock.net.client import Checksum
@@ -217,7 +219,7 @@ class Catalog:
         return {package_id for source in self.sources.values() for package_id in source.ids}
 
     def named(self, name: str, *, glob: bool = False) -> list[Package]:
-        flags = solv.Selection.SELECTION_NAME | (solv.Selection.SELECTION_GLOB if glob else 0)
+        flags = Selection.SELECTION_NAME | (Selection.SELECTION_GLOB if glob else 0)
         return [p for p in self.packages(self.pool.select(name, flags).solvables()) if _is_binary(p)]
 
     def searched(self, pattern: str) -> list[Package]:
@@ -228,19 +230,13 @@ class Catalog:
 
     def providers(self, dependency: str, *, glob: bool = False) -> list[Package]:
         if glob:
-            flags = (
-                solv.Selection.SELECTION_PROVIDES
-                | solv.Selection.SELECTION_GLOB
-                | solv.Selection.SELECTION_REL
-            )
+            flags = Selection.SELECTION_PROVIDES | Selection.SELECTION_GLOB | Selection.SELECTION_REL
             return self.packages(self.pool.select(dependency, flags).solvables())
         return self.packages(self.pool.whatprovides(self.dependency(dependency)))
 
     def owners(self, pattern: str) -> list[Package]:
         """The packages with a file that matches a glob."""
-        from fnmatch import filter as matching
-
-        flags = solv.Selection.SELECTION_FILELIST | solv.Selection.SELECTION_GLOB
+        flags = Selection.SELECTION_FILELIST | Selection.SELECTION_GLOB
         found = self.packages(self.pool.select(pattern, flags).solvables())
         found += [
             self.package(key) for key, package in self.installed.items() if matching(package.files, pattern)

@@ -83,19 +83,12 @@ class Modules:
             _add_build(pool, repo, build)
         repo.internalize()
         pool.createwhatprovides()
-        offered = {build.name_stream for build in usable}
-        defaults = [
-            f"{name}:{stream}" for name, stream in sorted(self._defaults.items()) if name not in chosen
-        ]
         install = solv.Job.SOLVER_INSTALL | solv.Job.SOLVER_SOLVABLE_PROVIDES
-        jobs = [
-            pool.Job(install, pool.str2id(f"module({stream})")) for stream in enabled if stream in offered
-        ]
-        jobs += [
-            pool.Job(install | solv.Job.SOLVER_WEAK, pool.str2id(f"module({s})"))
-            for s in defaults
-            if s in offered
-        ]
+        wanted = dict.fromkeys(enabled, install)
+        for name in sorted(self._defaults.keys() - chosen):
+            wanted[f"{name}:{self._defaults[name]}"] = install | solv.Job.SOLVER_WEAK
+        offered = {build.name_stream for build in usable}
+        jobs = [pool.Job(how, pool.str2id(f"module({s})")) for s, how in wanted.items() if s in offered]
         solver = pool.Solver()
         if problems := solver.solve(jobs):
             raise RefusedError(
@@ -118,9 +111,10 @@ class Modules:
         inputs = [s.data.cache_key("modules") for s in sources if "modules" in s.data.records]
         key = catalog.cache_key(*inputs, *sorted(set(map(_variant, builds))))
         path = catalog.cache.named("module-filter-2", key)
-        path = path or catalog.cache.name(
-            "module-filter-2", key, json.dumps(self._filter(builds, active)).encode()
-        )
+        if path is None:
+            path = catalog.cache.name(
+                "module-filter-2", key, json.dumps(self._filter(builds, active)).encode()
+            )
         streams, reasons = json.loads(path.read_bytes())
         exempt = {key for source in sources if source.data.repo.module_hotfixes for key in source.ids}
         hidden = {key: Exclusion(*reason) for key, reason in reasons if key not in exempt}
@@ -183,9 +177,8 @@ def _add_build(pool: Any, repo: Any, build: ModuleBuild) -> None:
     for module, streams in build.requires.items():
         if module == "platform":
             continue
-        first, *others = [f"module({module}:{s})" for s in streams if not s.startswith("-")] or [
-            f"module({module})"
-        ]
+        allowed = [f"module({module}:{stream})" for stream in streams if not stream.startswith("-")]
+        first, *others = allowed or [f"module({module})"]
         requirement = pool.str2id(first)
         for other in others:
             requirement = pool.rel2id(requirement, pool.str2id(other), solv.REL_OR)

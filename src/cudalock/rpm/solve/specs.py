@@ -52,9 +52,9 @@ def _readings(catalog: Catalog, spec: str) -> Iterator[tuple[Form, list[Package]
 def filtered_by_name(catalog: Catalog, patterns: tuple[str, ...]) -> set[PackageId]:
     """What `excludepkgs` or `includepkgs` names. dnf reads these as NEVRAs only."""
     found: set[PackageId] = set()
-    for pattern in patterns:
-        for form, packages in _readings(catalog, pattern) if "/" not in pattern else ():
-            if packages and form != "provides":
-                found.update(package.id for package in packages)
-                break
+    for pattern in (pattern for pattern in patterns if "/" not in pattern):
+        named = (
+            packages for form, packages in _readings(catalog, pattern) if packages and form != "provides"
+        )
+        found.update(package.id for package in next(named, ()))
     return found
