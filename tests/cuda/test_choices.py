@@ -275,7 +275,7 @@ def test_omitted_wheels_are_recorded_with_what_replaces_them(project, lock):
 def test_an_upgrade_that_a_rule_blocks_says_so(lock):
     result = lock("13.4", "libnccl", "--upgrade-package", "libnccl", wheels=["torch==2.14.0"])
     assert text_of(result.finding("upgrade-blocked")) == (
-        "libnccl is held at 2.30.7-1+cuda13.3 by the wheels' pin, though 2.32.3-1+cuda13.4 exists\n"
+        "libnccl is held back at 2.30.7-1+cuda13.3 by the wheels' pin, though 2.32.3-1+cuda13.4 exists\n"
         'to take it, add "libnccl-2.32.3-1+cuda13.4" in stages.main.rpms'
     )
 

@@ -55,7 +55,7 @@ def test_a_build_for_another_cuda_major_is_held_back_by_the_target(project, repo
     project.manifest('[target]\ncuda = "12.9"\n[stages.s]\nrpms = ["libnccl"]', repo.toml()).resolve()
     (held,) = project.run("outdated", "r", "--json").json["held"]
     assert (held["cause"], held["newest"]) == ("rule", "2.32.3-1+cuda13.4")
-    assert "target.cuda is 12.9" in held["held_by"]
+    assert "target.cuda, which is 12.9" in held["held_by"]
 
 
 def test_advisories_say_what_would_fix_them_for_the_base_image_too(project, repo):

@@ -169,7 +169,7 @@ def test_relocking_moves_only_what_it_must_or_is_asked_to(project, index, lock):
 def test_a_blocked_upgrade_names_what_holds_it(index, lock, named):
     index.add(wheel("torch", "1", ["nccl==1"]), wheel("nccl", "1"), wheel("nccl", "2"))
     finding = lock("torch", "--upgrade-package", named).finding("upgrade-blocked")
-    assert finding["message"] == "nccl is held at 1 by the requirement of torch, though 2 exists"
+    assert finding["message"] == "nccl is held back at 1 by the requirement of torch, though 2 exists"
 
 
 def test_a_dropped_dependency_does_not_take_its_parent_backwards(project, index, server, lock):

@@ -41,7 +41,7 @@ def _sections(found: "Outdated", *, show_all: bool) -> Iterator[Section]:
     held = [one for one in found.held_back if show_all or one.cause != "dependency"]
     if held:
         rows = (((h.name, h.kind, h.version, h.newest, h.held_by), h.stage, h.arch) for h in held)
-        header: Row = ("package", "kind", "version", "newest", "stages", "held by")
+        header: Row = ("package", "kind", "version", "newest", "stages", "held back by")
         yield "Held back", header, _with_stages(rows, show_arch=show_arch)
     if found.advisories:
         open_rows = (
@@ -63,7 +63,7 @@ def _as_markdown(found: "Outdated", name: str, *, show_all: bool) -> str:
     parts = [as_markdown(found.moves, name, f"{name} upgraded")]
     for title, header, rows in _sections(found, show_all=show_all):
         parts.append(f"### {title}\n\n{markdown_table(header, rows)}")
-    if found.findings:  # or the reader would take what was not checked for fine
+    if found.findings:  # so that the reader learns what was not checked
         parts += ["### Notes\n", bullets([finding.message for finding in dict.fromkeys(found.findings)])]
     return "\n".join(parts)
 

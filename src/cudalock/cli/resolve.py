@@ -65,7 +65,7 @@ def command(
     options = ResolveOptions(upgrade, named, replace_missing, solver)
     resolution = resolve_release(release, options, run.settings, dry_run=dry_run)
     lock, path = resolution.lock, shown(release.lock_path)
-    # A first lock adds everything, which the stages' counts say better to a person.
+    # A first lock adds every package, so the text shows only each stage's counts.
     is_compared = resolution.changed and (resolution.old or run.as_json)
     changes = [c for s in diff_locks(resolution.old, lock).stages for c in s.changes] if is_compared else []
     if run.as_json:

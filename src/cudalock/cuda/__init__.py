@@ -1,1 +1,1 @@
-"""NVIDIA's naming, the rules that choose its packages, and coherence. No I/O."""
+"""NVIDIA's naming, the rules that choose its packages, and the checks that they belong together."""

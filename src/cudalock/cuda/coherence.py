@@ -13,7 +13,7 @@ _CHECKS = (*version_checks.CHECKS, *wheel_checks.CHECKS, *source_checks.CHECKS)
 
 
 def check_coherence(lock: Lock, offered: Mapping[str, Sequence[Nevra]] | None = None) -> list[Finding]:
-    """`offered` is each architecture's NVIDIA RPMs. A stage doesn't repeat its parent's findings."""
+    """Each stage's findings, less its parent's. `offered` has the repositories' NVIDIA RPMs, by arch."""
     by_stage = {}
     for stage in lock.stages:
         facts = StageFacts.of(lock, stage, (offered or {}).get(stage.arch, ()))

@@ -11,7 +11,7 @@ from cudalock.plumbing.data import packaged_table
 
 @dataclass(frozen=True, slots=True)
 class Driver:
-    """Either version is empty where our table doesn't have it."""
+    """The driver versions that one CUDA version needs. Either is empty if drivers.toml lacks it."""
 
     cuda: CudaBuild
     lowest: str  # with minor-version compatibility
@@ -31,7 +31,7 @@ def driver_for(cuda: CudaBuild) -> Driver:
 
 
 def lowest_driver(lock: Lock, stage: LockedStage) -> Driver | None:
-    """For the newest CUDA that anything in the stage was built for; None for a stage without CUDA."""
+    """The driver for the newest CUDA that a package of the stage was built for. None without CUDA."""
     inventory = Inventory.of(lock, stage)
     builds = [user.cuda for user in inventory.cuda_users() if user.name not in table().any_driver]
     return driver_for(max(builds, key=lambda cuda: (cuda.major, cuda.minor or 0))) if builds else None

@@ -74,7 +74,7 @@ class Inventory:
                 yield CudaUser(wheel.name, f"{wheel.name} {wheel.version}", cuda, "wheel")
 
     def torch_cuda(self) -> CudaBuild | None:
-        """The default index's torch has no `+cu130` in its version; only its dependencies tell."""
+        """torch's CUDA version. The default index's torch has no `+cu130`, so its dependencies count too."""
         torch = self.wheel("torch")
         if torch is None:
             return None
@@ -84,7 +84,7 @@ class Inventory:
         return own or max(known, key=lambda build: build.minor is not None, default=None)
 
     def chain_to(self, name: str) -> list[str]:
-        """How a wheel comes to be needed, such as vllm, torch, nvidia-nccl-cu13."""
+        """The projects from the manifest down to a wheel, such as vllm, torch, nvidia-nccl-cu13."""
         return next(chains_to([name], {wheel.name: wheel for wheel in self.wheels}), [name])
 
 
@@ -96,7 +96,7 @@ def is_cuda_package(entry: LockedRpm | LockedWheel) -> bool:
 
 
 def replacement_for(wheel: OmittedWheel, installed: Iterable[Nevra], provided: Iterable[str]) -> str:
-    """The RPM, or the `provided` entry, that stands in for an omitted wheel. Empty if there is none."""
+    """The RPM, or the `provided` entry, that replaces an omitted wheel. Empty if there is none."""
     project = wheel.name
     for nevra in sorted(installed):
         python, _, packaged = nevra.name.lower().partition("-")

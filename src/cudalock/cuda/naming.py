@@ -44,7 +44,7 @@ class NvidiaRpm:
 
     @property
     def suits_any_cuda(self) -> bool:
-        """Whether it goes with its family's build for whichever CUDA major, as `cudnn` does."""
+        """Whether the package, like `cudnn`, goes with its family's build for any CUDA major."""
         return self.cuda is None and not self.has_code
 
     def shares_major(self, other: "NvidiaRpm") -> bool:
@@ -80,7 +80,7 @@ def _component_pattern() -> str:
 
 @cache
 def _known_start() -> re.Pattern[str]:
-    """Matches the start of every name that the table knows, so that most packages cost one match."""
+    """A pattern for the start of every name in nvidia.toml. It rules most packages out in one match."""
     names = (table().metas, rf"({table().components})-\d", *(row.rpms for row in standalone_libraries()))
     return re.compile("|".join((table().rpm_prefixes, *(f"({name})(?![a-z])" for name in names))))
 
@@ -96,9 +96,10 @@ def _usual_stem(name: str) -> str:
 
 
 def classify_all(nevras: Iterable[Nevra]) -> dict[Nevra, NvidiaRpm]:
-    """Those to which the CUDA rules apply.
+    """What each package is, for the packages that the CUDA rules apply to.
 
-    This also knows the metas of a library with no row: only `libcufoo0-cuda-13` tells what `cufoo` is.
+    Unlike `classify`, this knows the metas of a library with no row in nvidia.toml: only
+    `libcufoo0-cuda-13` shows what `cufoo` is.
     """
     nevras = list(nevras)
     stems = {_usual_stem(nevra.name) for nevra in nevras} - {"", *(row.stem for row in table().libraries)}
@@ -108,9 +109,9 @@ def classify_all(nevras: Iterable[Nevra]) -> dict[Nevra, NvidiaRpm]:
 
 
 def name_sieve(names: Iterable[str] = ()) -> str:
-    """A POSIX pattern, as a cheap first query of a repository. `classify_all` has the last word.
+    """A POSIX pattern for names that may be NVIDIA's, as a cheap first query before `classify_all`.
 
-    Give it the names that a first query found, and it takes in the metas of libraries with no row too.
+    Given the names that a first query found, it also matches the metas of libraries with no row.
     """
     known = (name for row in table().libraries for name in (row.stem, *row.components))
     return "|".join([table().sieve, *sorted({*known, *map(_usual_stem, names)} - {""})])
@@ -172,9 +173,9 @@ def is_runtime(nevra: Nevra, library: Library) -> bool:
 
 
 def side_by_side(packages: Iterable[tuple[Nevra, NvidiaRpm]]) -> set[str]:
-    """The libraries that these have in several majors, as libcudnn8 beside libcudnn9-cuda-12.
+    """The libraries that `packages` have in several majors, as libcudnn8 beside libcudnn9-cuda-12.
 
-    Those have different sonames and install together, so each major counts as a family of its own.
+    The majors have different sonames and install together, so each counts as a family of its own.
     """
     majors = defaultdict(set)
     for nevra, what in packages:
@@ -184,7 +185,7 @@ def side_by_side(packages: Iterable[tuple[Nevra, NvidiaRpm]]) -> set[str]:
 
 
 def _major_in_name(name: str) -> str:
-    """A library's major is in its soname, and in the name of its RPM where there are several."""
+    """The library's major in an RPM's name, such as the 9 of libcudnn9. Empty if it has none."""
     match = re.match(r"lib[a-z0-9-]*?[a-z](\d+)(-|$)", name)
     return match[1] if match else ""
 
@@ -197,13 +198,13 @@ def needs_loader_path(nevra: Nevra) -> bool:
 
 @cache
 def wheel_row(project: str) -> Library | None:
-    """The row that names a wheel, be it a part of the toolkit or a companion."""
+    """The row of nvidia.toml that lists the project, in `wheels` or in `companion-wheels`."""
     rows = table().libraries
     return next((row for row in rows if re.fullmatch(f"{row.wheels}|{row.companion_wheels}", project)), None)
 
 
 def wheel_library(project: str) -> Library | None:
-    """The library whose RPMs must keep up with this wheel's version. A toolkit's parts follow its update."""
+    """The library whose RPMs must be as new as this wheel. None for a component of the toolkit."""
     row = wheel_row(project)
     return row if row and not row.components else None
 
@@ -242,5 +243,5 @@ def is_nvidia_project(project: str) -> bool:
 
 
 def is_placeholder(project: str, version: str) -> bool:
-    """NVIDIA reserves its names on the default index with empty releases such as 0.0.0a0."""
+    """Whether this is an empty release, such as 0.0.0a0, with which NVIDIA reserves a name."""
     return is_nvidia_project(project) and re.match(r"0\.0\.[01](?!\d)", version) is not None

@@ -11,7 +11,7 @@ from cudalock.model.specs import wheel_version
 
 
 class Build(NamedTuple):
-    """What the members of a family share, though some give the version to fewer numbers."""
+    """The version and release that a family's members share. Some give the version with fewer numbers."""
 
     version: str
     release: str
@@ -38,7 +38,7 @@ class Build(NamedTuple):
 
 
 def full_builds(builds: Iterable[Build]) -> set[Build]:
-    """The different builds among these, each by its longest version."""
+    """The distinct builds among `builds`, each with its longest version."""
     distinct = set(builds)
     return {build for build in distinct if not any(map(build.abridges, distinct))}
 
@@ -50,12 +50,12 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class FamilyFacts:
-    builds: Mapping[Build, CudaBuild | None]  # those that the manifest's specs leave
+    builds: Mapping[Build, CudaBuild | None]  # the builds that the manifest's specs allow
     pinned: bool = False  # the manifest names one version
-    locked: Build | None = None  # the old lock's, if it still fits the target
+    locked: Build | None = None  # the old lock's build, if it still fits the target
     installed: Build | None = None
-    follows_installed: bool = True  # else it is only a floor
-    without_code: Collection[Build] = ()  # those of which the target's CUDA major has only metas
+    follows_installed: bool = True  # if not, the installed build is only the lowest to take
+    without_code: Collection[Build] = ()  # builds that have only metas for the target's CUDA major
     toolkit_version: str = ""  # what the update's meta packages give as the bound
     wheels_version: str = ""
 
@@ -66,7 +66,7 @@ def reaches(version: str, wanted: str) -> bool:
 
 
 def wheel_version_for_rpms(version: str) -> str:
-    """A wheel's release numbers. `.post1` rebuilds the wheel, not the library."""
+    """A wheel's version less any suffix, since `.post1` rebuilds the wheel and not the library."""
     return ".".join(map(str, wheel_version(version).release))
 
 
@@ -80,7 +80,7 @@ def rank_builds(facts: FamilyFacts, target: CudaBuild) -> list[Choice]:
     floor = facts.installed.version if facts.installed else "0"
 
     def last_resort(choice: Choice) -> tuple[bool, bool]:
-        # No rule but a pin is worth downgrading what is installed.
+        # Only a pin is a reason to downgrade an installed build.
         is_downgrade = choice.rule not in ("manifest", "lock") and not reaches(choice.build.version, floor)
         return choice.rule == "newest" and choice.build in facts.without_code, is_downgrade
 
@@ -127,7 +127,7 @@ def nearest_minor(builds: Iterable[CudaBuild], target: CudaBuild) -> CudaBuild |
 
 
 def _distance(cuda: CudaBuild | None, target: CudaBuild) -> tuple[bool, int]:
-    """Sorts the target's minor first, then the nearest lower, then the nearest higher."""
+    """A sort key: the target's minor first, then the nearest lower, then the nearest higher."""
     minor = target.minor if cuda is None or cuda.minor is None else cuda.minor
     return is_newer_minor(cuda, target), abs((minor or 0) - (target.minor or 0))
 
@@ -141,7 +141,7 @@ def _nearest_minor_first(
 
 
 def choose_update(wanted: str, updates: Collection[str], settled: Iterable[str]) -> str:
-    """The toolkit update. `13.4` means the first of `settled` that belongs to it, or else the newest."""
+    """The toolkit update. For `13.4`, the first of `settled` that is a 13.4, or else the newest."""
     if wanted.count(".") == 2:
         return wanted
     kept = next((update for update in settled if update.startswith(f"{wanted}.")), None)

@@ -19,14 +19,14 @@ class Holder:
 
 
 def is_driver_library(soname: str) -> bool:
-    """The container runtime mounts these from the host, so no image holds them."""
+    """Whether the library is the driver's. The container runtime mounts those, so no image has them."""
     return re.fullmatch(table().driver_sonames, soname) is not None
 
 
 def holder_of(soname: str, cuda: str) -> Holder | None:
-    """The RPM for that CUDA version, or else for the nearest that has the library.
+    """The RPM that has the library for that CUDA version, or else for the nearest version that has one.
 
-    With no `cuda`, the name has X and Y for what the soname doesn't tell.
+    With no `cuda`, X and Y in the RPM's name stand for the numbers that the soname doesn't give.
     """
     for entry, match in _entries(soname):
         first, last = _cuda_range(entry, match)
@@ -100,5 +100,5 @@ def _version(text: str, default_minor: int) -> _Version:
 
 
 def _last_minor(major: int, wanted: _Version) -> int:
-    """Of another major than the wanted one, only a minor that is known to exist may be named."""
+    """The highest minor of `major` to name. For an older major, it is the last one known to exist."""
     return _OPEN_END if major >= wanted[0] else table().last_minors.get(major, 0)

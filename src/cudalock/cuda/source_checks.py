@@ -15,7 +15,7 @@ _SHOWN = 12
 
 
 def _driver(facts: StageFacts) -> Iterator[Finding]:
-    """A driver package that the manifest names is taken as meant, with all that it needs."""
+    """Warnings for packages that pull in the driver. A driver RPM that the manifest names gets none."""
     rpms = {rpm.name: rpm for rpm in facts.lock.installed_rpms(facts.stage)}
     pulled: dict[str, list[list[str]]] = {}
     for name in filter(is_driver_rpm, rpms):
@@ -44,7 +44,7 @@ def _without_driver(rpm: LockedRpm) -> str:
 
 
 def _distribution(facts: StageFacts) -> Iterator[Finding]:
-    """It is said for each stage that takes RPMs from the repository, or else for the first stage."""
+    """Warnings for another EL release's repository, in the stages that use it or else in the first."""
     lock, wanted = facts.lock, facts.lock.manifest.target.releasever.partition(".")[0]
     for repo in (repo for repo in lock.repos if repo.arch == facts.stage.arch):
         release = _el_release(repo)
@@ -65,7 +65,7 @@ def _distribution(facts: StageFacts) -> Iterator[Finding]:
 
 
 def _el_release(repo: LockedRepo) -> str:
-    """By NVIDIA's folder, which mirrors keep, or else by the id in NVIDIA's .repo file."""
+    """The EL release of NVIDIA's repository, from its URL's folder or else from its id. Empty if none."""
     folder = re.search(r"/cuda/repos/rhel(\d+)(/|$)", repo.baseurl)
     match = folder or re.match(r"cuda-rhel(\d+)", repo.id)
     return match[1] if match else ""

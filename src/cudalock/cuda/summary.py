@@ -1,4 +1,4 @@
-"""The few versions that people ask about a stage."""
+"""A stage's key versions: those of the toolkit, NVIDIA's libraries and torch."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class KeyVersion:
 
 
 def key_versions(lock: Lock, stage: LockedStage) -> list[KeyVersion]:
-    """What the stage has once installed. Where an RPM and a wheel hold one library, the RPM comes first."""
+    """The versions that the installed stage has. For one library, its RPM comes before its wheel."""
     inventory = Inventory.of(lock, stage)
     wheels = [wheel for wheel in inventory.wheels if isinstance(wheel, LockedWheel)]
     rows = list(_toolkit(stage, inventory))
@@ -46,7 +46,7 @@ def download_size(stage: LockedStage) -> int:
 
 def _toolkit(stage: LockedStage, inventory: Inventory) -> Iterator[KeyVersion]:
     parts = [rpm for rpm in inventory.rpms if rpm.what.kind != "library"]
-    # The target's own minor speaks for the toolkit, and a meta package for its components.
+    # Take the version from a package of the target's minor, and from a meta before a component.
     parts.sort(
         key=lambda rpm: (not f"{stage.cuda}.".startswith(f"{rpm.what.cuda}."), rpm.what.kind != "meta")
     )

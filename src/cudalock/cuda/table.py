@@ -22,20 +22,20 @@ class Soname:
 
 @dataclass(frozen=True, slots=True)
 class Library:
-    """One row. `rpms`, `runtime`, `wheels` and `companion_wheels` are patterns."""
+    """One `[[library]]` row. `rpms`, `runtime`, `wheels` and `companion_wheels` are patterns."""
 
     title: str
     stem: str  # empty unless NVIDIA publishes it apart from the toolkit
     rpms: str  # the whole family, with its metas
     runtime: str  # the member that holds the shared library
     components: tuple[str, ...]  # its names in the toolkit, less `-13-4`; the current one first
-    wheels: str  # those that hold what the RPM holds
-    companion_wheels: str  # those that only share its version
+    wheels: str  # the wheels that have the same libraries as the RPM
+    companion_wheels: str  # the wheels that only share its version
     sonames: tuple[Soname, ...]
 
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> "Library":
-        """What a row leaves out follows NVIDIA's usual pattern."""
+        """The library for a row. Keys that the row leaves out follow NVIDIA's usual naming."""
         stem, components = row.get("stem", ""), tuple(row.get("components", ()))
         parts = r"(-[a-z]+)*-cuda-\d\d(-\d+)?|(-jit|-devel|-static|-headers|-samples|-doc)*"
         holder = f"{components[0]}-{{major}}-{{minor}}" if components else f"lib{stem}{{so}}-cuda-{{major}}"
@@ -100,5 +100,5 @@ def table() -> Table:
 
 
 def standalone_libraries() -> list[Library]:
-    """Those that NVIDIA versions apart from the toolkit, in the order in which we show them."""
+    """The libraries that NVIDIA versions apart from the toolkit, in the order in which we show them."""
     return [library for library in table().libraries if library.stem]

@@ -51,7 +51,7 @@ def _majors(facts: StageFacts) -> Iterator[Finding]:
 
 
 def _has_twin(inventory: Inventory, user: CudaUser, major: int) -> bool:
-    """Some projects, such as the CUTLASS DSL, require their -cu12 and -cu13 parts and pick at run time."""
+    """Whether what needs this wheel also needs its build for `major`, as the CUTLASS DSL does."""
     wheel = inventory.wheel(user.name) if user.kind == "wheel" else None
     twin = inventory.wheel(re.sub(r"-cu\d\d\b", f"-cu{major}", user.name))
     if wheel is None or twin is None or twin is wheel or not wheel.needed_by:
@@ -73,7 +73,7 @@ def _origin(inventory: Inventory, user: CudaUser) -> str:
 
 
 def _toolkit(facts: StageFacts) -> Iterator[Finding]:
-    """Raising target.cuda and forgetting the package names must not pass for a lock of the new toolkit."""
+    """Findings for a toolkit that is not the target's, as when only target.cuda was raised."""
     target, update = facts.target, facts.stage.cuda
     if target is None:
         return

@@ -38,7 +38,7 @@ def _against_wheels(facts: StageFacts) -> Iterator[Finding]:
 
 
 def _against_other_stages(facts: StageFacts) -> Iterator[Finding]:
-    """Libraries get copied between a release's images, as Triton copies libtorch."""
+    """Warnings for RPMs older than another stage's wheels, since libtorch gets copied between images."""
     covered = {rpm.nevra for _, rpm in _pairs(facts, facts.inventory)}
     for other in facts.lock.select(arch=facts.stage.arch):
         theirs = Inventory((), other.projects)
@@ -62,7 +62,7 @@ def _is_older(rpm: InstalledNvidiaRpm, wheel: AnyWheel) -> bool:
 
 
 def _serves_the_toolkit(rpm: InstalledNvidiaRpm, wheel: AnyWheel, inventory: Inventory) -> bool:
-    """Nothing pins nvJitLink's wheel, so its RPM need only reach the minor of the wheels' toolkit."""
+    """Whether nvJitLink's RPM reaches the minor of the wheels' toolkit, which is all that it needs."""
     floating = table().any_driver
     others = (user for user in inventory.cuda_users() if user.kind == "wheel" and user.name not in floating)
     minors = [str(user.cuda) for user in others if user.cuda.minor is not None]

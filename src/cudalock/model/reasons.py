@@ -24,7 +24,7 @@ _VERSION_TEXTS = {
     "allowed": "the newest that {} allowed when it was locked",
     "required": "the requirement of {}",
     "own-requirements": "what its newer versions require",
-    "other-major": "the target: target.cuda is {}, and that build is for another major",
+    "other-major": "target.cuda, which is {}: that build is for another CUDA major",
     "solver": "another package's requirement, or a repository's priority or excludes",
 }
 

@@ -1,1 +1,1 @@
-"""Manifest and old lock in, lock out."""
+"""Resolving: making a lock from a manifest, and from the old lock if there is one."""

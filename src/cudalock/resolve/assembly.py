@@ -1,4 +1,4 @@
-"""A manifest and an old lock in, a lock out: base images, wheels and RPMs, side by side where they can be."""
+"""Making a lock from its base images, wheels and RPMs, which are read at the same time where possible."""
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
@@ -31,7 +31,7 @@ StageKey = tuple[str, str]  # name and architecture
 def assemble(
     client: Client, release: str, manifest: Manifest, old: Lock | None, options: ResolveOptions
 ) -> tuple[Lock, list[Finding]]:
-    """Raises RefusedError, with all findings, if there is no lock to give."""
+    """The new lock and its findings. Raises RefusedError, with all findings, if any is an error."""
     renamed = with_new_names(old or Lock(manifest), manifest)
     previous = Previous(renamed, options.upgrade, options.upgrade_packages, options.replace_missing)
     keys = list(product(manifest.stages, manifest.target.arch))
@@ -96,7 +96,7 @@ def _start_repositories(
 def _start_bases(
     client: Client, manifest: Manifest, previous: Previous
 ) -> dict[StageKey, Future[BaseSystem]]:
-    """Stages that name one image share one reading of it, so a moving tag can't part them."""
+    """Each stage's base image, being read. An image is read once, in case its tag moves meanwhile."""
     by_source: dict[tuple[str, str, str], Future[BaseSystem]] = {}
     reading = {}
     for name, arch in product(manifest.stages, manifest.target.arch):
@@ -112,7 +112,10 @@ def _start_bases(
 
 
 def _library_versions(wheels: Mapping[StageKey, StageWheels], arch: str) -> dict[tuple[str, int], str]:
-    """What the release's wheels pin of NCCL and its like. Any stage counts, since libtorch gets copied."""
+    """The wheels' highest version of each NVIDIA library, by its title and CUDA major.
+
+    Every stage counts, because libtorch gets copied from one image to another.
+    """
     versions: dict[tuple[str, int], str] = {}
     for stage in (stage for key, stage in wheels.items() if key[1] == arch):
         for name, version in stage.versions.items():
@@ -169,7 +172,7 @@ def _short_lived(release: str, lock: Lock) -> Iterator[Finding]:
 
 
 def _unmoved_upgrades(lock: Lock, previous: Previous) -> Iterator[Finding]:
-    """An `--upgrade-package` that names nothing of the lock's own would otherwise do nothing, in silence."""
+    """Reports each `--upgrade-package` that names nothing that the lock installs, and so has no effect."""
     stages = (*lock.stages, *previous.lock.stages)
     rpms = {rpm.name for stage in stages for rpm in stage.rpms}
     wheels = {wheel.name for stage in stages for wheel in stage.projects}

@@ -36,7 +36,7 @@ def _renamed_repos(old: Manifest, new: Manifest) -> Mapping[str, str]:
 
 
 def _renamed_stages(old: Manifest, new: Manifest) -> Mapping[str, str]:
-    """Each stage that has gone becomes the new one with which it shares the most requests."""
+    """Old names to new ones. A stage that is gone maps to the new stage that asks for most of the same."""
     shared = [
         (-len({*before.rpms, *before.wheels} & {*now.rpms, *now.wheels}), before.name, now.name)
         for before in old.stages.values()

@@ -29,7 +29,7 @@ class Resolution:
 def resolve_lock(
     release: Release, manifest: Manifest, old: Lock | None, options: ResolveOptions, settings: Settings
 ) -> Resolution:
-    """Writes nothing. A lock that matches its manifest is kept, offline, unless a change is asked for."""
+    """The lock for a manifest, unwritten. A current lock is kept, offline, unless options free a pin."""
     if old and not options.asks_for_change and _is_current(release, manifest, old, settings):
         if has_errors(findings := check_coherence(old)):
             raise RefusedError.of(findings)

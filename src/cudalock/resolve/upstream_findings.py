@@ -1,4 +1,4 @@
-"""Findings about changes that upstream would force on a lock, for RPMs and wheels alike."""
+"""Findings that RPMs and wheels share: a file republished, a version held back, a pin dropped."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ def republished_finding(name: str, label: str, locked: str, upstream: str) -> Fi
 def held_back_finding(
     name: str, version: str, newest: str, reasons: Sequence[VersionReason], remedy: str
 ) -> Finding:
-    message = f"{name} is held at {version} by {', '.join(map(str, reasons))}, though {newest} exists"
+    message = f"{name} is held back at {version} by {', '.join(map(str, reasons))}, though {newest} exists"
     return Finding("upgrade-blocked", "warning", message, f"to take it, {remedy}", package=name)
 
 

@@ -1,1 +1,1 @@
-"""Questions about locks: what changed, why a package is there, what is newer, what goes around them."""
+"""Questions about locks: what changed, why a package is there, and what is newer."""

@@ -38,7 +38,7 @@ class OpenAdvisory:
 def open_advisories(
     lock: Lock, upgraded: Lock, stage: LockedStage, advisories: Sequence[Advisory]
 ) -> Iterator[OpenAdvisory]:
-    """For the packages that the stage itself brings: its own, and its base image's."""
+    """The advisories that the stage's own RPMs and its base image's RPMs lack a fix for."""
     present = lock.installed_nevras(stage)
     own: dict[str, list[Nevra]] = defaultdict(list)
     for nevra in present.intersection([*stage.base, *(rpm.nevra for rpm in stage.rpms)]):
@@ -68,7 +68,7 @@ def open_advisories(
 
 
 def _applies(fix: Fix, nevra: Nevra, streams: set[str]) -> bool:
-    """A fix for one module stream says nothing of another, or of the package outside modules."""
+    """Whether the fix is for this package. A fix for a module stream counts only for that stream."""
     arches = {fix.nevra.arch, nevra.arch}
     if fix.nevra.name != nevra.name or "src" in arches or len(arches - {"noarch"}) > 1:
         return False

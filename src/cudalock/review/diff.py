@@ -72,7 +72,7 @@ def diff_locks(
 def _selected(
     old: Lock | None, new: Lock | None, stage: str | None, arch: str | None
 ) -> list[tuple[str, str]]:
-    """A stage need only be in one of the two."""
+    """The name and architecture of each stage to compare. A stage need only be in one of the locks."""
     locks = [lock for lock in (new, old) if lock]
     having = [
         lock

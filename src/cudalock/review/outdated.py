@@ -31,7 +31,7 @@ class Outdated:
 
 
 def find_outdated(release: Release, settings: Settings) -> Outdated:
-    """Writes nothing but the cache."""
+    """The result of trying an upgrade. It writes nothing but the cache."""
     manifest, lock = release.read_manifest(), release.read_lock()
     findings: list[Finding] = []
     if lock.manifest != manifest:

@@ -21,11 +21,11 @@ class Side:
 
 
 def read_sides(first: str, second: str | None, locks_dir: Path) -> tuple[Side, Side]:
-    """One argument is compared with the working copy, and a bare revision takes its file from the other."""
+    """The old and the new side. One argument alone is compared with the working copy."""
     if second is None:
         revision, name = _split(first)
         first, second = f"{revision or 'HEAD'}:{name}", name
-    elif ":" not in first and not _exists(first, locks_dir):
+    elif ":" not in first and not _exists(first, locks_dir):  # a bare revision, of the second's file
         path = _path(_split(second)[1], locks_dir)
         if _commit(first, path, needs_git=False):
             first = f"{first}:{_split(second)[1]}"
@@ -95,7 +95,7 @@ def _commit(revision: str, path: Path, *, needs_git: bool) -> str:
 
 
 def _git(near: Path, *arguments: str) -> bytes | None:
-    """Its output, or None if it says no."""
+    """git's output, or None if it fails."""
     try:
         done = subprocess.run(
             ["git", *arguments], cwd=_existing_folder(near), capture_output=True, check=False

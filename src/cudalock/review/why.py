@@ -27,13 +27,13 @@ class Reason:
     name: str
     version: str
     source: str  # the repository, the index, the image, or the RPM that replaces an omitted wheel
-    chains: tuple[Chain, ...] = ()  # the shortest through each package that needs it
+    chains: tuple[Chain, ...] = ()  # the shortest chain through each package that needs this one
     rule: str = ""
     decided_by: str = ""
 
 
 def explain(lock: Lock, name: str, stage: str | None = None, arch: str | None = None) -> list[Reason]:
-    """`name` may be a glob. A stage's ancestors count, since it has their packages."""
+    """Why each package that matches `name`, which may be a glob, is in the stage or its ancestors."""
     stages = dict.fromkeys(one for selected in lock.select(stage, arch) for one in lock.lineage(selected))
     reasons = [reason for one in stages for reason in _reasons(lock, one, name)]
     if not reasons:

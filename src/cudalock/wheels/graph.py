@@ -1,4 +1,4 @@
-"""One stage's closure within a solution, with its edges, from the wheels' own metadata."""
+"""The projects that one stage's requirements need, and which needs which, from the wheels' metadata."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -25,7 +25,7 @@ def applies(requirement: Requirement, platform: Platform, extra: str = "") -> bo
     try:
         return not requirement.marker or requirement.marker.evaluate({**platform.markers, "extra": extra})
     except (UndefinedComparison, UndefinedEnvironmentName, ValueError):
-        return True  # whether it is in the solution decides
+        return True  # the project then counts if uv's solution has it
 
 
 def closure(
@@ -35,7 +35,7 @@ def closure(
     platform: Platform,
     omit: Sequence[str],
 ) -> dict[str, Node]:
-    """What only an omitted wheel needs is left out with it. A root is never omitted."""
+    """The projects that `roots` need, less those that only omitted wheels need. No root is omitted."""
     nodes: dict[str, Node] = defaultdict(Node)
     pending = []
     for text in roots:

@@ -19,7 +19,7 @@ _FORBIDDEN_MEANS_ABSENT = ("download.pytorch.org",)
 
 
 class Indexes:
-    """Each page is fetched once. Safe to share between threads."""
+    """The indexes' project pages, each fetched once. Safe to share between threads."""
 
     def __init__(self, client: Client, indexes: Mapping[str, Index]) -> None:
         self.client, self._indexes = client, indexes
@@ -76,5 +76,5 @@ class Indexes:
             return relative(url, self.client.folder)
         if "?" not in url:
             url = f"{url.rpartition('/')[0]}/{quote(link.file_name)}"  # indexes differ on `+` and `%2B`
-        # PyTorch's links move between two hosts with the same files. The index's own is the steady one.
+        # PyTorch's links move between two hosts with the same files. The index's own host is stable.
         return next((twin for twin in twins(url) if urlsplit(twin).netloc == urlsplit(location).netloc), url)

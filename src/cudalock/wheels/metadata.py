@@ -82,14 +82,14 @@ def _from_wheel(client: Client, link: Link) -> bytes:
     checksum = Checksum("sha256", link.sha256) if link.sha256 else None
     path = client.local_path(link.url) or (checksum and client.cached(checksum))
     if not path and (size := link.size or client.size(link.url)):
-        with suppress(_NoRanges, *_DAMAGE):  # the whole file's hash will tell whose fault it is
+        with suppress(_NoRanges, *_DAMAGE):  # download it whole, which also checks its hash
             return _extract(cast(IO[bytes], _RemoteFile(client, link.url, size)))
     path = path if path and path.is_file() else client.download([link.url], checksum, link.size)
     return metadata_of(path, client.describe(link.url))
 
 
 def metadata_of(wheel: Path, name: str) -> bytes:
-    """`name` is how errors call the wheel."""
+    """The METADATA of a wheel on disk. Errors call the wheel `name`."""
     try:
         with wheel.open("rb") as file:
             return _extract(file)

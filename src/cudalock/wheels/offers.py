@@ -1,4 +1,4 @@
-"""Which file stands for each version of a project, on one platform."""
+"""The one file that we offer the solver for each version of a project, on one platform."""
 
 import re
 from collections import defaultdict
@@ -30,7 +30,7 @@ class Offers:
     def __init__(
         self, indexes: Indexes, platform: Platform, pins: Iterable[LockedWheel], snapshot_index: str | None
     ) -> None:
-        """A pinned file stays its version's file. If its index dropped it, the snapshot may still have it."""
+        """A pinned file is preferred for its version. If its index dropped it, the snapshot may have it."""
         self.indexes, self.platform, self._snapshot_index = indexes, platform, snapshot_index
         self.direct: dict[str, Link] = {}
         self._pins = list(pins)
@@ -79,7 +79,7 @@ class Offers:
         return {str(version): link for version, link in best.items()}
 
     def describe(self, project: str, explanation: str) -> Iterator[Availability]:
-        """The versions that exist, and why those that are newer or that `explanation` names are no use."""
+        """Lines on the versions that exist, and on why newer ones, or those in `explanation`, don't fit."""
         if project in self.direct:
             return
         place = f"the index `{self.indexes.index_of(project).name}`"

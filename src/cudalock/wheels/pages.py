@@ -49,7 +49,7 @@ def parse_page(page: Page, project: str, described: str) -> list[Link]:
 
 
 def _lists_nothing(page: "_Anchors", project: str) -> bool:
-    """An index's empty page is rare, and says little. A login page must not pass for one."""
+    """Whether this is an index's page for a project with no files, and not a login page or the like."""
     words = project_name(" ".join(page.words))
     if re.search(rf"(links for|index of|directory listing for) \S*{re.escape(project)}", words):
         return True
@@ -98,7 +98,7 @@ class _Anchors(HTMLParser):
         super().__init__()
         self.anchors: list[dict[str, str | None]] = []
         self.words: list[str] = []
-        self.is_active = False  # it asks for something, or leads elsewhere
+        self.is_active = False  # it has a form, a script, a frame or a redirect
         self.is_closed = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:

@@ -65,7 +65,7 @@ class Platform:
 
     @cached_property
     def markers(self) -> dict[str, str]:
-        """What uv assumes too: `3.12` is 3.12.0."""
+        """The values of environment markers. As in uv, `3.12` means 3.12.0."""
         full = self.python if self.python.count(".") == 2 else f"{self.python}.0"
         return {
             "implementation_name": "cpython",

@@ -46,7 +46,7 @@ class WheelSolver:
     def solve(
         self, demand: Demand, only: Mapping[str, str], prefer: Mapping[str, str]
     ) -> Versions | NoSolution:
-        """`only` hides a project's other versions, provided that the one it names exists."""
+        """Each project's version. `only` hides a project's other versions, if the one it names exists."""
         self._only = only
         platform = self._offers.platform
         request = UvRequest(demand.requirements, demand.constraints, prefer, platform.python, platform.arch)
@@ -60,14 +60,14 @@ class WheelSolver:
         return result
 
     def _raise_index_failure(self) -> None:
-        """A fault on our side of the loopback is the real cause of whatever uv made of it."""
+        """Raise any error of our loopback index, since that is the real cause of uv's failure."""
         if self._index.failures:
             raise min(self._index.failures, key=str) from None
 
     def settle(
         self, demand: Demand, wanted: Mapping[str, Sequence[str]], required: Mapping[str, str]
     ) -> Versions | NoSolution:
-        """Narrow to each project's first wanted version; failing that, widen, then narrow one by one."""
+        """A solution that keeps as many `wanted` versions as it can: all at once, or else one by one."""
         first = {project: versions[0] for project, versions in wanted.items()}
         result = self.solve(demand, {**first, **required}, {})
         if not isinstance(result, NoSolution) or not first:

@@ -68,7 +68,7 @@ def _failed(done: "subprocess.CompletedProcess[str]") -> UnavailableError:
 
 @cache
 def default_index_url() -> str:
-    """uv knows where the default index is."""
+    """The URL of the default index, as uv gives it."""
     with tempfile.TemporaryDirectory() as folder:
         done = _run(("-", "--offline", "--emit-index-url"), Path(folder))
     if match := re.search(r"^--index-url (\S+)", done.stdout, re.MULTILINE):

@@ -1,4 +1,4 @@
-"""What moves only because upstream dropped an RPM. A move that the manifest forces is no surprise."""
+"""The RPMs that would move only because a repository no longer lists a pin of the old lock."""
 
 from collections.abc import Collection, Iterator, Sequence
 

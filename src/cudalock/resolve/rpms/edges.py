@@ -1,4 +1,4 @@
-"""Who needs whom, computed from the metadata so that every solver gives the same answer."""
+"""Which package needs which. It is computed from repodata, so that every solver gives the same answer."""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""A solved stage as lock entries, and what the user should hear about them."""
+"""A solved stage's RPMs as lock entries, and the findings about them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -99,7 +99,7 @@ def _requested(catalog: Catalog, solved: SolvedStage) -> dict[Package, set[str]]
 
 
 def _rule(rule: str, before: LockedRpm | None) -> str:
-    """A pin that stays keeps the rule that first chose it, so that a relock changes no line of it."""
+    """The rule to record. A kept pin keeps the rule that first chose it, so its entry doesn't change."""
     return before.rule if rule == "lock" and before and before.rule not in ("", "manifest") else rule
 
 

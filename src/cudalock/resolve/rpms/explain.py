@@ -83,7 +83,7 @@ def _versions(packages: Iterable[Package], excluded: Excluded) -> Iterator[str]:
     for package in packages:
         place = "installed" if package.is_installed else f"in {package.source}"
         why = excluded.get(package.id)
-        # The release already says which CUDA a build is for.
+        # The RPM's release already says which CUDA it is for.
         reason = "for another CUDA" if why and why.kind == "other-major" else str(why or "")
         groups[package.name, place, reason].add(package.nevra.evr)
     for (name, place, reason), versions in sorted(groups.items()):
@@ -92,7 +92,7 @@ def _versions(packages: Iterable[Package], excluded: Excluded) -> Iterator[str]:
 
 
 def _chain(catalog: Catalog, causes: Sequence[Cause], excluded: Excluded) -> Iterator[str]:
-    """Requirements from the request downwards, a line for each package name, then what stops them."""
+    """Lines that follow the requirements from the stage's specs down, then say what blocks them."""
     needs: dict[tuple[str, str], list[Package]] = defaultdict(list)
     for cause in causes:
         if cause.kind in ("requires", "unprovided") and cause.package is not None:

@@ -1,4 +1,4 @@
-"""The CUDA rules, applied to one stage's candidates: what is out, and each family's order of builds."""
+"""The CUDA rules applied to one stage: the RPMs that they exclude, and each family's order of builds."""
 
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
@@ -64,7 +64,7 @@ class CudaRequest:
     cuda: str  # target.cuda
     specs: Sequence[str]
     allowed: Sequence[str]
-    settled_update: str  # the parent's, or else the old lock's
+    settled_update: str  # the parent's toolkit update, or else the old lock's
     pins: Collection[Nevra]
     pinned_for: str  # the old lock's update
     refreshing: Collection[str]  # installed names that the manifest asks to have upgraded
@@ -128,7 +128,7 @@ class Families:
         return self._rules.get(package.id, "dependency") if package in self else ""
 
     def stragglers(self, new: Iterable[Package], removed: Container[PackageId]) -> list[str]:
-        """Specs that bring a family's installed members along to the build that the stage takes."""
+        """Specs that move a family's installed members to the build that the stage installs."""
         taken: dict[str, list[Package]] = defaultdict(list)
         for package in (package for package in new if package in self):
             taken[self.family_of(package)].append(package)
@@ -146,7 +146,7 @@ class Families:
         }
         parts = [package for package in new if package in toolkit]
         if parts and self.updates and self.update not in self.updates and self.update.count(".") == 2:
-            if self._request.pinned_for != self.update:  # else upstream has dropped it since
+            if self._request.pinned_for != self.update:  # if the old lock has it, it did exist once
                 hint = f"set target.cuda to {' or '.join(self.updates)}"
                 yield Finding("unknown-update", "error", f"no repository has CUDA {self.update}", hint)
         elif self.updates and self.update != self.updates[-1]:
@@ -161,7 +161,7 @@ class Families:
                 )
 
     def _settled(self, excludes: Container[PackageId]) -> Iterator[tuple[Nevra, NvidiaRpm]]:
-        """What the stage is sure to have a build of: the installed packages, and those that a spec names."""
+        """The NVIDIA packages that the stage will surely have: those installed, and those a spec names."""
         packages = [package for package in self._what if package.is_installed]
         for spec in self._request.specs:
             match = match_spec(self._catalog, spec, excludes)
@@ -182,7 +182,7 @@ class Families:
                         yield package.id, Exclusion("other-toolkit", str(what.cuda), text)
 
     def _builds_asked_for(self, excludes: Container[PackageId]) -> dict[str, set[Build]]:
-        """Pinning a member pins the family."""
+        """For each family that a spec names, the builds that fit all such specs."""
         asked: dict[str, set[Build]] = {}
         specs = defaultdict(list)
         for spec in self._request.specs:
@@ -203,7 +203,7 @@ class Families:
         return asked
 
     def _farthest_first(self, family: str) -> tuple[bool, int, str]:
-        """The order in which other minors' components are shut out again, so that the nearest is left."""
+        """A sort key. Families of CUDA minors far from the target's come first, and are excluded first."""
         cuda = self._what[self._members[family][0]].cuda or self._target
         distance = abs((cuda.minor or 0) - (self._target.minor or 0))
         return not is_newer_minor(cuda, self._target), -distance, family
@@ -228,7 +228,7 @@ class Families:
         cuda_of = {build: self._built_for(packages) for build, packages in by_build.items()}
         builds = {build: cuda for build, cuda in cuda_of.items() if asked is None or build in asked}
         locked = self._build_of(family, [p for p in members if p.nevra in self._request.pins])
-        # A pin of three numbers may leave two builds that differ in the fourth.
+        # A spec with three version numbers counts as a pin, even if two builds differ in a fourth.
         versions = {tuple(build.version.split(".")[:3]) for build in builds}
         is_own_meta = what.kind == "meta" and what.cuda == self._target and self.update in self.updates
         major = what.cuda.major if what.cuda else self._target.major
@@ -246,7 +246,7 @@ class Families:
         )
 
     def _build_of(self, family: str, packages: Sequence[Package]) -> Build | None:
-        """The build that most of these members are of: among equals one asked for, then the newest."""
+        """The build that most of `packages` belong to. A tie goes to one asked for, then to the newest."""
         asked = self._asked.get(family, ())
         counts = {build: len({*own} & {*packages}) for build, own in self._builds[family].items()}
         return max(
@@ -256,7 +256,7 @@ class Families:
         )
 
     def _built_for(self, packages: Iterable[Package]) -> CudaBuild | None:
-        """One build's CUDA minor, from its release or its metas. It may have cudnn9-cuda-13-3 and -13-4."""
+        """The CUDA minor of one build. Of several, as cuDNN's metas have, the nearest to the target."""
         told = (self._what[package].cuda for package in packages)
         return nearest_minor((cuda for cuda in told if cuda and cuda.minor is not None), self._target)
 

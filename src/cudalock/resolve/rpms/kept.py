@@ -1,4 +1,4 @@
-"""What a stage keeps as it was: its old pins, and the packages that it finds installed."""
+"""What a stage keeps as it was: the old lock's pins, and the packages that are already installed."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -19,7 +19,7 @@ from cudalock.rpm.solve.specs import match_spec
 
 @dataclass(frozen=True, slots=True)
 class Candidates:
-    """What the stage's request leaves to choose from, before any preference."""
+    """What the stage may choose from, before any preference applies."""
 
     specs: Mapping[str, str]  # each spec for the solver, and the manifest's spec behind it
     excludes: Collection[PackageId]
@@ -51,7 +51,7 @@ class Keeper:
         pinned = {rpm.name for rpm in self.pins.found.values() if rpm in self._own}
 
         def stays(name: str) -> bool:
-            """dnf upgrades an installed package that a spec names. Not a parent's pin, nor on a relock."""
+            """Whether an installed package that a spec names is left as it is. dnf would upgrade it."""
             if name in pinned or self._is_switched(name):
                 return False
             is_settled = previous.is_relock and (name in previous.specs or name not in stage.rpms)
@@ -64,12 +64,12 @@ class Keeper:
         return f"{self._nvidia[nevra].family} family" if nevra in self._nvidia else nevra.name
 
     def _installed_kin(self, nevra: Nevra) -> list[Nevra]:
-        """The installed packages that move with this one: of its name, or of its NVIDIA family and major."""
+        """The installed packages that move with this one: those of its name, or of its family and major."""
         family, what = self._installed.get(self._family(nevra), []), self._nvidia.get(nevra)
         return [other for other in family if what is None or what.shares_major(self._nvidia[other])]
 
     def _is_overtaken(self, pin: LockedRpm) -> bool:
-        """Whether the stage now starts from a build that the pin must not undo."""
+        """Whether the base image or parent now has a build that is used in place of the pin."""
         is_own = pin in self._own
         for nevra in self._installed_kin(pin.nevra):
             if not (is_own and nevra in self._previous.started_from):
@@ -83,7 +83,7 @@ class Keeper:
         return bool(switched) and any(package.id in switched for package in self._catalog.named(name))
 
     def preferences(self, governed: Collection[str]) -> Iterator[Preference]:
-        """`governed` names are left to the CUDA rules."""
+        """Preferences that keep the pins and upgrade the named RPMs. CUDA rules decide `governed` names."""
         usable = (pin for pin in self.pins.found if pin.id not in self._candidates.excludes)
         pins = [pin for pin in usable if pin.name not in governed and pin.name not in self._staying]
         yield from pin_preferences(self._catalog, pins, self._staying.difference(governed))
@@ -95,9 +95,9 @@ class Keeper:
             yield from (self._floor(pin.nevra, keep_newer=True) for pin in pins)
 
     def guards(self, solution: Solution, governed: Collection[str]) -> list[Preference]:
-        """Preferences against what `solution` does to a parent's pins, or to a base image that is newer now.
+        """Preferences that stop `solution` from moving a parent's pin or downgrading the base image.
 
-        They are made only once a solution calls for them, since a stage may find thousands installed.
+        They are made only when a solution needs them, since thousands of packages may be installed.
         """
         new = {package.name: package.nevra for package in map(self._catalog.package, solution.install)}
         guards = []
@@ -112,7 +112,7 @@ class Keeper:
         return guards
 
     def left_in_old_streams(self, solution: Solution) -> Iterator[Finding]:
-        """dnf downgrades nothing for a bare name, even when its module has moved to an older stream."""
+        """Warnings for installed packages outside a newly enabled stream. dnf downgrades no bare name."""
         for name in sorted(filter(self._is_switched, self.refreshing)):
             members = self._catalog.named(name)
             offered = {p.nevra for p in members if p.id in self._candidates.switched}
@@ -130,10 +130,10 @@ class Keeper:
         return Preference(nevra.name, Rank.FLOOR, frozenset(package.id for package in members), (left,))
 
     def least_change(self, solver: Solver, request: SolveRequest, solution: Solution) -> Solution:
-        """Undo what only upstream's news brought: another provider, another match of a glob.
+        """`solution`, less the packages that are in it only because a repository has gained them.
 
-        Solve for the pins and for what is new in the request, which keeps the pins' rivals out. Then solve
-        the whole request among just those packages, which drops the pins that nothing needs.
+        Such a package is another provider, or another match of a glob. First solve for the pins and the new
+        specs, which keeps it out. Then solve all specs among just those packages, which drops unneeded pins.
         """
         catalog = self._catalog
         pins = {
@@ -167,7 +167,7 @@ class Keeper:
             pins = pins - result.involved
 
     def old_answers(self) -> dict[str, list[Package]]:
-        """So that a new obsoleter, provider or match of a glob doesn't change what a spec means."""
+        """Each spec's packages in the old lock. A new obsoleter, provider or match must not replace them."""
         located = {rpm: package for package, rpm in self.pins.found.items()}
         answers: dict[str, list[LockedRpm]] = defaultdict(list)
         for rpm in self._previous.own:

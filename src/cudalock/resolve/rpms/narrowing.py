@@ -1,5 +1,6 @@
 """The narrow-and-widen loop, which gives any solver our preferences as mere specs and excludes.
 
+A preference is a choice among the builds of one name or family. It is closed on one option, or open to all.
 Start with every preference at its first option. While that fails, open what the failure involves, least
 important first. Then close each again, most important first, on its best option that still solves.
 """
@@ -13,7 +14,7 @@ from cudalock.rpm.solve.solver import Failure, Solution, Solver, SolveRequest
 
 
 class Rank(IntEnum):
-    """A lower rank gives way first."""
+    """How important a preference is. A lower rank gives way first."""
 
     OTHER_MINOR = 1
     NEWEST_BUILD = 2
@@ -29,14 +30,14 @@ class Preference:
     name: str
     rank: Rank
     members: frozenset[PackageId]  # installed ones too, though they can't be excluded
-    options: tuple[frozenset[PackageId], ...]  # each is the members that it leaves, the best first
+    options: tuple[frozenset[PackageId], ...]  # the members that each option allows; the best first
     strict: bool = False  # it must end on one option
 
 
 @dataclass(frozen=True, slots=True)
 class Narrowed:
     solution: Solution
-    request: SolveRequest  # the one that gave it
+    request: SolveRequest  # the request that gave the solution
     split: tuple[Preference, ...] = ()  # strict preferences that no single option satisfies
 
 
@@ -49,7 +50,7 @@ class Narrowing:
         installed: frozenset[PackageId],
         old_answers: Mapping[str, Sequence[Package]],
     ) -> None:
-        """`old_answers` is what each spec meant in the old lock. It means just that while those pins hold."""
+        """`old_answers` has each spec's packages in the old lock. They replace it while they are kept."""
         self._solver, self._request, self._installed = solver, request, installed
         self._old_answers = old_answers
         self._chosen: dict[Preference, int | None] = dict.fromkeys(preferences, 0)  # None is open
@@ -57,7 +58,7 @@ class Narrowing:
         self._best = True
 
     def run(self) -> Narrowed | Failure:
-        """A failure is that of the request with every preference open, so it has a real cause."""
+        """The best solution, or else the failure with every preference open, which shows the real cause."""
         while isinstance(result := self._solve(), Failure):
             if not self._widen(result):
                 return result

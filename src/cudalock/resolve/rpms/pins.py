@@ -1,4 +1,4 @@
-"""The old lock's RPMs: finding them again, and preferring them."""
+"""The old lock's RPMs: finding them in today's repodata, and making the solver prefer them."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
@@ -37,9 +37,9 @@ def _has_locked_hash(catalog: Catalog, package: Package, rpm: LockedRpm) -> bool
 def recover_dropped(
     catalog: Catalog, repos: Sequence[FetchedRepo], rpms: Iterable[LockedRpm], release: str
 ) -> set[PackageId]:
-    """Load the snapshot and the archives of repositories that dropped a pin.
+    """Load the snapshot and the archives of each repository that no longer lists a pin.
 
-    The answer is all their other packages, which must stay out of every solve.
+    Returns their packages other than those pins. The solver must not be offered these.
     """
     dropped = defaultdict(list)
     for rpm in rpms:
@@ -86,7 +86,7 @@ def find_pins(catalog: Catalog, rpms: Iterable[LockedRpm], hidden: set[PackageId
 def pin_preferences(
     catalog: Catalog, pins: Iterable[Package], staying: Iterable[str]
 ) -> Iterator[Preference]:
-    """Each pinned name offers only its pin, and each installed name in `staying` offers nothing."""
+    """Preferences that allow a pinned name only its pin, and a name in `staying` no new build."""
     by_name: dict[str, set[Package]] = {name: set() for name in staying}
     for pin in pins:
         by_name.setdefault(pin.name, set()).add(pin)
@@ -102,7 +102,7 @@ def pin_preferences(
 
 
 def upgrade_preference(catalog: Catalog, name: str, excludes: Container[PackageId]) -> Preference | None:
-    """The newest build that can be had, even if other pins must move for it."""
+    """A preference for the newest build of `name`, even if other pins must move for it."""
     members = catalog.named(name)
     offered = [p for p in members if not p.is_installed and p.id not in excludes]
     best_priority = min((catalog.sources[p.source].data.repo.priority for p in offered), default=0)

@@ -21,7 +21,7 @@ class FetchedRepo:
     keys: tuple[LockedKey, ...]
     untrusted_keys: tuple[LockedKey, ...]
     previous: LockedRepo | None  # the old lock's entry, unless the repository has moved since
-    keeps_old_archives: bool = False  # a pin lives there now
+    keeps_old_archives: bool = False  # a pin was found in an archive or a snapshot
     module_documents: set[str] = field(default_factory=set)
 
     @property
@@ -34,7 +34,7 @@ class FetchedRepo:
         return bool(old and self.keys) and _fingerprints(old) != _fingerprints(self.keys)
 
     def archives(self, release: str) -> tuple[str, ...]:
-        """With the distribution's minor release filled in. Those that need it are no use without."""
+        """The archives' URLs with the distribution's minor release filled in, less those still incomplete."""
         values = {"releasever_minor": release.partition(".")[2].partition(".")[0]}
         return tuple(url for url in (substitute(url, values) for url in self.repo.archives) if "$" not in url)
 
@@ -69,7 +69,7 @@ def _parse(data: RepoData) -> None:
 def fetch_repositories(
     client: Client, repos: Sequence[Repo], arch: str, previous: Previous
 ) -> list[FetchedRepo]:
-    """Each repository is parsed as soon as it has arrived, while the others still download."""
+    """The repositories with their keys. Each is parsed on arrival, while the others still download."""
     keys_at: Memo[Sequence[str], tuple[LockedKey, ...]] = Memo(lambda urls: fetch_keys(client, urls))
 
     def fetch(repo: Repo) -> FetchedRepo:

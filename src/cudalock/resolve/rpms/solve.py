@@ -111,7 +111,7 @@ def _filtered(catalog: Catalog) -> dict[PackageId, Exclusion]:
 
 
 def _minor_release(distro: str, catalog: Catalog, archived: set[PackageId]) -> str:
-    """`/9/` is always the newest minor. A vault's URL needs to know which that was."""
+    """The distribution's newest minor release, such as 9.8. The URL of an archive may need it."""
     preset = presets().get(distro)
     packages = catalog.named(preset.release_package) if preset else []
     versions = [package.nevra.version for package in packages if package.id not in archived]
@@ -119,7 +119,7 @@ def _minor_release(distro: str, catalog: Catalog, archived: set[PackageId]) -> s
 
 
 def _resolve_stages(job: RpmJob, universe: Universe, result: RpmResult) -> None:
-    """A stage that fails doesn't stop the others, so that the user hears of all failures at once."""
+    """Fill `result`. A stage that fails doesn't stop the others, so all failures are reported at once."""
     catalog, parents = universe.catalog, {stage.parent for stage in job.manifest.stages.values()}
     left_by: dict[str, Start] = {}
     for name in job.manifest.stages:

@@ -1,4 +1,4 @@
-"""Solving one stage's RPMs on top of what it starts from."""
+"""Solving one stage's RPMs on top of its base image or parent."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ class Universe:
     modules: Modules
     groups: Groups
     nvidia: Mapping[Package, NvidiaRpm]
-    archived: set[PackageId]  # what archives list beside the pins that we went there for
+    archived: set[PackageId]  # the archives' packages, less the pins that were found there
     filtered: Mapping[PackageId, Exclusion]  # by excludepkgs and includepkgs
     wheel_versions: Mapping[tuple[str, int], str]
 
@@ -50,7 +50,7 @@ class Start:
     packages: Sequence[InstalledPackage]
     modules: tuple[str, ...] = ()
     disabled_modules: tuple[str, ...] = ()
-    locked_names: frozenset[str] = frozenset()  # what its ancestors locked
+    locked_names: frozenset[str] = frozenset()  # the RPMs that its ancestors locked
     cuda: str = ""
 
 
@@ -141,7 +141,7 @@ class StageSolver:
             solver, request, preferences, frozenset(catalog.installed), self._keeper.old_answers()
         ).run()
         if isinstance(result, Failure):
-            # libsolv tells the story for either solver, so that messages don't depend on the solver.
+            # libsolv explains the failure for either solver, so that messages don't depend on the solver.
             plain = LibsolvSolver(catalog).solve(request)
             failure = plain if isinstance(plain, Failure) else result
             raise RefusedError.of([*explain(catalog, failure, self._excluded), *self._missing_pins_note()])
@@ -177,7 +177,7 @@ class StageSolver:
                 self._findings.append(Finding("hold-without-plugin", "warning", message, hint))
 
     def _members(self, group: str) -> list[str]:
-        """A group that the old lock had gains no members on a relock."""
+        """The group's packages. On a relock, a group that the old lock had gains no new members."""
         members = self._universe.groups.expand(group, self._excluded)
         if group not in self._previous.specs:
             return members

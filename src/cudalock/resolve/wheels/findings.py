@@ -1,4 +1,4 @@
-"""What the user should hear about one stage's wheels."""
+"""The findings about one stage's wheels."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class SolvedWheels:
     offers: Offers
 
     def bounds(self, name: str) -> dict[VersionReason, Requirement]:
-        """Each requirement on a project, by who makes it."""
+        """Each requirement on a project, under the reason that names its source."""
         node, constraints = self.nodes[name], (c for c in self.asked.constraints if project_of(c) == name)
         own = {
             VersionReason("spec", text): Requirement(text) for text in (*sorted(node.requested), *constraints)
@@ -56,7 +56,7 @@ def wheel_findings(
 def _moves_for_dropped_pins(
     solved: SolvedWheels, wheels: Sequence[LockedWheel], pins: Sequence[LockedWheel]
 ) -> list[str]:
-    """What moves only because its index dropped a pin, and not because a requirement rules it out."""
+    """A line for each wheel that moves only because its index no longer lists the pin."""
     unasked, along, has_moved_one_that_fits = [], [], False
     for wheel in (wheel for wheel in wheels if wheel.index):
         own = [pin for pin in pins if pin.name == wheel.name]

@@ -84,7 +84,7 @@ class WheelResolver:
         return is_offered and self._previous.keeps_wheel(wheel.name)
 
     def _wanted(self, names: Sequence[str], arch: str) -> Wanted:
-        """Those stages' old versions, then other stages', then what other architectures have just got."""
+        """Each project's versions in order of preference: the old pins, then other architectures' choices."""
         old = (wheel for stage in self._previous.stages(arch, first=names) for wheel in stage.projects)
         kept = [(wheel.name, wheel.version) for wheel in old if self._previous.keeps_wheel(wheel.name)]
         fresh = [pin for stage in self._result.stages.values() for pin in stage.versions.items()]
@@ -99,7 +99,7 @@ class WheelResolver:
         ]
 
     def _demand(self, stage: Stage, offers: Offers) -> Demand:
-        """A stage's wheels must fit its ancestors', except where it asks for the same project itself."""
+        """The stage's requirements with its ancestors'. Its own replace theirs for the same project."""
         by_project: dict[str, list[str]] = {}
         constraints: set[str] = set()
         for sharer in self._sharing(stage, offers.platform.arch):
@@ -129,7 +129,7 @@ class WheelResolver:
             link, node = links[name], nodes[name]
             sha256, size = self._measured(link)
             old = before.get(link.file_name)
-            # The hash is the identity. A link that moves to another host changes nothing.
+            # The hash identifies a file, so the locked URL stays if the index links to another host.
             is_kept = old in pins and name not in offers.direct
             url = old.url if old and is_kept and old.sha256 == sha256 else link.url
             index = "" if name in offers.direct else self._indexes.index_of(name).name
@@ -150,7 +150,7 @@ class WheelResolver:
     def _nodes(
         self, stage: Stage, versions: Versions, platform: Platform, metadata: Callable[[str], Metadata]
     ) -> dict[str, Node]:
-        """The closure of the stage's own requirements, and what they force to change among its ancestors'."""
+        """The projects that the stage's requirements need, and those of its ancestors that must change."""
         *ancestors, _ = sharing = self._sharing(stage, platform.arch)
         omit = [pattern for sharer in sharing for pattern in sharer.omit_wheels]
         nodes = closure(stage.wheels, versions, metadata, platform, omit)

@@ -21,7 +21,7 @@ def shared_versions(
     wanted_by: Callable[[Sequence[str]], Wanted],
     is_upgraded: Callable[[str], bool],
 ) -> dict[str, Versions | NoSolution]:
-    """Each stage's solution, which may hold more projects than it needs. `wanted_by` gives old pins."""
+    """Each stage's solution, which may have more projects than it needs. `wanted_by` gives old pins."""
 
     def together(stages: Sequence[str], wanted: Wanted) -> Versions | NoSolution:
         demand = reduce(or_, (demands[stage] for stage in stages))
@@ -50,7 +50,7 @@ def shared_versions(
                 break
         else:
             results[stage] = result
-    # A later group's pin may be one that an earlier group can live with.
+    # Solve the earlier groups again, in case they can take the versions that later groups need.
     for index, group in reversed(list(enumerate(groups[:-1]))):
         later = [results[other[0]] for other in groups[index + 1 :]]
         results |= dict.fromkeys(group, together(group, _before([*later, results[group[0]]], {})))
@@ -60,7 +60,7 @@ def shared_versions(
 def _upgraded(
     solver: WheelSolver, demand: Demand, wanted: Wanted, required: Versions, name: str, current: Versions
 ) -> Versions:
-    """The newest `name` that other projects can follow without going backwards. It joins `required`."""
+    """A solution with the newest `name` that downgrades no other pin. That version joins `required`."""
     for version in solver.releases_after(name, current[name]) if name in current else ():
         if isinstance(solver.solve(demand, {**required, name: version}, current), NoSolution):
             continue

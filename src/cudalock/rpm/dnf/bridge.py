@@ -35,7 +35,7 @@ def _new_root(headers: str) -> str:
 
 
 def _options(setup: Message) -> Message:
-    """The two engines name their options alike."""
+    """dnf's settings, which the two engines name alike."""
     cache = str(Path("cache").resolve())
     return {
         "installroot": _new_root(setup["headers"]),
@@ -53,7 +53,7 @@ def _options(setup: Message) -> Message:
 
 
 def _by_key(packages: Iterable[Any], key: Callable[[Any], str]) -> Dict[str, List[Any]]:
-    """A repository may list one NEVRA twice."""
+    """The packages under each key. A key may have two, since a repository may list one NEVRA twice."""
     found: Dict[str, List[Any]] = defaultdict(list)
     for package in packages:
         found[key(package)].append(package)
@@ -169,7 +169,7 @@ class Dnf5:
         return reply
 
     def _keep_installed(self, goal: Any, asked: Set[str]) -> None:
-        """libdnf5 changes installed packages to get newer dependencies. dnf 4 keeps them where it can."""
+        """Ask to keep installed packages, as dnf 4 does. libdnf5 would change them for newer dependencies."""
         import libdnf5
 
         if_possible = libdnf5.base.GoalJobSettings()

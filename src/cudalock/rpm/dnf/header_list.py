@@ -49,7 +49,7 @@ def _split(dependency: str) -> tuple[str, int, str]:
 
 
 def _sealed(tags: dict[int, _Value]) -> bytes:
-    """rpm 6 imports only a header whose tags lie in an immutable region, with that region's digest."""
+    """A header with the tags in an immutable region and that region's digest, as rpm 6 requires."""
     entries, data = [], bytearray()
     for tag, value in sorted(tags.items()):
         items = [value] if isinstance(value, str) else value

@@ -72,7 +72,7 @@ def _started(python: str, folder: Path) -> Iterator[Bridge]:
     environment = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(folder), "LC_ALL": "C.UTF-8"}
     with (folder / _LOG).open("wb") as log:
         process = subprocess.Popen(
-            [python, "-I", str(_SCRIPT)],  # isolated, or our dnf.py beside it would hide the real one
+            [python, "-I", str(_SCRIPT)],  # isolated from our modules and the user's site-packages
             cwd=folder,
             env=environment,
             stdin=subprocess.PIPE,
@@ -86,4 +86,4 @@ def _started(python: str, folder: Path) -> Iterator[Bridge]:
         try:
             yield Bridge(python, folder, process.stdin, process.stdout)
         finally:
-            process.kill()  # it holds nothing worth keeping, and freeing its packages is slow
+            process.kill()  # it has nothing worth keeping, and freeing its packages is slow

@@ -59,7 +59,7 @@ class DnfSolver:
         return unless_protected(self._catalog, Solution(install, remove))
 
     def _failure(self, request: SolveRequest, problems: list[str]) -> Failure:
-        """dnf explains itself only in prose. Where libsolv fails too, its rules say what is involved."""
+        """libsolv's failure for the request, which has typed causes. If only dnf fails, dnf's own words."""
         if isinstance(explained := LibsolvSolver(self._catalog).solve(request), Failure):
             return explained
         lines = [line.strip(" -") for line in problems if line.strip()]
@@ -108,7 +108,7 @@ class DnfSolver:
 
 
 def _write_repository(data: RepoData, folder: Path) -> None:
-    """The packages and their files, and no modules or groups: those have been applied to the request."""
+    """Write a repository for dnf, with no modules or groups: the request has those applied already."""
     (folder / "repodata").mkdir(parents=True)
     records = ""
     for kind in filter(data.records.__contains__, ("primary", "filelists")):

@@ -72,7 +72,7 @@ class PackageFile:
 
 
 class Catalog:
-    """Queries see every package; what is excluded is the caller's business. Not for use by two threads."""
+    """Queries see every package, excluded or not. Not for use by two threads."""
 
     def __init__(self, arch: str, repos: Sequence[RepoData], *, filelists: bool = False) -> None:
         self.arch, self.has_filelists, self.cache = arch, filelists, repos[0].client.cache
@@ -100,7 +100,7 @@ class Catalog:
         self._install(())
 
     def add_source(self, name: str, data: RepoData) -> Source:
-        """The installed set is emptied."""
+        """Load one more repository, such as an archive. This empties the installed set."""
         self._system.empty(True)
         self._load(name, data)
         self._index()
@@ -118,7 +118,7 @@ class Catalog:
         self.sources[name] = Source(name, data, range(first, first + repo.nsolvables))
 
     def cache_key(self, *more: str) -> str:
-        """Names the available packages and their ids, for caching what is computed from them."""
+        """A key for the available packages and their ids, under which to cache what is computed from them."""
         files = (
             f"{s.ids} {solv_file(s.data, filelists=self.has_filelists).name}" for s in self.sources.values()
         )
@@ -166,9 +166,10 @@ class Catalog:
         return int(solvable.id)
 
     def _guess_unlisted_files(self, owned: set[str]) -> None:
-        """Skipping filelists is most of a cold run's gain, so assume that the files they list are installed.
+        """Assume that needed files which only filelists could list are installed, so as to skip filelists.
 
-        An answer that leans on the guess raises FilelistsNeeded. Any other is the one that filelists give.
+        That is most of a cold run's gain. An answer that relies on this guess raises FilelistsNeeded.
+        Any other answer is the same as with filelists.
         """
         unlisted = {path for path in self._needed_files - owned if not _LISTED_IN_PRIMARY.match(path)}
         self._unlisted_files = set() if self.has_filelists else unlisted
@@ -178,7 +179,7 @@ class Catalog:
         self.guess = self._add_installed(guess)
 
     def confirm_files(self, dependencies: Iterable[str]) -> None:
-        """Raise FilelistsNeeded if one of these rests on the guess."""
+        """Raise FilelistsNeeded if one of the dependencies is on a file that is only assumed to exist."""
         if self._unlisted_files and not self._unlisted_files.isdisjoint(_paths_in(dependencies)):
             raise FilelistsNeeded
 
@@ -266,7 +267,7 @@ class Catalog:
         return [text for key in ids if (text := known[key] if key in known else self._text(key))]
 
     def _text(self, dependency: int) -> str:
-        """Empty for what only rpm or libsolv cares about."""
+        """A dependency as text. Empty for the internal ones of rpm and libsolv."""
         text = str(self.pool.dep2str(dependency))
         self._dependencies[text] = dependency
         self._texts[dependency] = "" if dependency in _MARKERS or text.startswith("rpmlib(") else text
@@ -285,7 +286,7 @@ class Catalog:
         )
 
     def as_installed(self, package: Package) -> InstalledPackage:
-        """A package as a later stage finds it."""
+        """The package as a child stage finds it installed."""
         if package.is_installed:
             return self.installed[package.id]
         flags = solv.Dataiterator.SEARCH_FILES | solv.Dataiterator.SEARCH_COMPLETE_FILELIST

@@ -64,7 +64,7 @@ def _names(entry: Element) -> Iterator[str]:
 
 
 def _comps(data: RepoData) -> list[Element]:
-    """The same document may be listed in several compressions, and a mirror may hold only one."""
+    """The entries of a repository's comps. Each listed compression is tried, as a mirror may lack some."""
     kinds = [
         kind for kind in ("group_zst", "group_xz", "group_gz", "group_bz2", "group") if kind in data.records
     ]

@@ -35,7 +35,7 @@ def goal_for(catalog: Catalog, request: SolveRequest) -> Goal | Failure:
 
 
 def unless_protected(catalog: Catalog, solution: Solution) -> Solution | Failure:
-    """dnf 4 won't let another package obsolete a protected one. libsolv and dnf5 would."""
+    """The solution, or a failure if it obsoletes a protected package, which dnf 4 refuses to do."""
     lost = set(PROTECTED) - {catalog.package(key).name for key in solution.install}
     for package in map(catalog.package, sorted(solution.remove)):
         if package.name in lost:
@@ -48,7 +48,7 @@ def unless_protected(catalog: Catalog, solution: Solution) -> Solution | Failure
 def _choices(
     catalog: Catalog, spec: str, match: Match, excludes: Container[PackageId]
 ) -> Iterator[list[PackageId]]:
-    """A glob asks for each name that it matches, and for each architecture if it gives one."""
+    """Sets of packages, one of each to be installed. A glob gives a set for each name and given arch."""
     groups: dict[tuple[str, str], list[Package]] = {}
     is_split = is_glob(spec) and match.form != "file"
     for package in match.packages:

@@ -86,7 +86,7 @@ class LibsolvSolver:
 
 
 def _solvables_of(info: Any, asked: Mapping[int, Any]) -> list[Any]:
-    """libsolv reuses a rule's two "solvables" for other numbers: a job's index and flags, or a rule's id."""
+    """The packages that a rule is about. Some rules use those fields for a job's or a rule's number."""
     if info.type & _RULE_CLASS == Solver.SOLVER_RULE_JOB:
         return list(asked[info.dep_id].solvables()) if info.dep_id in asked else []
     if info.type == Solver.SOLVER_RULE_BEST:
@@ -95,7 +95,7 @@ def _solvables_of(info: Any, asked: Mapping[int, Any]) -> list[Any]:
 
 
 def _declined_weak_dependencies(catalog: Catalog) -> set[PackageId]:
-    """What the installed packages could have brought and did not. dnf takes that for a choice."""
+    """The weak dependencies of installed packages that are not installed. dnf leaves these out."""
 
     def is_met(dependency: str) -> bool:
         return any(package.is_installed for package in catalog.providers(dependency))

@@ -60,7 +60,7 @@ class Modules:
         return self._states[enabled, disabled]
 
     def documents(self, source: str, nevras: Iterable[Nevra], streams: Iterable[str]) -> list[str]:
-        """What a copy of `source` needs of its modules.yaml to serve those packages and streams."""
+        """The documents of modules.yaml that a copy of `source` needs for those packages and streams."""
         data, wanted = self._data[source], set(map(_artifact, nevras))
         builds = [build for build in data.builds if not wanted.isdisjoint(build.artifacts)]
         for stream in set(streams) - {build.name_stream for build in builds}:
@@ -72,7 +72,7 @@ class Modules:
         return [texts[place] for place in places]
 
     def _active_builds(self, enabled: Sequence[str], disabled: Sequence[str]) -> list[ModuleBuild]:
-        """Streams require and exclude each other, so choosing them is a small solve of its own."""
+        """The builds of the active streams. Streams require and exclude each other, so this is a solve."""
         chosen = {stream.partition(":")[0] for stream in enabled}
         usable = [build for build in self._builds if build.name in chosen or build.name not in disabled]
         if not usable:
@@ -100,7 +100,7 @@ class Modules:
         return [build for build in usable if _variant(build) in active]
 
     def _state(self, builds: Sequence[ModuleBuild]) -> ModuleState:
-        """EL8 has tens of thousands of modular packages, so the filter's result is cached."""
+        """What the active builds show and hide. It is cached, as EL8 has tens of thousands of such RPMs."""
         by_module = defaultdict(list)
         for build in builds:
             by_module[build.name].append(build)
@@ -161,7 +161,7 @@ def _newest(builds: Sequence[ModuleBuild]) -> ModuleBuild:
 
 
 def _variant(build: ModuleBuild) -> str:
-    """All builds of a stream that require the same modules are active together."""
+    """A name for the builds of a stream that require the same modules, which are active together."""
     requires = sorted(
         f"{name}:{','.join(sorted(s))}" for name, s in build.requires.items() if name != "platform"
     )

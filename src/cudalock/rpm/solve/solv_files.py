@@ -56,7 +56,7 @@ def _in_process(xml: Iterable[bytes], output: Path, primary: str | None) -> str 
 
 
 def _niceness(size: int) -> int:
-    """The largest file decides when all are done, so where cores are few the smaller ones give way."""
+    """A worker's niceness. Small files give way, because the largest decides when all are done."""
     return min(max(round(4 * math.log2(8e6 / size)), 0), 10)
 
 

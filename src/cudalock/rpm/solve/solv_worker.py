@@ -10,7 +10,7 @@ import solv
 
 
 def convert(descriptor: int, output: str, primary: str | None = None) -> str | None:
-    """The answer is what was wrong with the XML, if anything."""
+    """Write the .solv file. Returns what was wrong with the XML, if anything."""
     pool = solv.Pool()
     pool.setdisttype(solv.Pool.DISTTYPE_RPM)
     repo = pool.add_repo("converted")

@@ -11,13 +11,13 @@ INSTALL_ONLY = (
 )
 # An installed package of our own making, which holds a stage's `provided` capabilities.
 PROVIDED_PACKAGE = "cudalock-provided"
-# That, and what EL's /etc/dnf/protected.d keeps dnf from erasing.
+# That package, and those that EL's /etc/dnf/protected.d keeps dnf from erasing.
 PROTECTED = (PROVIDED_PACKAGE, "dnf", "dnf5", "setup", "sudo", "systemd", "systemd-udev", "yum")
 
 
 @dataclass(frozen=True, slots=True)
 class SolveRequest:
-    """The installed set is the catalog's (`Catalog.installed`), and ids are the catalog's too."""
+    """One solve, on top of `Catalog.installed`. Package ids are the catalog's."""
 
     specs: tuple[str, ...]  # with groups already expanded
     excludes: frozenset[PackageId] = frozenset()

@@ -22,7 +22,7 @@ def is_glob(text: str) -> bool:
 
 
 def is_conditional(spec: str) -> bool:
-    """`(a if b)`, as groups have them: a condition for the solver to keep, and no request for `a`."""
+    """Whether this is a group's `(a if b)`, which asks for `a` only where `b` is installed."""
     return bool(re.fullmatch(r"\([^\s()]+ if [^\s()]+\)", spec))
 
 
@@ -50,7 +50,7 @@ def _readings(catalog: Catalog, spec: str) -> Iterator[tuple[Form, list[Package]
 
 
 def filtered_by_name(catalog: Catalog, patterns: tuple[str, ...]) -> set[PackageId]:
-    """What `excludepkgs` or `includepkgs` names. dnf reads these as NEVRAs only."""
+    """The packages that `excludepkgs` or `includepkgs` names. dnf reads these patterns as NEVRAs only."""
     found: set[PackageId] = set()
     for pattern in (pattern for pattern in patterns if "/" not in pattern):
         named = (
