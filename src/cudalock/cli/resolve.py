@@ -13,6 +13,7 @@ from cudalock.cuda.summary import download_size, key_versions
 from cudalock.model.changes import Change
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.nevra import Nevra, version_key
+from cudalock.model.severity import LEVELS
 from cudalock.plumbing.files import shown, write_atomically
 from cudalock.plumbing.words import counted, human_size
 from cudalock.release import DEMO, Release, built_in_manifest
@@ -28,6 +29,7 @@ from cudalock.review.diff_text import short_version, tally
         "cudalock resolve demo",
         "cudalock resolve 26.08",
         "cudalock resolve 26.08 --upgrade-package openssl-libs",
+        "cudalock resolve 26.08 --security --severity important",
     ),
 )
 @click.argument("name", metavar="RELEASE", shell_complete=complete_release)
@@ -39,6 +41,12 @@ from cudalock.review.diff_text import short_version, tally
     multiple=True,
     metavar="NAME",
     help="Let this RPM, wheel or image move.",
+)
+@click.option("--security", is_flag=True, help="Move the RPMs that fix known advisories, base images' too.")
+@click.option(
+    "--severity",
+    type=click.Choice(LEVELS, case_sensitive=False),
+    help="As --security, for advisories of this severity or higher.",
 )
 @click.option("--replace-missing", is_flag=True, help="Let pins move that upstream no longer lists.")
 @click.option(
@@ -55,6 +63,8 @@ def command(
     name: str,
     upgrade: bool,
     named: tuple[str, ...],
+    security: bool,
+    severity: str | None,
     replace_missing: bool,
     solver: Literal["libsolv", "dnf"],
     dry_run: bool,
@@ -62,7 +72,7 @@ def command(
     """Write a release's lock, and show what changed."""
     release = run.release(name)
     _provide_built_in(run, release)
-    options = ResolveOptions(upgrade, named, replace_missing, solver)
+    options = ResolveOptions(upgrade, named, replace_missing, solver, severity or ("any" if security else ""))
     resolution = resolve_release(release, options, run.settings, dry_run=dry_run)
     lock, path = resolution.lock, shown(release.lock_path)
     # A first lock adds every package, so the text shows only each stage's counts.

@@ -89,6 +89,7 @@ class Stage:
     allow: tuple[str, ...] = ()
     weak_deps: bool = False
     allow_erasing: bool = False
+    upgrade_base: bool = False
     from_: str = field(default="", metadata={"key": "from"})
     interpreter: str = ""
     hold: bool = False

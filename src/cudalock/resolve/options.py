@@ -10,7 +10,8 @@ class ResolveOptions:
     upgrade_packages: tuple[str, ...] = ()  # names or globs of RPMs, wheels and images
     replace_missing: bool = False
     solver: Literal["libsolv", "dnf"] = "libsolv"
+    security: str = ""  # fix the advisories of this severity or higher: one of severity.LEVELS
 
     @property
     def asks_for_change(self) -> bool:
-        return self.upgrade or self.replace_missing or bool(self.upgrade_packages)
+        return self.upgrade or self.replace_missing or bool(self.upgrade_packages or self.security)
