@@ -32,6 +32,43 @@ class Symbols(NamedTuple):
     exports: tuple[str, ...]  # `name` or `name@version`
 
 
+class GpuEntry(NamedTuple):
+    """One build of some kernels. A cubin is machine code; the driver compiles PTX; nvJitLink links LTO-IR."""
+
+    kind: Literal["cubin", "ptx", "lto", "unknown"]
+    sm: int  # the compute capability, as 90 for 9.0
+    suffix: str = ""  # `a` for that capability alone, `f` for its family
+    isa: str = ""  # the version of PTX
+    is_zstd: bool = False
+    is_empty: bool = False  # a cubin too small for a kernel, which nvcc makes of a source that has none
+
+    @property
+    def name(self) -> str:
+        return f"sm_{self.sm}{self.suffix}"
+
+
+class FatBinary(NamedTuple):
+    """The builds of the same kernels, from which the driver takes one."""
+
+    entries: tuple[GpuEntry, ...]
+    copies: int = 1  # how many of the file's fat binaries have just these entries
+
+
+@dataclass(frozen=True, slots=True)
+class GpuCode:
+    """A file's fat binaries. False if it has none."""
+
+    fat_binaries: tuple[FatBinary, ...] = ()
+    unreadable: int = 0  # how many more are cut off or odd
+
+    def __bool__(self) -> bool:
+        return bool(self.fat_binaries or self.unreadable)
+
+    @property
+    def entries(self) -> set[GpuEntry]:
+        return {entry for fat_binary in self.fat_binaries for entry in fat_binary.entries}
+
+
 def pack_symbols(imports: Iterable[tuple[bytes, bytes, bytes]], exports: Iterable[bytes]) -> bytes:
     """The symbols, compressed: torch's wheels have 100 MB of names, and finding a floor needs none."""
     head = b"\0".join(part for entry in imports for part in entry)
@@ -58,6 +95,7 @@ class ElfFile:
     runpath: str | None = None  # even an empty one turns DT_RPATH off
     version_needs: tuple[VersionNeed, ...] = ()
     versions: tuple[str, ...] = ()  # the symbol versions that it defines
+    gpu: GpuCode = GpuCode()
     packed_symbols: bytes = field(default=b"", repr=False)
 
     @property
@@ -92,7 +130,8 @@ class Contents:
         """A line of JSON, and then each file's packed symbols."""
         names = [item.name for item in fields(ElfFile) if item.name != "packed_symbols"]
         files = [
-            {name: getattr(file, name) for name in names} | {"length": len(file.packed_symbols)}
+            {name: getattr(file, name) for name in names}
+            | {"gpu": [file.gpu.fat_binaries, file.gpu.unreadable], "length": len(file.packed_symbols)}
             for file in self.files
         ]
         head = {item.name: getattr(self, item.name) for item in fields(self)} | {"files": files}
@@ -105,9 +144,10 @@ class Contents:
         files = []
         for entry in head["files"]:
             start, position = position, position + entry.pop("length")
-            converted = {
-                "needed": tuple(entry["needed"]),
-                "versions": tuple(entry["versions"]),
+            fat_binaries, unreadable = entry["gpu"]
+            found = (FatBinary(tuple(map(GpuEntry._make, rows)), copies) for rows, copies in fat_binaries)
+            converted = {name: tuple(value) for name, value in entry.items() if isinstance(value, list)} | {
+                "gpu": GpuCode(tuple(found), unreadable),
                 "version_needs": tuple(map(VersionNeed._make, entry["version_needs"])),
                 "packed_symbols": data[start:position],
             }

@@ -12,11 +12,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, Protocol
 
 from isal import igzip_lib, isal_zlib
 
 from cudalock.elf.facts import Contents, DamagedError, ElfFile
+from cudalock.elf.fat_binaries import FatBinaryFinder
 from cudalock.elf.image import MAGIC
 from cudalock.elf.reader import read_elf
 from cudalock.elf.window import Source, Window
@@ -35,37 +36,71 @@ _ZIP_ERRORS = (DamagedError, zipfile.BadZipFile, RuntimeError, ValueError, Overf
 Advance = Callable[[int], None]
 
 
+class Finder(Protocol):
+    """Finds facts that no table of an ELF file lists. It is fed each of the file's bytes once, in order."""
+
+    def feed(self, chunk: bytes) -> None: ...
+
+    def facts(self) -> dict[str, Any]:
+        """What was found, as fields of `ElfFile`."""
+
+
+# Each is called with the size of the file.
+FINDERS: tuple[Callable[[int], Finder], ...] = (FatBinaryFinder,)
+
+
 @dataclass(slots=True)
 class Collector:
     files: list[ElfFile] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)
-
-    def add(self, path: str, head: bytes, source: Source) -> None:
-        """Look at one member, which starts with `head`. A damaged one is recorded, not raised."""
-        try:
-            if head.startswith(MAGIC):
-                self.files.extend(filter(None, [read_elf(path, source)]))
-            elif _LIBRARY_NAME.fullmatch(path) and _was_a_library(head):
-                raise DamagedError("it has a library's name and no ELF header" if head else "it is empty")
-        except DamagedError as error:
-            if not path.endswith(".debug"):  # eu-strip leaves headers there that describe another file
-                self.problems[path] = str(error)
 
     def add_stream(
         self, path: str, size: int, chunks: Iterator[bytes], reopen: Callable[[], Iterator[bytes]]
     ) -> bytes:
         """Add a member, and return its first chunk. It is read to its end, where archives verify it."""
         head = next(chunks, b"")
-        self.add(path, head, Window(chain([head], chunks), reopen, size))
-        deque(chunks, maxlen=0)
+        finders = [finder(size) for finder in FINDERS] if head.startswith(MAGIC) else []
+        stream = _feeding(finders, chain([head], chunks))
+        file = self._read_tables(path, head, Window(stream, reopen, size))
+        deque(stream, maxlen=0)
+        self._keep(file, finders)
         return head
 
     def add_file(self, shown_as: str, path: Path) -> None:
-        with path.open("rb") as file:
-            self.add(shown_as, file.read(64), _Seekable(file))
+        with path.open("rb") as opened:
+            source = _Seekable(opened)
+            if file := self._read_tables(shown_as, opened.read(64), source):
+                finders = [finder(source.size) for finder in FINDERS]
+                opened.seek(0)
+                deque(_feeding(finders, iter(partial(opened.read, CHUNK_BYTES), b"")), maxlen=0)
+                self._keep(file, finders)
+
+    def _read_tables(self, path: str, head: bytes, source: Source) -> ElfFile | None:
+        """Look at one member, which starts with `head`. A damaged one is recorded, not raised."""
+        try:
+            if head.startswith(MAGIC):
+                return read_elf(path, source)
+            if _LIBRARY_NAME.fullmatch(path) and _was_a_library(head):
+                raise DamagedError("it has a library's name and no ELF header" if head else "it is empty")
+        except DamagedError as error:
+            if not path.endswith(".debug"):  # eu-strip leaves headers there that describe another file
+                self.problems[path] = str(error)
+        return None
+
+    def _keep(self, file: ElfFile | None, finders: list[Finder]) -> None:
+        if file:
+            facts = {name: fact for finder in finders for name, fact in finder.facts().items()}
+            self.files.append(replace(file, **facts))
 
     def contents(self) -> Contents:
         return Contents(files=tuple(sorted(self.files, key=lambda file: file.path)), problems=self.problems)
+
+
+def _feeding(finders: list[Finder], chunks: Iterator[bytes]) -> Iterator[bytes]:
+    for chunk in chunks:
+        for finder in finders:
+            finder.feed(chunk)
+        yield chunk
 
 
 def _was_a_library(head: bytes) -> bool:

@@ -3,11 +3,11 @@
 import os
 import time
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Literal
 
-from cudalock.elf.facts import Contents
+from cudalock.elf.facts import Contents, ElfFile
 from cudalock.errors import UnavailableError
 from cudalock.net.cache import Cache, file_digest
 from cudalock.plumbing.progress import Progress
@@ -17,13 +17,15 @@ Format = Literal["wheel", "rpm"]
 # How many files are read at once. Each holds two `Window`s and its tables in memory.
 READERS = min(os.cpu_count() or 1, 4)
 
-_FACTS = "contents-2"
+# The names of the facts are part of the key, so that an entry from before a fact was added is not used.
+_FACTS = "contents-3"
+_FACT_NAMES = " ".join(item.name for item in (*fields(Contents), *fields(ElfFile)))
 _DIGESTS = "file-digest"
 _SETTLED_NS = 2_000_000_000  # the coarsest clock of a file system
 
 
 def cached_contents(cache: Cache, form: Format, sha256: str) -> Contents | None:
-    kept = cache.named(_FACTS, f"{form} {sha256}")
+    kept = cache.named(_FACTS, f"{form} {sha256} {_FACT_NAMES}")
     return Contents.from_bytes(kept.read_bytes()) if kept else None
 
 
@@ -36,7 +38,7 @@ def read_contents(
     size = path.stat().st_size
     with progress.task(f"reading {name}", size) as advance:
         contents = replace((read_wheel if form == "wheel" else read_rpm)(path, advance), size=size)
-    remember(cache, _FACTS, f"{form} {sha256}", contents.to_bytes())
+    remember(cache, _FACTS, f"{form} {sha256} {_FACT_NAMES}", contents.to_bytes())
     return contents
 
 

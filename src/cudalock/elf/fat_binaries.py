@@ -1,0 +1,121 @@
+"""Finding NVIDIA's fat binaries in a file's bytes, as they stream by.
+
+They are found by their headers, since real kernels lie in many sections and the section names come last.
+NVIDIA publishes no layout: docs/gpus.md has the one that was measured.
+"""
+
+import struct
+from collections import Counter
+from typing import Any, Literal
+
+from cudalock.elf.facts import FatBinary, GpuCode, GpuEntry
+
+MAX_GPU_ENTRIES = 1_000_000
+
+MAGIC = b"\x50\xed\x55\xba"
+HEADER = struct.Struct("<4sHHQ")  # magic, version, header size, size of all entries
+# kind, mark, header size, payload size, compressed size, minor, major, sm, flags, plain size
+ENTRY = struct.Struct("<HHIQI4xHHI8xQ8xQ")
+ENTRY_MARK = 0x0101
+PTX, CUBIN, LTO = 1, 2, 8
+ZSTD, SUFFIX_A, SUFFIX_F = 0x8000, 0x100000, 0x200000
+
+_KINDS: dict[int, Literal["ptx", "cubin", "lto"]] = {PTX: "ptx", CUBIN: "cubin", LTO: "lto"}
+_ALIGNMENT = 8
+_PLAUSIBLE_SM = range(10, 1000)
+
+
+class FatBinaryFinder:
+    """Walks the entry headers of each fat binary, and skips the payloads."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._cursor = 0  # the next offset to look at
+        self._fed = 0
+        self._held = b""  # the bytes from the cursor on, when a header spans two chunks
+        self._end = 0  # of the fat binary that the cursor is in; 0 between them
+        self._entries: set[GpuEntry] = set()
+        self._entries_read = 0
+        self._found: Counter[frozenset[GpuEntry]] = Counter()
+        self._unreadable = 0
+
+    def feed(self, chunk: bytes) -> None:
+        self._fed += len(chunk)
+        data = self._held + chunk
+        start = self._fed - len(data)
+        phase = (1 - start) % _ALIGNMENT
+        second_bytes = None
+        while self._cursor < self._fed:
+            if not self._end:
+                # Each starts at a multiple of 8, and searching every 8th byte is four times as fast.
+                second_bytes = data[phase::_ALIGNMENT] if second_bytes is None else second_bytes
+                self._cursor = start + _next_magic(data, second_bytes, phase, self._cursor - start)
+            wanted = ENTRY.size if self._end else HEADER.size + ENTRY.size
+            if self._cursor >= self._fed or self._fed < min(self._cursor + wanted, self._size):
+                break
+            at = self._cursor - start
+            (self._read_entry if self._end else self._read_header)(
+                data[at : at + wanted].ljust(wanted, b"\0")
+            )
+        self._held = data[self._cursor - start :]
+
+    def facts(self) -> dict[str, Any]:
+        found = sorted(FatBinary(tuple(sorted(entries)), count) for entries, count in self._found.items())
+        return {"gpu": GpuCode(tuple(found), self._unreadable + bool(self._end))}
+
+    def _read_header(self, data: bytes) -> None:
+        magic, version, header_size, size = HEADER.unpack_from(data)
+        end = self._cursor + HEADER.size + size
+        signs = (
+            (version, header_size) == (1, HEADER.size),
+            size > 0 and end <= self._size,
+            ENTRY.unpack_from(data, HEADER.size)[1] == ENTRY_MARK,
+        )
+        if magic == MAGIC and all(signs):
+            self._cursor, self._end = self._cursor + HEADER.size, end
+            return
+        # Code that writes fat binaries has the magic as a constant, with one of the signs at most.
+        is_cut_off = signs[0] and self._cursor + len(data) > self._size and size > 0
+        self._unreadable += magic == MAGIC and (sum(signs) == 2 or is_cut_off)
+        self._cursor += _ALIGNMENT
+
+    def _read_entry(self, data: bytes) -> None:
+        kind, mark, header_size, payload_size, _, minor, major, sm, flags, plain_size = ENTRY.unpack(data)
+        following = self._cursor + header_size + payload_size
+        self._entries_read += 1
+        is_sound = mark == ENTRY_MARK and header_size >= ENTRY.size and following <= self._end
+        is_known = kind in _KINDS
+        if not is_sound or (is_known and sm not in _PLAUSIBLE_SM) or self._entries_read > MAX_GPU_ENTRIES:
+            self._unreadable += 1
+            self._leave(self._cursor)
+            return
+        if is_known:
+            suffix = "a" if flags & SUFFIX_A else "f" if flags & SUFFIX_F else ""
+            isa = f"{major}.{minor}" if kind == PTX else ""
+            is_empty = kind == CUBIN and (plain_size or payload_size) < _smallest_kernel(sm)
+            self._entries.add(GpuEntry(_KINDS[kind], sm, suffix, isa, bool(flags & ZSTD), is_empty))
+        else:
+            self._entries.add(GpuEntry("unknown", 0))
+        self._cursor = following
+        if following == self._end:
+            self._found[frozenset(self._entries)] += 1
+            self._leave(following)
+
+    def _leave(self, offset: int) -> None:
+        self._cursor, self._end, self._entries = offset + -offset % _ALIGNMENT, 0, set()
+
+
+def _smallest_kernel(sm: int) -> int:
+    """A size in bytes between that of a cubin with no kernel and that of one whose kernel does nothing."""
+    return 1600 if sm < 90 else 2800
+
+
+def _next_magic(data: bytes, second_bytes: bytes, phase: int, at: int) -> int:
+    """The first aligned place from `at` on where the magic starts, or may once more bytes have come."""
+    index = (at + 1 - phase) // _ALIGNMENT
+    while (index := second_bytes.find(MAGIC[1], index)) >= 0:
+        at = phase + index * _ALIGNMENT - 1
+        if MAGIC.startswith(data[at : at + len(MAGIC)]):
+            return at
+        index += 1
+    return phase + len(second_bytes) * _ALIGNMENT - 1
