@@ -10,7 +10,8 @@ from cudalock.dockerfile.actions import Actions, Gap, WheelRequest, quoted
 from cudalock.dockerfile.arguments import Arguments
 from cudalock.dockerfile.words import Word, last_part
 from cudalock.errors import InputError
-from cudalock.model.requirements import IncludeWalk, normal_requirement, open_local, read_requirements
+from cudalock.model.inputs.pip_files import read_requirements
+from cudalock.model.requirements import IncludeWalk, normal_requirement, open_local
 from cudalock.plumbing.files import TextFile
 from cudalock.plumbing.urls import is_url
 

@@ -3,7 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
+from fnmatch import fnmatchcase
 from typing import Any
+
+from cudalock.model.inputs.items import Item
 
 ARCHES = ("x86_64", "aarch64", "ppc64le", "s390x")
 DOCKER_ARCHES = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64le", "s390x": "s390x"}
@@ -70,7 +73,8 @@ class Repo:
 class Index:
     name: str
     url: str
-    packages: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()  # names and globs
+    flat: bool = False  # one folder or page with the files of all projects, as for pip's --find-links
     tls: Tls = field(default=Tls(), compare=False)
 
 
@@ -83,6 +87,7 @@ class Stage:
     rpms: tuple[str, ...] = ()
     wheels: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
     modules: tuple[str, ...] = ()
     provided: tuple[str, ...] = ()
     omit_wheels: tuple[str, ...] = ()
@@ -116,6 +121,21 @@ class Manifest:
     repos: Mapping[str, Repo]
     indexes: Mapping[str, Index]
     stages: Mapping[str, Stage]  # parents come before their children
+    # What the requirements files say, by stage and architecture, which is empty for all. No lock has these.
+    from_files: Mapping[tuple[str, str], tuple[Item, ...]] = field(default_factory=dict, compare=False)
+
+    def file_items(self, name: str, arch: str) -> tuple[Item, ...]:
+        return (*self.from_files.get((name, ""), ()), *self.from_files.get((name, arch), ()))
+
+    def index_for(self, project: str) -> Index | None:
+        """The index that serves a project: by its name, else by the longest glob, else the default one."""
+        bound = [
+            (pattern == project, len(pattern), index)
+            for index in self.indexes.values()
+            for pattern in index.packages
+            if fnmatchcase(project, pattern)
+        ]
+        return max(bound, key=lambda match: match[:2])[2] if bound else self.indexes.get(DEFAULT_INDEX)
 
     def repos_for(self, arch: str) -> tuple[Repo, ...]:
         """The enabled repositories by id, with variables filled in. `$releasever_minor` needs repodata."""

@@ -23,7 +23,8 @@ from cudalock.model.manifest import (
     Tls,
     normal_arch,
 )
-from cudalock.model.requirements import REQUIREMENT_HINT, normal_requirement, project_name, read_requirements
+from cudalock.model.manifest_files import StageFiles, with_extended, with_variables
+from cudalock.model.requirements import REQUIREMENT_HINT, normal_requirement, project_name
 from cudalock.plumbing.files import read_text, shown
 from cudalock.plumbing.records import Readers, as_table, keys_of, read_record
 from cudalock.plumbing.toml_tables import Table, parse_toml
@@ -43,15 +44,17 @@ def read_manifest(path: Path) -> Manifest:
 
 
 def parse_manifest(document: Table, folder: Path | None) -> Manifest:
-    """The paths of requirements files start in `folder`. It is None for a lock's `[input]`."""
-    document.allow_only(("target", "repos", "indexes", "stages"))
+    """The paths of the files that it names start in `folder`. It is None for a lock's `[input]`."""
+    document = with_extended(document, folder) if folder else document
+    document.allow_only(("extends", "target", "repos", "indexes", "stages"))
     target = _target(document.table("target"))
-    stages = {name: _stage(name, table, target, folder) for name, table in document.named_tables("stages")}
+    document = with_variables(document, target) if folder else document
+    files = StageFiles(folder)
+    stages = {name: _stage(name, table, target, files) for name, table in document.named_tables("stages")}
     if not stages:
         raise document.error("stages", "is missing", 'add [stages.base] with rpms = ["..."] or wheels')
-    manifest = Manifest(
-        target, _repos(document, target), _indexes(document), _parents_first(stages, document)
-    )
+    repos, indexes = _repos(document, target), _indexes(document)
+    manifest = Manifest(target, repos, indexes, _parents_first(stages, document), files.items)
     _check_stages(manifest, document)
     return manifest
 
@@ -222,7 +225,7 @@ def _rpm_spec(text: str) -> str:
     return " ".join(text.split())
 
 
-def _stage(name: str, table: Table, target: Target, folder: Path | None) -> Stage:
+def _stage(name: str, table: Table, target: Target, files: StageFiles) -> Stage:
     table.allow_only(_STAGE_KEYS)
     adjustments = {}
     for key, adjustment in table.named_tables("arch"):
@@ -231,9 +234,11 @@ def _stage(name: str, table: Table, target: Target, folder: Path | None) -> Stag
             raise table.error(f"arch.{key}", "is not in target.arch", suggest(arch, target.arch))
         if "parent" in table and ("image" in adjustment or "rpmdb" in adjustment):
             raise table.error(f"arch.{key}", "gives a base to a stage that has a parent")
-        if (extra := _stage_keys(name, adjustment, folder)) != Stage(name):
+        if (extra := files.added_to(_stage_keys(name, adjustment), adjustment, arch)) != Stage(name):
             adjustments[arch] = extra
-    return replace(_stage_keys(name, table, folder), arch=dict(sorted(adjustments.items())))
+    return replace(
+        files.added_to(_stage_keys(name, table), table, ""), arch=dict(sorted(adjustments.items()))
+    )
 
 
 def _image_name(table: Table, key: str) -> str:
@@ -267,29 +272,20 @@ _READERS: Readers = {
     "modules": _set_of(module_stream),
     "wheels": _set_of(normal_requirement, REQUIREMENT_HINT),
     "constraints": _set_of(normal_requirement, REQUIREMENT_HINT),
+    "overrides": _set_of(normal_requirement, REQUIREMENT_HINT),
     "omit-wheels": _set_of(project_name),
     "allow": _set_of(_allowance),
     tuple[str, ...]: _set_of(str),
 }
 
 
-def _stage_keys(name: str, table: Table, folder: Path | None) -> Stage:
+def _stage_keys(name: str, table: Table) -> Stage:
     """The stage that one table gives: `[stages.NAME]` less its `arch`, or `[stages.NAME.arch.ARCH]`."""
     if len(starts := [key for key in ("image", "rpmdb", "parent") if key in table]) > 1:
         raise table.error(starts[1], f"can't be given with `{starts[0]}`", "a stage has one starting point")
     if starts and not table.text(starts[0]).strip():  # such as a template's unset variable
         raise table.error(starts[0], "is empty", "give it a value, or leave the key out")
-    stage = read_record(Stage, table, _READERS, name=name, arch={})
-    wheels, constraints = list(stage.wheels), list(stage.constraints)
-    for file in table.texts("requirements"):
-        # `init` checks a manifest before its folder is made, and `..` can't lead out of a missing folder.
-        path = folder and (folder / file if folder.is_dir() else (folder / file).resolve())
-        if not path or not path.is_file():
-            hint = "paths start from the manifest"
-            raise table.error("requirements", f"names {file}, which is missing", hint)
-        for requirement, is_constraint in read_requirements(path):
-            (constraints if is_constraint else wheels).append(requirement)
-    return replace(stage, wheels=_as_set(wheels), constraints=_as_set(constraints))
+    return read_record(Stage, table, _READERS, name=name, arch={})
 
 
 def _parents_first(stages: dict[str, Stage], document: Table) -> dict[str, Stage]:

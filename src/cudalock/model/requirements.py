@@ -17,12 +17,7 @@ REQUIREMENT_HINT = "write a requirement such as torch==2.14.0"
 MAX_NESTING = 32
 
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
-_INCLUDES = {"-r": False, "--requirement": False, "-c": True, "--constraint": True}
-# These don't change what is locked. The manifest binds each project to its index.
-_IGNORED = (
-    *("--only-binary", "--prefer-binary", "--require-hashes", "--trusted-host"),
-    *("-i", "--index-url", "--extra-index-url"),
-)
+INCLUDES = {"-r": False, "--requirement": False, "-c": True, "--constraint": True}
 
 
 def project_name(name: str) -> str:
@@ -80,31 +75,16 @@ class IncludeWalk:
         self.depth += 1
         folder = posixpath.dirname(path)
         for number, text in _logical_lines(file.text):
-            option, name = _option_of(text)
+            option, name = option_of(text)
             inner_path = posixpath.join(folder, name)
-            if option in _INCLUDES and not is_url(name) and (inner := self.opener(inner_path)):
-                yield from self.lines(inner, inner_path, _INCLUDES[option])
+            if option in INCLUDES and not is_url(name) and (inner := self.opener(inner_path)):
+                yield from self.lines(inner, inner_path, INCLUDES[option])
             else:
                 yield Line(text, file.place(number), folder, is_constraint)
         self.depth -= 1
 
 
-def read_requirements(path: Path) -> Iterator[tuple[str, bool]]:
-    """Each requirement, and whether it is only a constraint. A line that can't be locked is an error."""
-    for line in IncludeWalk(open_local).lines(TextFile.read(path), path.as_posix(), is_constraint=False):
-        option, name = _option_of(line.text)
-        if not option:
-            try:
-                yield normal_requirement(re.sub(r"\s+--hash[=\s]\S+", "", line.text)), line.is_constraint
-            except ValueError as error:
-                raise InputError(f"{line.place}: {error}", hint=REQUIREMENT_HINT) from None
-        elif option in _INCLUDES:
-            raise InputError(f"{line.place}: {name} is not a local file", hint="paths start from that file")
-        elif option not in _IGNORED:
-            raise InputError(f"{line.place}: {option} can't be locked", hint="name wheels of an index")
-
-
-def _option_of(line: str) -> tuple[str, str]:
+def option_of(line: str) -> tuple[str, str]:
     match = _OPTION.fullmatch(line)
     return (match[1], match[2].strip("\"'")) if match else ("", "")
 

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import tomli
@@ -51,12 +51,22 @@ class Table:
     source: str  # the file's name
     path: str = ""  # the table's dotted path in the file
     strict: bool = True  # False ignores unknown keys, as a reader of locks must
+    sources: Mapping[str, str] = field(
+        default_factory=dict
+    )  # of a merged table: each key's file, by dotted path
 
     def __contains__(self, key: str) -> bool:
         return key in self.data
 
     def error(self, key: str, problem: str, hint: str = "") -> InputError:
-        return InputError(f"{self.source}: {self._path_of(key)} {problem}", hint=hint)
+        return InputError(f"{self.place(key)} {problem}", hint=hint)
+
+    def place(self, key: str) -> str:
+        """The file that has the key, or else the nearest table above it, and the key's path."""
+        at = path = self._path_of(key)
+        while at and at not in self.sources:
+            at = re.sub(r"(^|\.|\[)[^.\[]*$", "", at)
+        return f"{self.sources.get(at, self.source)}: {path}"
 
     def allow_only(self, keys: Iterable[str]) -> None:
         known = set(keys)
@@ -131,7 +141,7 @@ class Table:
         return values
 
     def table(self, key: str) -> "Table":
-        return Table(self._typed(key, dict, {}), self.source, self._path_of(key), strict=self.strict)
+        return Table(self._typed(key, dict, {}), self.source, self._path_of(key), self.strict, self.sources)
 
     def named_tables(self, key: str) -> Iterator[tuple[str, "Table"]]:
         parent = self.table(key)

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from cudalock.cuda.naming import classify, classify_all
 from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
-from cudalock.model.manifest import DEFAULT_INDEX, Manifest, Repo
+from cudalock.model.manifest import Manifest, Repo
 from cudalock.model.requirements import project_name
 
 
@@ -61,8 +61,7 @@ class Previous:
 
 
 def _index_url(manifest: Manifest, project: str) -> str:
-    bound = (index for index in manifest.indexes.values() if project in index.packages)
-    index = next(bound, manifest.indexes.get(DEFAULT_INDEX))
+    index = manifest.index_for(project)
     return index.url if index else ""
 
 

@@ -13,6 +13,7 @@ from cudalock.net.settings import Settings
 from cudalock.plumbing.files import write_atomically
 from cudalock.release import Release
 from cudalock.resolve.options import ResolveOptions
+from cudalock.wheels.input_checks import check_inputs
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +34,16 @@ def resolve_lock(
     if old and not options.asks_for_change and _is_current(release, manifest, old, settings):
         if has_errors(findings := check_coherence(old)):
             raise RefusedError.of(findings)
-        return Resolution(old, old, tuple(findings))
+        # Another file of the same version may have a hash that a requirements file lists.
+        if not has_errors(findings := [*findings, *check_inputs(manifest, old, release.folder)]):
+            return Resolution(old, old, tuple(findings))
     from cudalock.net.client import Client
     from cudalock.resolve.assembly import assemble
 
     client = Client(settings, release.folder, manifest.tls_settings())
     lock, findings = assemble(client, release.name, manifest, old, options)
+    if has_errors(findings := [*findings, *check_inputs(manifest, lock, release.folder)]):
+        raise RefusedError.of(findings)
     return Resolution(lock, old, tuple(findings))
 
 

@@ -78,7 +78,7 @@ def _cause(lock: Lock, reason: VersionReason) -> tuple[Cause, str]:
 
 
 def held_back_wheels(client: Client, lock: Lock) -> Iterator[HeldBack]:
-    target, indexes = lock.manifest.target, Indexes(client, lock.manifest.indexes)
+    target, indexes = lock.manifest.target, Indexes(client, lock.manifest)
     for arch in target.arch:
         offers = Offers(indexes, Platform(target.python, target.glibc, arch), (), None)
         wheels = [(stage, wheel) for stage in lock.select(arch=arch) for wheel in stage.wheels if wheel.index]

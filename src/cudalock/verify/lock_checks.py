@@ -9,6 +9,7 @@ from cudalock.model.consistency import inconsistencies
 from cudalock.model.manifest_format import manifest_differences
 from cudalock.plumbing.files import shown
 from cudalock.verify.subject import Subject
+from cudalock.wheels.input_checks import check_inputs
 
 
 def check_documents(subject: Subject) -> Iterator[Finding]:
@@ -22,6 +23,7 @@ def check_documents(subject: Subject) -> Iterator[Finding]:
         yield Finding("stale-lock", "error", f"{path} doesn't match its manifest", resolve, differences)
     if problems := inconsistencies(lock):
         yield Finding("lock-inconsistent", "error", f"{path} contradicts itself", resolve, tuple(problems))
+    yield from check_inputs(manifest, lock, release.folder) if manifest == lock.manifest and manifest else ()
 
 
 def check_databases(subject: Subject) -> Iterator[Finding]:

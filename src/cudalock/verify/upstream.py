@@ -59,7 +59,7 @@ def check_upstream(subject: Subject) -> list[Outcome]:
 class _Upstream:
     def __init__(self, subject: Subject) -> None:
         self._client, self._lock, self._release = subject.client, subject.lock, subject.release.name
-        self._indexes = Indexes(subject.client, subject.lock.manifest.indexes)
+        self._indexes = Indexes(subject.client, subject.lock.manifest)
         self.faults: list[CudalockError] = []
         self.lost: dict[Finding, str] = {}  # each error about one file, with that file's name
 

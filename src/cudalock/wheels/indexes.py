@@ -1,12 +1,13 @@
 """The manifest's indexes. Each project is looked for on exactly one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from urllib.parse import quote, urljoin, urlsplit
 
 from cudalock.errors import UnavailableError
 from cudalock.findings import redact
-from cudalock.model.manifest import DEFAULT_INDEX, Index
+from cudalock.model.manifest import DEFAULT_INDEX, Index, Manifest
 from cudalock.model.places import twins
+from cudalock.model.requirements import project_name
 from cudalock.net.client import Client, Page
 from cudalock.net.failures import MissingError, StatusError
 from cudalock.net.parallel import Memo
@@ -21,21 +22,30 @@ _FORBIDDEN_MEANS_ABSENT = ("download.pytorch.org",)
 class Indexes:
     """The indexes' project pages, each fetched once. Safe to share between threads."""
 
-    def __init__(self, client: Client, indexes: Mapping[str, Index]) -> None:
-        self.client, self._indexes = client, indexes
+    def __init__(self, client: Client, manifest: Manifest) -> None:
+        self.client, self._manifest = client, manifest
         self._pages: Memo[tuple[str, str], tuple[str, list[Link]]] = Memo(lambda key: self._fetch(*key))
         self._default: Memo[None, Index] = Memo(lambda _: Index(DEFAULT_INDEX, default_index_url()))
 
     def index_of(self, project: str) -> Index:
-        bound = next((index for index in self._indexes.values() if project in index.packages), None)
-        return bound or self._indexes.get(DEFAULT_INDEX) or self._default(None)
+        return self._manifest.index_for(project) or self._default(None)
 
     def links(self, project: str, wanted: Callable[[str], object], snapshot_index: str = "") -> list[Link]:
         """A project's files that are `wanted` by name, with the URLs that a lock would record."""
-        location = join(snapshot_index or self.index_of(project).url, project) + "/"
-        # A folder has no page of its own on a disk, nor on the object store that may hold a snapshot.
-        if snapshot_index or self.client.local_path(location):
-            location += "index.html"
+        if snapshot_index:  # the object store that may hold a snapshot has no pages for its folders
+            return self._links(project, join(snapshot_index, project) + "/index.html", wanted)
+        return self.links_on(self.index_of(project), project, wanted)
+
+    def links_on(self, index: Index, project: str, wanted: Callable[[str], object]) -> list[Link]:
+        if index.flat:
+            location = index.url if index.url.endswith((".html", ".htm")) else f"{index.url}/"
+            return self._links("", location, lambda name: _project_in(name) == project and wanted(name))
+        location = join(index.url, project) + "/"
+        return self._links(
+            project, location + ("index.html" if self.client.local_path(location) else ""), wanted
+        )
+
+    def _links(self, project: str, location: str, wanted: Callable[[str], object]) -> list[Link]:
         found_at, listed = self._pages((project, location))
         links = []
         for link in (link for link in listed if wanted(link.file_name)):
@@ -58,11 +68,14 @@ class Indexes:
         def parse(page: Page) -> tuple[str, list[Link]]:
             return page.url, parse_page(page, project, self.client.describe(location))
 
+        if (folder := self.client.local_path(location)) and folder.is_dir():
+            files = sorted(path.name for path in folder.iterdir() if path.is_file())
+            return f"{folder.as_uri()}/", [Link(name, quote(name)) for name in files]
         try:
             return self.client.read(location, parse, {"Accept": ACCEPT}, remember=True)
         except StatusError as error:
             is_static = urlsplit(location).hostname in _FORBIDDEN_MEANS_ABSENT
-            if isinstance(error, MissingError) or (error.status == 403 and is_static):
+            if project and (isinstance(error, MissingError) or (error.status == 403 and is_static)):
                 return location, []
             raise
 
@@ -78,3 +91,10 @@ class Indexes:
             url = f"{url.rpartition('/')[0]}/{quote(link.file_name)}"  # indexes differ on `+` and `%2B`
         # PyTorch's links move between two hosts with the same files. The index's own host is stable.
         return next((twin for twin in twins(url) if urlsplit(twin).netloc == urlsplit(location).netloc), url)
+
+
+def _project_in(file_name: str) -> str:
+    """The project of a wheel or a source archive, by its file's name."""
+    return project_name(
+        file_name.partition("-")[0] if file_name.endswith(".whl") else file_name.rpartition("-")[0]
+    )

@@ -4,7 +4,7 @@ import json
 import re
 from html.parser import HTMLParser
 from typing import Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote, urljoin
 
 from cudalock.errors import UnavailableError
 from cudalock.model.requirements import project_name
@@ -37,6 +37,9 @@ def parse_page(page: Page, project: str, described: str) -> list[Link]:
         parser = _Anchors()
         parser.feed(text)
         links = [link for link in map(_html_link, parser.anchors) if _DISTRIBUTION.fullmatch(link.file_name)]
+        if parser.base:  # a link from the server's root stays one, since a mirror may have another root
+            base = parser.base if parser.base.startswith("/") else urljoin(page.url, parser.base)
+            links = [link._replace(url=urljoin(base, link.url)) for link in links]
     except (ValueError, KeyError, TypeError, AttributeError, AssertionError, RecursionError):
         raise UnavailableError(
             f"{described} is not a project page of an index", code="bad-metadata"
@@ -100,10 +103,13 @@ class _Anchors(HTMLParser):
         self.words: list[str] = []
         self.is_active = False  # it has a form, a script, a frame or a redirect
         self.is_closed = False
+        self.base = ""
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if tag == "a":
             self.anchors.append(dict(attrs))
+        elif tag == "base":
+            self.base = self.base or (dict(attrs).get("href") or "").strip()
         elif tag in ("form", "script", "iframe") or str(dict(attrs).get("http-equiv")).lower() == "refresh":
             self.is_active = True
 

@@ -38,7 +38,7 @@ class WheelResult:
 class WheelResolver:
     def __init__(self, client: Client, release: str, manifest: Manifest, previous: Previous) -> None:
         self._client, self._manifest, self._previous = client, manifest, previous
-        self._indexes = Indexes(client, manifest.indexes)
+        self._indexes = Indexes(client, manifest)
         snapshot = client.settings.snapshot
         self._snapshot = snapshot_index(snapshot, release) if snapshot else None
         self._metadata: Memo[Link, Metadata] = Memo(lambda link: read_metadata(client, link))

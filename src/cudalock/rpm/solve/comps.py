@@ -28,13 +28,16 @@ class Groups:
                     specs.append(f"({name} if {member.get('requires')})" if kind == "conditional" else name)
         return sorted(set(specs))
 
+    def ids(self) -> set[str]:
+        return {entry.findtext("id", "") for entry in self._entries}
+
     def _groups_named(self, spec: str) -> list[Element]:
         pattern = spec.removeprefix("@").removeprefix("^").lower()
         found = [
             entry for entry in self._entries if any(fnmatchcase(n.lower(), pattern) for n in _names(entry))
         ]
         if not found:
-            ids = {"@" + entry.findtext("id", "") for entry in self._entries}
+            ids = {f"@{group}" for group in self.ids()}
             hint = suggest(spec, ids) if ids else "the repositories have no groups"
             if ":" in spec:
                 stream = spec[1:].partition("/")[0]

@@ -1,0 +1,56 @@
+"""What a file of requirements says, whatever its format."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from cudalock.errors import InputError
+from cudalock.findings import redact
+from cudalock.model.requirements import REQUIREMENT_HINT, normal_requirement
+from cudalock.plumbing.urls import absolute
+
+StageKey = Literal["wheels", "constraints", "overrides"]
+IndexRole = Literal["default", "extra", "flat"]
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """A requirement, with the stage's key that it adds to."""
+
+    key: StageKey
+    requirement: str
+    place: str
+    hashes: tuple[str, ...] = ()  # ALGORITHM:HEX; the locked file must have one of them
+    may_be_omitted: bool = False  # another tool's lock lists dependencies too, and `omit-wheels` covers those
+
+    @classmethod
+    def parse(cls, key: StageKey, text: str, place: str, hashes: tuple[str, ...] = ()) -> Self:
+        try:
+            return cls(key, normal_requirement(text), place, tuple(map(str.lower, hashes)))
+        except ValueError as error:
+            raise InputError(f"{place}: {error}", hint=REQUIREMENT_HINT) from None
+
+
+@dataclass(frozen=True, slots=True)
+class NamedIndex:
+    """An index that the file takes wheels from. Only the manifest binds a project to an index."""
+
+    url: str
+    place: str
+    role: IndexRole
+    project: str = ""  # the one project that the file takes from it, if the file says so
+
+    @classmethod
+    def at(cls, location: str, folder: Path, place: str, role: IndexRole, project: str = "") -> Self:
+        return cls(redact(absolute(location, folder)).rstrip("/"), place, role, project)
+
+
+@dataclass(frozen=True, slots=True)
+class LocalProject:
+    """A requirement on a folder of source code, which no lock can hold."""
+
+    name: str
+    place: str
+
+
+Item = Listed | NamedIndex | LocalProject

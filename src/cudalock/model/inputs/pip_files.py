@@ -1,0 +1,32 @@
+"""pip's requirements files, with their hashes and indexes."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from cudalock.errors import InputError
+from cudalock.model.inputs.items import IndexRole, Item, Listed, NamedIndex
+from cudalock.model.requirements import INCLUDES, IncludeWalk, open_local, option_of
+from cudalock.plumbing.files import TextFile
+
+_HASH = re.compile(r"\s+--hash[=\s]\s*(\S+)")
+_INDEX_ROLES: dict[str, IndexRole] = {
+    **dict.fromkeys(("-i", "--index-url"), "default"),
+    **dict.fromkeys(("-f", "--find-links"), "flat"),
+    "--extra-index-url": "extra",
+}
+_HARMLESS = ("--only-binary", "--prefer-binary", "--require-hashes", "--trusted-host")
+
+
+def read_requirements(path: Path) -> Iterator[Item]:
+    for line in IncludeWalk(open_local).lines(TextFile.read(path), path.as_posix(), is_constraint=False):
+        option, value = option_of(line.text)
+        if not option:
+            text, hashes = _HASH.sub("", line.text), tuple(_HASH.findall(line.text))
+            yield Listed.parse("constraints" if line.is_constraint else "wheels", text, line.place, hashes)
+        elif option in _INDEX_ROLES:
+            yield NamedIndex.at(value, Path(line.folder), line.place, _INDEX_ROLES[option])
+        elif option in INCLUDES:
+            raise InputError(f"{line.place}: {value} is not a local file", hint="paths start from that file")
+        elif option not in _HARMLESS:
+            raise InputError(f"{line.place}: {option} can't be locked", hint="name wheels of an index")

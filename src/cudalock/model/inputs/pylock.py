@@ -1,0 +1,62 @@
+"""A pylock.toml (PEP 751) as exact requirements, each with the hashes of its files."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.markers import Marker
+from packaging.pylock import Package, Pylock, PylockValidationError
+
+from cudalock.errors import InputError
+from cudalock.model.inputs.items import Item, Listed, LocalProject, NamedIndex
+from cudalock.plumbing.toml_tables import Table
+from cudalock.plumbing.words import suggest
+
+_SELECTS = re.compile(r'"([^"]*)" (not )?in (extras|dependency_groups)')
+_ALWAYS, _NEVER = 'os_name != ""', 'os_name == ""'
+
+
+def read_pylock(document: Table, folder: Path, selected: tuple[str, ...]) -> Iterator[Item]:
+    try:
+        lock = Pylock.from_dict(document.data)
+    except PylockValidationError as error:
+        raise InputError(f"{document.source} is not a valid pylock.toml: {error}") from None
+    known = (*(lock.extras or ()), *(lock.dependency_groups or ()))
+    for name in (name for name in selected if name not in known):
+        hint = suggest(name, known) if known else "export it again with that extra, and remove the brackets"
+        raise InputError(f"{document.source} has no extra or dependency group `{name}`", hint=hint)
+    for number, package in enumerate(lock.packages):
+        place = document.place(f"packages[{number}]")
+        marker = _with_selection(package.marker, (*selected, *(lock.default_groups or ())))
+        if marker is None:
+            continue
+        if package.directory or (package.archive and not package.archive.url):
+            yield LocalProject(package.name, place)
+            continue
+        files = filter(None, (package.archive, package.sdist, *(package.wheels or ())))
+        hashes = tuple(f"{kind}:{value}" for file in files for kind, value in file.hashes.items())
+        listed = Listed.parse("wheels", _requirement(package, place) + marker, place, hashes)
+        yield replace(listed, may_be_omitted=True)
+        if package.index:
+            yield NamedIndex.at(package.index, folder, place, "extra", package.name)
+
+
+def _with_selection(marker: Marker | None, selected: tuple[str, ...]) -> str | None:
+    """The marker as a requirement's ending, with extras and groups decided. None if it is then false."""
+    if not marker:
+        return ""
+    text = _SELECTS.sub(lambda m: _ALWAYS if (m[1] in selected) != bool(m[2]) else _NEVER, str(marker))
+    if re.sub(rf"{_ALWAYS}|{_NEVER}|and|or|[() ]", "", text):
+        return f" ; {text}"
+    return "" if Marker(text).evaluate() else None
+
+
+def _requirement(package: Package, place: str) -> str:
+    if package.vcs:
+        return f"{package.name} @ {package.vcs.type}+{package.vcs.url}@{package.vcs.commit_id}"
+    if package.archive:
+        return f"{package.name} @ {package.archive.url}"
+    if not package.version:
+        raise InputError(f"{place}: {package.name} has no version", hint="export the lock again")
+    return f"{package.name}=={package.version}"
