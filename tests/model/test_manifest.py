@@ -94,7 +94,7 @@ def test_files_are_read_however_they_were_saved(project, form):
         ('"git >= 2"', '"git", 3', "stages.main.rpms[1] must be a string"),
         ('"git >= 2"', '"--nogpgcheck"', "is an option of dnf"),
         ("torch==2.14.0", "torch=2", "stages.main.wheels[0] is not valid"),
-        ("torch==2.14.0", "torch @ git+https://example.invalid/t", "cudalock builds nothing"),
+        ("torch==2.14.0", "torch @ git+https://example.invalid/t@v1", "/t/archive/v1.tar.gz"),
         ('packages = ["torch"]', "", "indexes.torch.packages is missing"),
         ("[stages.main]", '[stages.main]\nparent = "mian"', "names no stage: 'mian'"),
         ("[stages.main]", '[stages.main]\nparent = "main"', "makes a loop: main -> main"),
@@ -136,7 +136,7 @@ def test_a_mistyped_release_suggests_the_right_one(project):
 @pytest.mark.parametrize(
     ("clean", "bad", "expected"),
     [
-        ("lock-version = 1", "lock-version = 2", "upgrade cudalock"),
+        ("lock-version = 1", "lock-version = 3", "upgrade cudalock"),
         ("[[stage]]", "=======\n>>>>>>> theirs\n[[stage]]", "merge conflict markers"),
         ('sha256 = "', 'sha256 = "x', "stage[0].rpm[0].sha256 is not valid"),
         ('path = "', 'path = "../', "stage[0].rpm[0].path leaves its repository"),

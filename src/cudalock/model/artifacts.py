@@ -12,7 +12,7 @@ from cudalock.model.nevra import Nevra
 class Artifact:
     """Two stages that lock the same file have equal artifacts."""
 
-    kind: Literal["wheel", "rpm"]
+    kind: Literal["wheel", "sdist", "rpm"]
     name: str  # of the package or project
     title: str  # how messages name it
     file_name: str
@@ -46,16 +46,17 @@ def rpm_artifact(repo: LockedRepo, rpm: LockedRpm) -> Artifact:
 
 def wheel_artifact(wheel: LockedWheel) -> Artifact:
     title, urls = f"{wheel.name} {wheel.version}", tuple(places.wheel_places(wheel))
-    return Artifact("wheel", wheel.name, title, wheel.file_name, wheel.sha256, wheel.size, urls)
+    kind: Literal["wheel", "sdist"] = "sdist" if wheel.is_sdist else "wheel"
+    return Artifact(kind, wheel.name, title, wheel.file_name, wheel.sha256, wheel.size, urls)
 
 
 def own_artifacts(lock: Lock, stage: LockedStage) -> list[Artifact]:
-    """The files that the stage itself locks."""
+    """The files that the stage itself locks, with those that only build its sdists."""
     rpms = [rpm_artifact(lock.repo_of(rpm, stage.arch), rpm) for rpm in stage.rpms]
-    return [*rpms, *map(wheel_artifact, stage.wheels)]
+    return [*rpms, *map(wheel_artifact, (*stage.wheels, *stage.build_wheels))]
 
 
 def installed_artifacts(lock: Lock, stage: LockedStage) -> list[Artifact]:
-    """The files of the stage and its ancestors that are installed once the stage is."""
+    """The files of the stage and its ancestors that are installed as they are, so without sdists."""
     rpms = [rpm_artifact(lock.repo_of(rpm, stage.arch), rpm) for rpm in lock.installed_rpms(stage)]
-    return [*rpms, *map(wheel_artifact, lock.installed_wheels(stage))]
+    return [*rpms, *(wheel_artifact(wheel) for wheel in lock.installed_wheels(stage) if not wheel.is_sdist)]

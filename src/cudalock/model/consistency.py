@@ -6,6 +6,7 @@ from packaging.requirements import Requirement
 
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.requirements import project_name, project_of
+from cudalock.model.sdists import sdist_version
 
 
 def inconsistencies(lock: Lock) -> list[str]:
@@ -49,6 +50,9 @@ def _wheel_problems(lock: Lock, stage: LockedStage) -> Iterator[str]:
     installed = {wheel.name for wheel in lock.installed_wheels(stage)}
     for wheel in stage.wheels:
         name, version, *_ = (*wheel.file_name.split("-"), "")
+        if wheel.is_sdist:  # only an index's sdists have names that tell
+            name = wheel.name
+            version = str(sdist_version(name, wheel.file_name)) if wheel.index else wheel.version
         if project_name(name) != wheel.name or not _satisfies(version, f"{wheel.name}=={wheel.version}"):
             yield f"{wheel.file_name} is not a file of {wheel.name} {wheel.version}"
         for name in wheel.needed_by:

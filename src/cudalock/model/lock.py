@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from cudalock.errors import InputError
 from cudalock.model.manifest import Manifest, Stage, normal_arch
 from cudalock.model.nevra import Nevra
+from cudalock.model.sdists import is_sdist
 from cudalock.plumbing.urls import file_name
 from cudalock.plumbing.words import suggest
 
@@ -52,6 +53,8 @@ class LockedRpm:
 
 @dataclass(frozen=True, slots=True)
 class LockedWheel:
+    """A Python project's file: a wheel, or an sdist that the script builds into one."""
+
     name: str
     version: str
     url: str
@@ -61,10 +64,23 @@ class LockedWheel:
     license: str = ""
     requested: tuple[str, ...] = ()
     needed_by: tuple[str, ...] = ()
+    installs_as: str = ""  # the version in a wheel's METADATA, if that lacks the file name's local part
+    subdirectory: str = ""  # this field and the rest are for sdists
+    against: tuple[str, ...] = ()  # the projects that the build takes from the stage itself
+    build_wheels: tuple["LockedWheel", ...] = field(default=(), metadata={"key": "build-wheel"})
 
     @property
     def file_name(self) -> str:
         return file_name(self.url)
+
+    @property
+    def is_sdist(self) -> bool:
+        return is_sdist(self.file_name)
+
+    @property
+    def installed_version(self) -> str:
+        """The version that Python reports once the file is installed."""
+        return self.installs_as or self.version
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,13 +104,22 @@ class LockedStage:
     replaces: tuple[Nevra, ...] = ()  # upgraded, downgraded or obsoleted
     erases: tuple[Nevra, ...] = ()
     rpms: tuple[LockedRpm, ...] = field(default=(), metadata={"key": "rpm"})  # added to its base or parent
-    wheels: tuple[LockedWheel, ...] = field(default=(), metadata={"key": "wheel"})  # with all dependencies
+    wheels: tuple[LockedWheel, ...] = field(default=(), metadata={"key": "wheel"})  # with sdists too
     omitted: tuple[OmittedWheel, ...] = ()
     lost_entries: int = 0  # the file's `entries` count, less the entries found: not 0 after a hand edit
 
     @property
     def entries(self) -> int:
-        return len(self.rpms) + len(self.wheels) + len(self.omitted)
+        return len(self.rpms) + len(self.wheels) + len(self.build_wheels) + len(self.omitted)
+
+    @property
+    def sdists(self) -> tuple[LockedWheel, ...]:
+        return tuple(wheel for wheel in self.wheels if wheel.is_sdist)
+
+    @property
+    def build_wheels(self) -> tuple[LockedWheel, ...]:
+        """The wheels that only build the stage's sdists. None of them stays in the image."""
+        return tuple(wheel for sdist in self.wheels for wheel in sdist.build_wheels)
 
     @property
     def projects(self) -> tuple[LockedWheel | OmittedWheel, ...]:

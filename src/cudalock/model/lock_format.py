@@ -7,17 +7,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from cudalock.errors import InputError
 from cudalock.model.lock import Lock, LockedKey, LockedRepo, LockedRpm, LockedStage, LockedWheel, OmittedWheel
 from cudalock.model.manifest import Manifest
 from cudalock.model.manifest_format import MODULE_STREAM, manifest_as_table, module_stream, parse_manifest
 from cudalock.model.nevra import Nevra
+from cudalock.model.sdists import SUBDIRECTORY
 from cudalock.plumbing.files import read_text, shown
 from cudalock.plumbing.records import Readers, as_table, read_record
 from cudalock.plumbing.toml_tables import Table, dump_toml, parse_toml
 from cudalock.plumbing.urls import stays_inside
 
-LOCK_VERSION = 1
+LOCK_VERSION = 2  # written only for a lock with sdists, so that older releases read all others
 
 _HEADER = "# Written by `cudalock resolve`. Change the manifest, not this file.\n"
 WHEEL_FILE_NAME = re.compile(r"\w[\w.+!-]*\.whl", re.ASCII)
@@ -29,7 +32,7 @@ def read_lock(path: Path) -> Lock:
 
 def dump_lock(lock: Lock) -> str:
     document = {
-        "lock-version": LOCK_VERSION,
+        "lock-version": LOCK_VERSION if any(stage.sdists for stage in lock.stages) else 1,
         "input": manifest_as_table(lock.manifest),
         "repo": [as_table(repo) for repo in sorted(lock.repos, key=lambda repo: (repo.id, repo.arch))],
         "stage": [_stage_as_toml(stage) for stage in sorted(lock.stages, key=lambda s: (s.name, s.arch))],
@@ -40,7 +43,11 @@ def dump_lock(lock: Lock) -> str:
 
 def _stage_as_toml(stage: LockedStage) -> dict[str, Any]:
     """The stage's table, with a count of its packages. Only the count shows that a dependency was deleted."""
-    return as_table(replace(stage, lost_entries=0)) | {"entries": stage.entries + stage.lost_entries}
+    wheels = tuple(wheel for wheel in stage.wheels if not wheel.is_sdist)
+    table = as_table(replace(stage, wheels=wheels, lost_entries=0))
+    if stage.sdists:
+        table["sdist"] = [as_table(sdist) for sdist in stage.sdists]
+    return table | {"entries": stage.entries + stage.lost_entries}
 
 
 def parse_lock(text: str, source: str) -> Lock:
@@ -93,6 +100,9 @@ _READERS: Readers = {
     "index": partial(Table.name, default=""),
     "name": _matching(r"[a-z0-9]+(-[a-z0-9]+)*"),
     "version": _matching(r"[0-9][0-9A-Za-z.+!_-]*"),
+    "installs-as": _matching(r"[0-9][0-9A-Za-z.+!_-]*"),
+    "subdirectory": _matching(SUBDIRECTORY),
+    "against": partial(Table.each, parse=partial(canonicalize_name, validate=True)),
     "release": _matching(r"[0-9.]*"),
     "cuda": _matching(r"([0-9]+(\.[0-9]+)+)?"),
     "sha256": _matching(r"[0-9a-f]{64}"),
@@ -134,6 +144,8 @@ def _stage(table: Table, manifest: Manifest, repos: set[tuple[str, str]]) -> Loc
     if len({rpm.nevra for rpm in rpms}) < len(rpms):
         raise table.error("rpm", "lists a package twice")
     wheels = tuple(map(_wheel, table.tables("wheel")))
+    if sdists := tuple(map(_sdist, table.tables("sdist"))):
+        wheels = tuple(sorted((*wheels, *sdists), key=lambda wheel: wheel.name))
     if len({wheel.name for wheel in wheels}) < len(wheels):
         raise table.error("wheel", "lists a project twice")
     stage = read_record(LockedStage, table, _READERS, name=name, rpms=rpms, wheels=wheels)
@@ -150,7 +162,15 @@ def _rpm(table: Table, arch: str, repos: set[tuple[str, str]]) -> LockedRpm:
 
 
 def _wheel(table: Table) -> LockedWheel:
-    wheel = read_record(LockedWheel, table, _READERS)
+    wheel = read_record(LockedWheel, table, _READERS, build_wheels=())
     if not WHEEL_FILE_NAME.fullmatch(wheel.file_name):
         raise table.error("url", "does not end in a wheel's file name")
     return wheel
+
+
+def _sdist(table: Table) -> LockedWheel:
+    build_wheels = tuple(map(_wheel, table.tables("build-wheel")))
+    sdist = read_record(LockedWheel, table, _READERS, build_wheels=build_wheels)
+    if not sdist.is_sdist:
+        raise table.error("url", "does not end in a source archive's file name")
+    return sdist

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from cudalock.model.inputs.items import Item
+from cudalock.model.sdists import Build
 
 ARCHES = ("x86_64", "aarch64", "ppc64le", "s390x")
 DOCKER_ARCHES = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64le", "s390x": "s390x"}
@@ -91,6 +92,7 @@ class Stage:
     modules: tuple[str, ...] = ()
     provided: tuple[str, ...] = ()
     omit_wheels: tuple[str, ...] = ()
+    sdists: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
     weak_deps: bool = False
     allow_erasing: bool = False
@@ -121,6 +123,7 @@ class Manifest:
     repos: Mapping[str, Repo]
     indexes: Mapping[str, Index]
     stages: Mapping[str, Stage]  # parents come before their children
+    builds: Mapping[str, Build] = field(default_factory=dict)  # by project
     # What the requirements files say, by stage and architecture, which is empty for all. No lock has these.
     from_files: Mapping[tuple[str, str], tuple[Item, ...]] = field(default_factory=dict, compare=False)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cudalock.findings import allowable_codes
+from cudalock.model.builds_format import read_builds, sdist_pattern
 from cudalock.model.distros import normal_distro, presets
 from cudalock.model.manifest import (
     ARCHES,
@@ -25,6 +26,7 @@ from cudalock.model.manifest import (
 )
 from cudalock.model.manifest_files import StageFiles, with_extended, with_variables
 from cudalock.model.requirements import REQUIREMENT_HINT, normal_requirement, project_name
+from cudalock.model.sdists import Build
 from cudalock.plumbing.files import read_text, shown
 from cudalock.plumbing.records import Readers, as_table, keys_of, read_record
 from cudalock.plumbing.toml_tables import Table, parse_toml
@@ -46,7 +48,7 @@ def read_manifest(path: Path) -> Manifest:
 def parse_manifest(document: Table, folder: Path | None) -> Manifest:
     """The paths of the files that it names start in `folder`. It is None for a lock's `[input]`."""
     document = with_extended(document, folder) if folder else document
-    document.allow_only(("extends", "target", "repos", "indexes", "stages"))
+    document.allow_only(("extends", "target", "repos", "indexes", "stages", "builds"))
     target = _target(document.table("target"))
     document = with_variables(document, target) if folder else document
     files = StageFiles(folder)
@@ -55,6 +57,7 @@ def parse_manifest(document: Table, folder: Path | None) -> Manifest:
         raise document.error("stages", "is missing", 'add [stages.base] with rpms = ["..."] or wheels')
     repos, indexes = _repos(document, target), _indexes(document)
     manifest = Manifest(target, repos, indexes, _parents_first(stages, document), files.items)
+    manifest = replace(manifest, builds=read_builds(document))
     _check_stages(manifest, document)
     return manifest
 
@@ -68,6 +71,7 @@ def manifest_as_table(manifest: Manifest) -> dict[str, Any]:
         "repos": {key: repo for key, repo in repos.items() if repo},
         "indexes": {name: as_table(index, Index(name, "")) for name, index in manifest.indexes.items()},
         "stages": {name: _stage_as_table(stage) for name, stage in sorted(manifest.stages.items())},
+        "builds": {name: as_table(build, Build(name)) for name, build in manifest.builds.items()},
     }
     return {key: value for key, value in table.items() if value}
 
@@ -274,6 +278,7 @@ _READERS: Readers = {
     "constraints": _set_of(normal_requirement, REQUIREMENT_HINT),
     "overrides": _set_of(normal_requirement, REQUIREMENT_HINT),
     "omit-wheels": _set_of(project_name),
+    "sdists": _set_of(sdist_pattern),
     "allow": _set_of(_allowance),
     tuple[str, ...]: _set_of(str),
 }

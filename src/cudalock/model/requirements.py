@@ -10,6 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from cudalock.errors import InputError
+from cudalock.model.sdists import instead_of_git, is_sdist
 from cudalock.plumbing.files import TextFile
 from cudalock.plumbing.urls import file_name, is_url, problem_with
 
@@ -36,8 +37,12 @@ def normal_requirement(text: str) -> str:
     except InvalidRequirement as error:
         raise ValueError(f"{text!r}: {str(error).splitlines()[0]}") from None
     if requirement.url:
-        if not file_name(requirement.url.partition("#")[0]).endswith(".whl"):
-            raise ValueError(f"the URL of {requirement.name} is not a wheel's, and cudalock builds nothing")
+        if requirement.url.startswith("git+"):
+            advice = instead_of_git(project_name(requirement.name), requirement.url)
+            raise ValueError(f"a git URL has no file to lock; {advice}")
+        name = file_name(requirement.url.partition("#")[0])
+        if not name.endswith(".whl") and not is_sdist(name):
+            raise ValueError(f"the URL of {requirement.name} is not a wheel's or a source archive's")
         if problem := problem_with(requirement.url):
             raise ValueError(f"the URL of {requirement.name} {problem}")
     requirement.name = project_name(requirement.name)
