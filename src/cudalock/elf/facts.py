@@ -96,6 +96,9 @@ class ElfFile:
     version_needs: tuple[VersionNeed, ...] = ()
     versions: tuple[str, ...] = ()  # the symbol versions that it defines
     gpu: GpuCode = GpuCode()
+    has_executable_stack: bool = False
+    alignment: int = 0  # of its segments: the largest page size that it can be loaded with
+    mentions: tuple[str, ...] = ()  # strings in it that name NVIDIA's libraries or NumPy's core
     packed_symbols: bytes = field(default=b"", repr=False)
 
     @property
@@ -124,7 +127,8 @@ class Contents:
     problems: Mapping[str, str] = field(default_factory=dict)
     symlinks: Mapping[str, str] = field(default_factory=dict)
     loader_folders: tuple[str, ...] = ()  # what an RPM adds to ld.so.conf.d
-    checksums: Mapping[str, int] = field(default_factory=dict)  # of a wheel's members: size and CRC-32
+    checksums: Mapping[str, int] = field(default_factory=dict)  # a wheel's sizes and CRC-32s; an RPM's marks
+    requires: tuple[str, ...] = ()  # a wheel's Requires-Dist lines
 
     def to_bytes(self) -> bytes:
         """A line of JSON, and then each file's packed symbols."""
@@ -152,4 +156,5 @@ class Contents:
                 "packed_symbols": data[start:position],
             }
             files.append(ElfFile(**entry | converted))
-        return cls(**head | {"files": tuple(files), "loader_folders": tuple(head["loader_folders"])})
+        lists = {name: tuple(value) for name, value in head.items() if isinstance(value, list)}
+        return cls(**head | lists | {"files": tuple(files)})

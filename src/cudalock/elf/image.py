@@ -13,7 +13,8 @@ MAX_TABLE_BYTES = 256 << 20
 MAX_DYNAMIC_ENTRIES = 1 << 16
 
 _EXECUTABLE, _SHARED = 2, 3
-_LOAD, _DYNAMIC, _INTERPRETER = 1, 2, 3
+_LOAD, _DYNAMIC, _INTERPRETER, _STACK = 1, 2, 3, 0x6474E551
+_MAY_EXECUTE = 1
 _S390 = 22
 _ACCELERATORS = (190, 224, 247)  # CUDA, AMD GPUs and BPF: no loader of the host's sees these
 _MACHINES = {  # by e_machine, bits and byte order
@@ -59,6 +60,8 @@ class _Segment(NamedTuple):
     offset: int
     address: int
     size: int
+    flags: int
+    alignment: int
 
 
 class Image:
@@ -91,6 +94,16 @@ class Image:
         has_interpreter = any(segment.kind == _INTERPRETER for segment in self._segments)
         is_pie = bool(self.tags.get(Tag.FLAGS_1, 0) & 0x8000000)
         return self._type == _EXECUTABLE or is_pie or (has_interpreter and Tag.SONAME not in self.tags)
+
+    @property
+    def has_executable_stack(self) -> bool:
+        """Whether the file asks for one. On x86, so does a file that says nothing of its stack."""
+        asked = [bool(segment.flags & _MAY_EXECUTE) for segment in self._segments if segment.kind == _STACK]
+        return asked[-1] if asked else self.arch in ("x86_64", "i686")
+
+    @property
+    def alignment(self) -> int:
+        return min(segment.alignment for segment in self._segments if segment.kind == _LOAD)
 
     def read(self, offset: int, length: int) -> bytes:
         self._require(length <= MAX_TABLE_BYTES, f"a table is over {MAX_TABLE_BYTES >> 20} MiB")
@@ -147,9 +160,10 @@ class Image:
         return highest + 1
 
     def _read_segments(self, offset: int, entry_size: int, count: int) -> list[_Segment]:
-        layout = "I4xQQ8xQ16x" if self.bits == 64 else "III4xI12x"
+        layout = "IIQQ8xQ8xQ" if self.bits == 64 else "III4xI4xII"
         self._require(count > 0 and entry_size == struct.calcsize("<" + layout), "its ELF header is corrupt")
-        segments = list(map(_Segment._make, self.rows(layout, offset, count)))
+        order = (0, 2, 3, 4, 1, 5) if self.bits == 64 else range(6)  # the flags come second there
+        segments = [_Segment(*(row[index] for index in order)) for row in self.rows(layout, offset, count)]
         loaded = [segment for segment in segments if segment.kind == _LOAD and segment.size]
         self._require(bool(loaded), "it has nothing to load")
         self._require(all(s.offset + s.size <= self.source.size for s in loaded), "it is cut off")

@@ -19,6 +19,7 @@ from isal import igzip_lib, isal_zlib
 from cudalock.elf.facts import Contents, DamagedError, ElfFile
 from cudalock.elf.fat_binaries import FatBinaryFinder
 from cudalock.elf.image import MAGIC
+from cudalock.elf.mentions import MentionFinder
 from cudalock.elf.reader import read_elf
 from cudalock.elf.window import Source, Window
 from cudalock.net.compression import damage_errors
@@ -31,6 +32,8 @@ CHUNK_BYTES = 1 << 20
 _LIBRARY_NAME = re.compile(r".*\.so(\.\d+)*")
 _OTHER_SYSTEMS = (b"MZ", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>")
 _LOADER_CONFIGURATION = re.compile(r"/etc/ld\.so\.conf(\.d/[^/]+\.conf)?")
+_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+_REQUIRES = re.compile(r"^Requires-Dist: *([^\r\n]+)", re.MULTILINE)
 _ZIP_ERRORS = (DamagedError, zipfile.BadZipFile, RuntimeError, ValueError, OverflowError, struct.error)
 
 Advance = Callable[[int], None]
@@ -46,7 +49,7 @@ class Finder(Protocol):
 
 
 # Each is called with the size of the file.
-FINDERS: tuple[Callable[[int], Finder], ...] = (FatBinaryFinder,)
+FINDERS: tuple[Callable[[int], Finder], ...] = (FatBinaryFinder, MentionFinder)
 
 
 @dataclass(slots=True)
@@ -137,7 +140,7 @@ def _reason(error: Exception) -> str:
 
 
 def read_wheel(path: Path, advance: Advance) -> Contents:
-    found, checksums = Collector(), {}
+    found, checksums, requires = Collector(), {}, []
     errors: tuple[type[Exception], ...] = (*_ZIP_ERRORS, *damage_errors())
     try:
         with zipfile.ZipFile(path) as archive, path.open("rb") as file:
@@ -152,14 +155,16 @@ def read_wheel(path: Path, advance: Advance) -> Contents:
                 try:
                     if not stays_inside(name):
                         raise DamagedError("its path leaves the folder that it is installed in")
-                    found.add_stream(name, member.file_size, chunks(), chunks)
+                    head = found.add_stream(name, member.file_size, chunks(), chunks)
+                    if _METADATA.fullmatch(name):
+                        requires = _REQUIRES.findall(head.decode(errors="replace"))
                 except errors as error:
                     found.problems[name] = _reason(error)
                 advance(member.compress_size)
     except errors as error:
         cut_off = str(error) == "File is not a zip file"
         found.problems[""] = "it is cut off, or is no zip file" if cut_off else _reason(error)
-    return replace(found.contents(), checksums=checksums)
+    return replace(found.contents(), checksums=checksums, requires=tuple(requires))
 
 
 def _zip_chunks(archive: zipfile.ZipFile, source: Source, member: zipfile.ZipInfo) -> Iterator[bytes]:
@@ -214,4 +219,6 @@ def read_rpm(path: Path, advance: Advance) -> Contents:
     except errors as error:
         return Contents(problems={"": _reason(error)})
     links = {entry.path: entry.target for entry in rpm.entries if stat.S_ISLNK(entry.mode) and entry.target}
-    return replace(found.contents(), nevra=rpm.nevra, symlinks=links, loader_folders=tuple(folders))
+    return replace(
+        found.contents(), nevra=rpm.nevra, symlinks=links, loader_folders=tuple(folders), checksums=rpm.marks
+    )

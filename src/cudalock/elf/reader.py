@@ -74,6 +74,8 @@ def read_elf(path: str, source: Source) -> ElfFile | None:
             if not flags & _WEAK_VERSION
         ),
         versions=tuple(name.decode(errors="replace") for name in defined.values()),
+        has_executable_stack=image.has_executable_stack,
+        alignment=image.alignment,
         packed_symbols=pack_symbols(imports, exports),
     )
 

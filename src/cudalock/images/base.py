@@ -27,7 +27,7 @@ from cudalock.plumbing.words import counted
 from cudalock.rpm.file.rpmdb import DATABASE_FOLDERS, DATABASE_NAMES, DatabaseEntry, read_database
 from cudalock.rpm.installed import BaseSystem, InstalledPackage
 
-_SYSTEMS = "image-system-1"
+_SYSTEMS = "image-system-2"
 _TAGS = "image-tag"
 
 

@@ -18,6 +18,7 @@ class InstalledPackage:
     files: tuple[str, ...] = ()
     sourcerpm: str = ""
     license: str = ""
+    marks: tuple[int, ...] = ()  # of `files`, in their order: see rpm/file/marks.py
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ HEADER_MAGIC = b"\x8e\xad\xe8\x01\0\0\0\0"
 
 _COUNTS = struct.Struct(">II")
 _ENTRY = struct.Struct(">IIiI")
-_NUMBER_FORMATS = {2: "B", 3: "H", 4: "I", 5: "Q"}
+_NUMBER_FORMATS = {1: "B", 2: "B", 3: "H", 4: "I", 5: "Q"}
 _STRING_KINDS = (6, 8, 9)
 _BINARY_KIND = 7
 

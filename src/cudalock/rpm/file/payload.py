@@ -14,6 +14,7 @@ from typing import IO, NamedTuple
 from cudalock.model.nevra import Nevra
 from cudalock.net.compression import MAGIC_LENGTH, decompressing
 from cudalock.rpm.file.header import LEAD_SIZE, Header, HeaderError, Tag, read_file_headers
+from cudalock.rpm.file.marks import file_marks
 
 MAX_PATH_BYTES = 1 << 16
 
@@ -63,6 +64,7 @@ class RpmFile:
             name, version, release = map(main.text, (Tag.NAME, Tag.VERSION, Tag.RELEASE))
             self.nevra = str(Nevra(name, main.number(Tag.EPOCH), version, release, arch))
             self.entries = _entries(main)
+            self.marks = dict(zip((entry.path for entry in self.entries), file_marks(main), strict=True))
             self._payload_digest = main.text(Tag.PAYLOAD_DIGEST)
             self._payload_hash = _HASHES[main.number(Tag.PAYLOAD_DIGEST_KIND) or 8]
             self._file_hash = _HASHES[main.number(Tag.FILE_DIGEST_KIND) or 1]

@@ -13,6 +13,7 @@ from cudalock.model.nevra import Nevra
 from cudalock.plumbing.words import human_size
 from cudalock.rpm.file.berkeley import berkeley_records, is_berkeley
 from cudalock.rpm.file.header import MAX_HEADER_BYTES, RELATION_TAGS, SIGN_FLAGS, Header, HeaderError, Tag
+from cudalock.rpm.file.marks import file_marks
 from cudalock.rpm.installed import InstalledPackage
 
 MAX_DATABASE_BYTES = 4 << 30
@@ -111,6 +112,7 @@ def _entry(header: Header, room_for_paths: int) -> DatabaseEntry:
         obsoletes=_relation(header, RELATION_TAGS["obsoletes"]),
         recommends=_relation(header, RELATION_TAGS["recommends"]),
         files=_files(header, room_for_paths),
+        marks=file_marks(header),
         sourcerpm=header.text(Tag.SOURCE_RPM),
         license=header.text(Tag.LICENSE),
     )
