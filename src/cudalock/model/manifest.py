@@ -37,6 +37,8 @@ class Target:
     python: str = ""
     glibc: str = ""
     releasever: str = ""
+    gpus: tuple[str, ...] = ()
+    driver: str = ""  # the oldest in the fleet
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from typing import Any
 from cudalock.findings import allowable_codes
 from cudalock.model.builds_format import read_builds, sdist_pattern
 from cudalock.model.distros import normal_distro, presets
+from cudalock.model.gpus import DRIVER_HINT, GPU_HINT, parse_driver, parse_gpus
 from cudalock.model.manifest import (
     ARCHES,
     DEFAULT_INDEX,
@@ -136,7 +137,25 @@ def _target(table: Table) -> Target:
         python=table.version("python", r"3\.\d{1,2}(\.\d{1,3})?", "3.12"),
         glibc=table.version("glibc", r"2\.\d{1,3}", "2.34") or (preset.glibc if preset else ""),
         releasever=table.version("releasever", r"[\w.-]+", "9") or (preset.releasever if preset else ""),
+        gpus=_gpus(table),
+        driver=_driver(table),
     )
+
+
+def _gpus(table: Table) -> tuple[str, ...]:
+    named = table.each("gpus", lambda text: parse_gpus([text]), GPU_HINT)
+    return _as_set(gpu.model or gpu.capability for gpus in named for gpu in gpus)
+
+
+def _driver(table: Table) -> str:
+    if "driver" not in table:
+        return ""
+    if isinstance(value := table.data["driver"], float):
+        raise table.error("driver", "must be quoted", "without quotes, 570.10 reads as 570.1")
+    try:
+        return parse_driver(str(value))
+    except ValueError as error:
+        raise table.error("driver", f"is not valid: {error}", DRIVER_HINT) from None
 
 
 def _repos(document: Table, target: Target) -> dict[str, Repo]:
