@@ -12,7 +12,7 @@ from cudalock.model.nevra import Nevra
 class Artifact:
     """Two stages that lock the same file have equal artifacts."""
 
-    kind: Literal["wheel", "sdist", "rpm"]
+    kind: Literal["wheel", "rpm"]  # an sdist counts as a wheel
     name: str  # of the package or project
     title: str  # how messages name it
     file_name: str
@@ -46,8 +46,7 @@ def rpm_artifact(repo: LockedRepo, rpm: LockedRpm) -> Artifact:
 
 def wheel_artifact(wheel: LockedWheel) -> Artifact:
     title, urls = f"{wheel.name} {wheel.version}", tuple(places.wheel_places(wheel))
-    kind: Literal["wheel", "sdist"] = "sdist" if wheel.is_sdist else "wheel"
-    return Artifact(kind, wheel.name, title, wheel.file_name, wheel.sha256, wheel.size, urls)
+    return Artifact("wheel", wheel.name, title, wheel.file_name, wheel.sha256, wheel.size, urls)
 
 
 def own_artifacts(lock: Lock, stage: LockedStage) -> list[Artifact]:

@@ -125,7 +125,7 @@ class Manifest:
     repos: Mapping[str, Repo]
     indexes: Mapping[str, Index]
     stages: Mapping[str, Stage]  # parents come before their children
-    builds: Mapping[str, Build] = field(default_factory=dict)  # by project
+    builds: Mapping[str, Build] = field(default_factory=dict, kw_only=True)  # by project
     # What the requirements files say, by stage and architecture, which is empty for all. No lock has these.
     from_files: Mapping[tuple[str, str], tuple[Item, ...]] = field(default_factory=dict, compare=False)
 
