@@ -168,3 +168,38 @@ def test_gds_and_nsight_metas_are_of_the_update(project, repo, lock, operator, s
     toolkit = "cuda-toolkit-13-4" if cuda == "13.4.2" else "cuda-toolkit-13-4-13.4.2"
     assert lock(cuda, f"{toolkit} {spec}").codes() == []
     assert versions(project) == {"13.4.2"}
+
+
+@pytest.mark.parametrize("spec", ["cuda-nsight-compute-11-3", "cuda-nsight-compute-11-3-11.3.0-1"])
+@pytest.mark.parametrize("cuda", ["11.3.1", "11.3"])
+def test_a_nsight_meta_lags_where_the_update_has_none(project, repo, lock, tmp_path, operator, spec, cuda):
+    for update, cudart in (("11.3.0", "11.3.58"), ("11.3.1", "11.3.109")):
+        repo.add(*chain(operator, f"cuda-libraries-11-3-{update}-1", f"cuda-cudart-11-3-{cudart}-1"))
+    repo.add("cuda-nsight-compute-11-3-11.3.0-1")
+    assert lock(cuda, f"cuda-libraries-11-3 {spec}").codes() == []
+    assert versions(project) == {"11.3.1", "11.3.109", "11.3.0"}
+    assert dnf_installs(tmp_path, repo, ["cuda-libraries-11-3", spec]) == [sorted(project.rpms())]
+
+
+def test_a_pinned_library_that_its_metas_show_to_be_for_a_newer_minor_is_reported(repo, lock, operator):
+    repo.add(*cudnn(operator, *CUDNN))
+    finding = lock("13.4", "libcudnn9-cuda-13-9.28.1.4").finding("newer-minor")
+    assert "libcudnn9-cuda-13-9.28.1.4-1 is built for CUDA 13.5" in finding["message"]
+    assert lock("13.4", "libcudnn9-cuda-13-9.27.0.42").codes() == []
+
+
+def test_samples_follow_their_library_where_they_have_its_version(project, repo, lock, tmp_path, operator):
+    repo.add(*cudnn(operator, "9.26.0.51", "9.27.0.42"), "libcudnn9-cuda-13-9.12.0.46-1")
+    specs = "libcudnn9-cuda-13-9.12.0.46 libcudnn9-samples"
+    assert lock("13.4", specs).codes() == []
+    assert dnf_installs(tmp_path, repo, specs.split()) == [sorted(project.rpms())]
+    lock("13.4", "libcudnn9-cuda-13-9.26.0.51 libcudnn9-samples")
+    assert versions(project) == {"9.26.0.51"}
+
+
+def test_a_pinned_meta_installs_beside_another_major_of_its_library(project, repo, lock, tmp_path, operator):
+    for version, major, cuda in (("8.6.1.6", 8, "12.0"), ("10.9.0.34", 10, "12.8")):
+        names = ("tensorrt", "libnvinfer-devel", f"libnvinfer{major}")
+        repo.add(*chain(operator, *(f"{name}-{version}-1.cuda{cuda}" for name in names)))
+    assert lock("12.8", "tensorrt-10.9.0.34 libnvinfer8").codes("error", "warning") == []
+    assert dnf_installs(tmp_path, repo, ["tensorrt-10.9.0.34", "libnvinfer8"]) == [sorted(project.rpms())]

@@ -57,7 +57,7 @@ def expected(name, version, release, updates):
     if product and ("cuda" in words[1:] or len(numbers) < 2):
         return "library", product, ".".join(numbers) or release.partition("cuda")[2] or "None"
     cuda = ".".join(numbers if len(numbers) == 2 else version.split(".")[:2])
-    if updates:
+    if updates and "nsight" not in name:
         return "meta", f"CUDA toolkit {cuda}", cuda
     stem = "-".join(word for word in words if word not in (*numbers, "devel"))
     return "component", f"{stem.replace('cuda-cccl', 'cccl')} {cuda}", cuda
@@ -126,11 +126,11 @@ def resolve(project, repo, cuda, specs):
 def test_the_pins_of_nvidias_own_images_resolve_as_dnf_resolves_them(project, real, tmp_path):
     asked, locked = [], []
     for update, pins in image_pins().items():
-        if tuple(map(int, update.split(".")[:2])) >= (11, 8):
+        if tuple(map(int, update.split(".")[:2])) >= (11, 0):
             asked.append(sorted(f"{name}-{version}-{release}" for name, (version, release) in pins.items()))
             assert resolve(project, real, update, asked[-1]).codes("error", "warning") == [], update
             locked.append(sorted(project.rpms()))
-    assert len(asked) >= 26
+    assert len(asked) >= 44
     assert locked == asked == dnf_installs(tmp_path, real, *asked)
 
 

@@ -142,9 +142,14 @@ def _as_member(nevra: Nevra, libraries: Iterable[Library]) -> NvidiaRpm | None:
     for library in libraries:
         if re.fullmatch(library.rpms, name):
             cuda = _build(re.fullmatch(_NAME_SUFFIX, name) or re.fullmatch(_RELEASE_SUFFIX, nevra.release))
-            has_code = not name.startswith(library.stem) and not name.endswith(("-samples", "-doc"))
+            has_code = not name.startswith(library.stem) and not is_accessory(name)
             return NvidiaRpm("library", library.title, cuda, library=library, has_code=has_code)
     return None
+
+
+def is_accessory(name: str) -> bool:
+    """Whether this is a library's samples or manual, which do no harm beside another version of it."""
+    return name.endswith(("-samples", "-doc"))
 
 
 def is_nvidia_spec(spec: str) -> bool:
@@ -177,14 +182,18 @@ def side_by_side(packages: Iterable[tuple[Nevra, NvidiaRpm]]) -> set[str]:
 
     The majors have different sonames and install together, so each counts as a family of its own.
     """
+    libraries = [(nevra, what) for nevra, what in packages if what.library]
+    in_versions = {what.family for n, what in libraries if major_in_name(n.name) == n.version.split(".")[0]}
     majors = defaultdict(set)
-    for nevra, what in packages:
-        if what.library and (major := _major_in_name(nevra.name)):
+    for nevra, what in libraries:
+        if major := major_in_name(nevra.name):
             majors[what.family].add(major)
+        elif what.family in in_versions:  # as tensorrt-10.9.0.34 beside libnvinfer8
+            majors[what.family].add(nevra.version.partition(".")[0])
     return {family for family, own in majors.items() if len(own) > 1}
 
 
-def _major_in_name(name: str) -> str:
+def major_in_name(name: str) -> str:
     """The library's major in an RPM's name, such as the 9 of libcudnn9. Empty if it has none."""
     match = re.match(r"lib[a-z0-9-]*?[a-z](\d+)(-|$)", name)
     return match[1] if match else ""
@@ -229,7 +238,7 @@ def replaces_wheel(nevra: Nevra, project: str, version: str) -> bool:
         usual = re.fullmatch(r"nvidia-(.+?)(-cu\d\d)?", project)
         names = (usual[1], f"lib{usual[1]}") if usual else ()
     if found.library:
-        is_same_major = _major_in_name(nevra.name) in ("", version.partition(".")[0])
+        is_same_major = major_in_name(nevra.name) in ("", version.partition(".")[0])
         return found.library.stem in names and is_runtime(nevra, found.library) and is_same_major
     return found.stem in names and "-devel-" not in nevra.name and "-static-" not in nevra.name
 

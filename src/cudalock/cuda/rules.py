@@ -148,6 +148,11 @@ def choose_update(wanted: str, updates: Collection[str], settled: Iterable[str])
     return kept or max(updates, key=version_key, default=wanted)
 
 
+def last_up_to(versions: Iterable[str], update: str) -> str:
+    """The update itself, or else the nearest older of `versions`."""
+    return max((version for version in versions if reaches(update, version)), key=version_key, default=update)
+
+
 def toolkit_bounds(requirements: Iterable[str]) -> dict[str, str]:
     """Each component family's version in an update, given what that update's meta packages require."""
     bounds: dict[str, str] = {}

@@ -62,6 +62,7 @@ class Table:
     metas: str
     floating_metas: str
     components: str
+    follow_update: tuple[str, ...]
     last_minors: Mapping[int, int]
     minor_in_version: str
     major_in_version: str
@@ -88,6 +89,7 @@ def table() -> Table:
         metas=_any_of(toolkit["metas"]),
         floating_metas=_any_of(toolkit["floating-metas"]),
         components=_any_of([toolkit["components"], *(name for row in libraries for name in row.components)]),
+        follow_update=tuple(toolkit["follow-update"]),
         last_minors={int(major): minor for major, minor in toolkit["last-minors"].items()},
         minor_in_version=toolkit["minor-in-version"],
         major_in_version=toolkit["major-in-version"],

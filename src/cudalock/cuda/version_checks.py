@@ -8,9 +8,10 @@ from dataclasses import replace
 from cudalock.cuda.driver import driver_for
 from cudalock.cuda.facts import StageFacts
 from cudalock.cuda.inventory import CudaUser, InstalledNvidiaRpm, Inventory
-from cudalock.cuda.naming import CudaBuild, is_runtime, side_by_side
-from cudalock.cuda.rules import Build, full_builds, is_newer_minor
+from cudalock.cuda.naming import CudaBuild, classify, is_accessory, is_runtime, side_by_side
+from cudalock.cuda.rules import Build, full_builds, is_newer_minor, nearest_minor
 from cudalock.findings import Finding, is_allowed
+from cudalock.model.nevra import Nevra
 from cudalock.plumbing.words import abridged
 
 _SHOWN = 8
@@ -99,13 +100,24 @@ def _toolkit(facts: StageFacts) -> Iterator[Finding]:
         yield Finding("toolkit-mismatch", "warning", message, "give target.cuda all three numbers")
 
 
+def _minor_by_metas(rpm: InstalledNvidiaRpm, offered: Iterable[Nevra], target: CudaBuild) -> CudaBuild | None:
+    """The CUDA minor of a library's build, where only a meta's name tells it, as `cudnn9-cuda-13-5` does."""
+    same = filter(None, (classify(nevra) for nevra in offered if nevra.version == rpm.nevra.version))
+    told = (what.cuda for what in same if what.family == rpm.what.family and what.shares_major(rpm.what))
+    return nearest_minor((cuda for cuda in told if cuda and cuda.minor is not None), target)
+
+
 def _minors(facts: StageFacts) -> Iterator[Finding]:
     titles: dict[CudaBuild, set[str]] = defaultdict(set)
+    warned = set()
     for rpm in facts.inventory.rpms:
         cuda, title = rpm.what.cuda, rpm.what.library.title if rpm.what.library else "toolkit"
-        if cuda is None or cuda.minor is None:
-            continue
-        if facts.target and is_newer_minor(cuda, facts.target) and title not in titles[cuda]:
+        if cuda and cuda.minor is not None:
+            titles[cuda].add(title)
+        elif facts.target and rpm.what.has_code:
+            cuda = _minor_by_metas(rpm, facts.offered, facts.target)
+        if cuda and facts.target and is_newer_minor(cuda, facts.target) and (cuda, title) not in warned:
+            warned.add((cuda, title))
             yield Finding(
                 "newer-minor",
                 "warning",
@@ -113,7 +125,6 @@ def _minors(facts: StageFacts) -> Iterator[Finding]:
                 f"it may need that version's driver: {driver_for(cuda).native or 'see its release notes'}",
                 package=rpm.nevra.name,
             )
-        titles[cuda].add(title)
     if (cuda := facts.inventory.torch_cuda()) and cuda.minor is not None:
         titles[cuda].add("torch")
     if len(titles) > 1 and len({cuda.major for cuda in titles}) == 1:
@@ -124,6 +135,7 @@ def _minors(facts: StageFacts) -> Iterator[Finding]:
 
 def _families(facts: StageFacts) -> Iterator[Finding]:
     rpms = [rpm for rpm in facts.inventory.rpms if rpm.source != "provided"]
+    rpms = [rpm for rpm in rpms if not is_accessory(rpm.nevra.name)]
     families: dict[tuple[str, int], list[InstalledNvidiaRpm]] = defaultdict(list)
     several = side_by_side((rpm.nevra, rpm.what) for rpm in rpms)
     for rpm in sorted(rpms, key=lambda rpm: rpm.what.suits_any_cuda):

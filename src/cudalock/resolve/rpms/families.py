@@ -9,6 +9,8 @@ from cudalock.cuda.naming import (
     NvidiaRpm,
     classify,
     classify_all,
+    is_accessory,
+    major_in_name,
     name_sieve,
     parse_cuda,
     side_by_side,
@@ -19,10 +21,12 @@ from cudalock.cuda.rules import (
     choose_update,
     full_builds,
     is_newer_minor,
+    last_up_to,
     nearest_minor,
     rank_builds,
     toolkit_bounds,
 )
+from cudalock.cuda.table import table
 from cudalock.cuda.version_checks import family_split
 from cudalock.errors import RefusedError
 from cudalock.findings import Finding, is_allowed
@@ -89,7 +93,14 @@ class Families:
             for p, what in self._what.items()
             if is_allowed("family-split", p.name, request.allowed)
         }
-        self._side_by_side = side_by_side(self._settled({*hidden, *self.excluded}))
+        settled_builds = list(self._settled({*hidden, *self.excluded}))
+        self._side_by_side = side_by_side(
+            (builds[0].nevra, self._what[builds[0]])
+            for builds in settled_builds
+            if len({package.nevra.version.partition(".")[0] for package in builds}) == 1
+            or major_in_name(builds[0].name)
+        )
+        self._apart = set(self._without_partner(settled_builds))
         self._members: dict[str, list[Package]] = defaultdict(list)
         for package in self._what:
             self._members[self.family_of(package)].append(package)
@@ -115,7 +126,7 @@ class Families:
 
     def family_of(self, package: Package) -> str:
         what = self._what[package]
-        if what.family in self._loose:
+        if what.family in self._loose or package.name in self._apart:
             return f"{package.name} {what.cuda.major if what.cuda else ''}"
         family = what.family
         if family in self._side_by_side:
@@ -160,14 +171,23 @@ class Families:
                     package=package.name,
                 )
 
-    def _settled(self, excludes: Container[PackageId]) -> Iterator[tuple[Nevra, NvidiaRpm]]:
-        """The NVIDIA packages that the stage will surely have: those installed, and those a spec names."""
-        packages = [package for package in self._what if package.is_installed]
+    def _settled(self, excludes: Container[PackageId]) -> Iterator[Sequence[Package]]:
+        """The possible builds of each NVIDIA package that is installed, or that a spec names."""
+        yield from ([package] for package in self._what if package.is_installed)
         for spec in self._request.specs:
             match = match_spec(self._catalog, spec, excludes)
-            if match and len({package.name for package in match.packages}) == 1:
-                packages.append(match.packages[0])
-        return ((package.nevra, self._what[package]) for package in packages if package in self)
+            packages = match.packages if match else ()
+            if len({p.name for p in packages}) == 1 and (builds := [p for p in packages if p in self]):
+                yield builds
+
+    def _without_partner(self, settled: Sequence[Sequence[Package]]) -> Iterator[str]:
+        """The samples and manuals that have no build for their library's version, and so go their own way."""
+        for own in (builds for builds in settled if is_accessory(builds[0].name)):
+            versions = {Build.of(package.nevra) for package in own}
+            for other in settled:
+                is_kin = self._what[other[0]].family == self._what[own[0]].family
+                if is_kin and not any(Build.of(p.nevra).agrees_with(b) for p in other for b in versions):
+                    yield own[0].name
 
     def _not_candidates(self, packages: Mapping[Package, NvidiaRpm]) -> Iterator[tuple[PackageId, Exclusion]]:
         for package, what in packages.items():
@@ -230,7 +250,6 @@ class Families:
         locked = self._build_of(family, [p for p in members if p.nevra in self._request.pins])
         # A spec with three version numbers counts as a pin, even if two builds differ in a fourth.
         versions = {tuple(build.version.split(".")[:3]) for build in builds}
-        is_own_meta = what.kind == "meta" and what.cuda == self._target and self.update in self.updates
         major = what.cuda.major if what.cuda else self._target.major
         return FamilyFacts(
             builds=builds,
@@ -241,9 +260,16 @@ class Families:
             without_code={
                 build for build in builds if all(self._what[p].suits_any_cuda for p in by_build[build])
             },
-            toolkit_version=self.update if is_own_meta else self._bounds.get(what.family, ""),
+            toolkit_version=self._toolkit_version(what, by_build),
             wheels_version=self._request.wheel_versions.get((what.family, major), ""),
         )
+
+    def _toolkit_version(self, what: NvidiaRpm, builds: Iterable[Build]) -> str:
+        """The version that the toolkit update gives a family. Empty if it gives none."""
+        if what.cuda == self._target and what.stem in table().follow_update:
+            return last_up_to((build.version for build in builds), self.update)
+        is_own_meta = what.kind == "meta" and what.cuda == self._target and self.update in self.updates
+        return self.update if is_own_meta else self._bounds.get(what.family, "")
 
     def _build_of(self, family: str, packages: Sequence[Package]) -> Build | None:
         """The build that most of `packages` belong to. A tie goes to one asked for, then to the newest."""
