@@ -19,7 +19,8 @@ _RELEASE_SUFFIX = r".*[+.]cuda(?P<major>\d\d)\.(?P<minor>\d+).*"
 # A name that shows a library to be NVIDIA's, even with no row: libcufoo0-devel-cuda-13, or cufoo-cuda-13.
 _USUAL_NAME = r"(lib|(?=cu|nv))(?P<stem>[a-z][a-z0-9]*[a-z])\d*(-[a-z]+)*-cuda-\d\d(-\d+)?"
 _WHEEL_SUFFIX = r".+-cu(da)?(?P<major>\d\d)x?(-[a-z]+)?"
-_LOCAL_CUDA = r".*\+(.*\.)?cu(?P<major>\d\d)(?P<minor>\d)(\..*)?"
+_LOCAL_CUDA = r".*\+(.*[^a-z])?cu(da)?(?P<major>[12]\d)(\.?(?P<minor>\d))?(\D.*)?"
+_LOCAL_TORCH = r".*\+(.*[^a-z])?(torch|pt)\.?(?P<major>\d)\.?(?P<minor>\d\d?)(\D.*)?"
 
 
 @dataclass(frozen=True, slots=True)
@@ -220,11 +221,28 @@ def wheel_library(project: str) -> Library | None:
 
 def wheel_cuda(project: str, version: str) -> CudaBuild | None:
     """The CUDA version that a wheel's name or version reveals."""
-    if re.fullmatch(table().minor_in_version, project):
-        return _leading_version(version)
+    if re.fullmatch(table().minor_in_version, project) and (build := _leading_version(version)):
+        return build
     if re.fullmatch(table().major_in_version, project) and (build := _leading_version(version)):
         return CudaBuild(build.major)  # they work with any minor
     return _build(re.fullmatch(_WHEEL_SUFFIX, project) or re.fullmatch(_LOCAL_CUDA, version))
+
+
+def torch_built_for(version: str) -> str:
+    """The torch that a local version names: 2.8 for `+cu128torch2.8` or `+pt28cu128`. Empty if none."""
+    match = re.fullmatch(_LOCAL_TORCH, version) if "+" in version else None
+    return f"{match['major']}.{match['minor']}" if match else ""
+
+
+def is_built_for_torch(version: str, torch_version: str) -> bool:
+    return torch_built_for(version) in ("", ".".join(torch_version.partition("+")[0].split(".")[:2]))
+
+
+def newest_toolkit(wheels: Iterable[tuple[str, str]], major: int) -> CudaBuild | None:
+    """The newest minor of that major that one of these projects and versions is for."""
+    builds = (wheel_cuda(name, version) for name, version in wheels if name not in table().any_driver)
+    told = (build for build in builds if build and build.major == major and build.minor is not None)
+    return max(told, key=lambda build: build.minor or 0, default=None)
 
 
 def replaces_wheel(nevra: Nevra, project: str, version: str) -> bool:

@@ -58,11 +58,17 @@ class FamilyFacts:
     without_code: Collection[Build] = ()  # builds that have only metas for the target's CUDA major
     toolkit_version: str = ""  # what the update's meta packages give as the bound
     wheels_version: str = ""
+    is_exact: bool = False  # a newer build than the wheels' is no good either
 
 
 def reaches(version: str, wanted: str) -> bool:
     """Whether `version` is `wanted` or newer. 0.8.1.1 reaches 0.8.1."""
     return version_key(version) >= version_key(wanted)
+
+
+def is_same_version(one: str, other: str) -> bool:
+    """Whether two versions agree as far as the shorter goes, as 8.6.1 and 8.6.1.6 do."""
+    return all(a == b for a, b in zip(one.split("."), other.split("."), strict=False))
 
 
 def wheel_version_for_rpms(version: str) -> str:
@@ -92,6 +98,8 @@ def _by_rule(facts: FamilyFacts, target: CudaBuild) -> Iterator[Choice]:
     # Another major of a library has another soname, so the wheels say nothing about it.
     same_major = [v for v in versions if v.partition(".")[0] == facts.wheels_version.partition(".")[0]]
     new_enough = [v for v in versions if v not in same_major or reaches(v, facts.wheels_version)]
+    if facts.is_exact and (same := [v for v in same_major if is_same_version(v, facts.wheels_version)]):
+        new_enough = [v for v in new_enough if v not in same_major or v in same]
 
     def builds_of(ordered: Iterable[str], rule: Rule) -> Iterator[Choice]:
         for version in ordered:

@@ -32,6 +32,7 @@ class Library:
     wheels: str  # the wheels that have the same libraries as the RPM
     companion_wheels: str  # the wheels that only share its version
     sonames: tuple[Soname, ...]
+    is_exact: bool = False  # its wheels work only with RPMs of the very same version
 
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> "Library":
@@ -48,6 +49,7 @@ class Library:
             wheels=_any_of(row.get("wheels", ())),
             companion_wheels=_any_of(row.get("companion-wheels", ())),
             sonames=tuple(Soname(**{"rpm": holder, **entry}) for entry in row.get("sonames", ())),
+            is_exact=row.get("exact", False),
         )
 
 
@@ -58,6 +60,7 @@ class Table:
     rpm_prefixes: str
     sieve: str
     wheel_prefixes: tuple[str, ...]
+    pytorch_indexes: tuple[str, ...]
     exempt: str
     metas: str
     floating_metas: str
@@ -85,6 +88,7 @@ def table() -> Table:
         rpm_prefixes=data["rpm-prefixes"],
         sieve=data["sieve"],
         wheel_prefixes=tuple(data["wheel-prefixes"]),
+        pytorch_indexes=tuple(data["pytorch-indexes"]),
         exempt=_any_of(data["exempt"]),
         metas=_any_of(toolkit["metas"]),
         floating_metas=_any_of(toolkit["floating-metas"]),

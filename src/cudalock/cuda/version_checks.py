@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from cudalock.cuda.driver import driver_for
 from cudalock.cuda.facts import StageFacts
+from cudalock.cuda.index_hints import index_hint
 from cudalock.cuda.inventory import CudaUser, InstalledNvidiaRpm, Inventory
 from cudalock.cuda.naming import CudaBuild, classify, is_accessory, is_runtime, side_by_side
 from cudalock.cuda.rules import Build, full_builds, is_newer_minor, nearest_minor
@@ -36,16 +37,19 @@ def _majors(facts: StageFacts) -> Iterator[Finding]:
             (u for u in users if u.cuda.major == major), key=lambda u: not u.name.startswith(stem)
         )
         wanted = f"the target is CUDA {target}" if target else f"the rest is for CUDA {major}"
+        allow = f'add allow = ["cuda-major:{first.name}"] to the stage'
         if first.kind == "wheel":
-            remedy = f"pick a version or index of {inventory.chain_to(first.name)[0]} for CUDA {major}"
+            hint = f"{allow}, or {index_hint(inventory, first.name, reference or CudaBuild(major))}"
         else:
-            remedy = f"name a build for CUDA {major} in `rpms`" if target else "set target.cuda"
+            hint = (
+                f"{f'name a build for CUDA {major} in `rpms`' if target else 'set target.cuda'}, or {allow}"
+            )
         origins = abridged([_origin(inventory, user) for user in group], _SHOWN)
         yield Finding(
             "cuda-major",
             "error",
             f"{first.label} is for CUDA {first.cuda}, but {wanted}",
-            f'{remedy}, or add allow = ["cuda-major:{first.name}"] to the stage',
+            hint,
             (*origins, *(_origin(inventory, user) for user in fitting[:1])),
             first.name,
         )

@@ -34,6 +34,7 @@ class Metadata:
     requires: tuple[Requirement, ...]
     extras: frozenset[str]
     license: str
+    requires_python: str = ""
 
 
 def read_metadata(client: Client, link: Link) -> Metadata:
@@ -64,7 +65,8 @@ def _parse(text: bytes) -> Metadata:
     ]
     names = (fields.get("license_expression"), fields.get("license"), ", ".join(classified))
     usable = (name.strip() for name in names if name and len(name) < 200 and name.strip().isprintable())
-    return Metadata(text, tuple(requires), extras, next((name for name in usable if name != "UNKNOWN"), ""))
+    licence = next((name for name in usable if name != "UNKNOWN"), "")
+    return Metadata(text, tuple(requires), extras, licence, fields.get("requires_python", "").strip())
 
 
 def _from_sidecar(client: Client, link: Link) -> bytes | None:

@@ -262,6 +262,7 @@ class Families:
             },
             toolkit_version=self._toolkit_version(what, by_build),
             wheels_version=self._request.wheel_versions.get((what.family, major), ""),
+            is_exact=bool(what.library and what.library.is_exact),
         )
 
     def _toolkit_version(self, what: NvidiaRpm, builds: Iterable[Build]) -> str:
