@@ -56,7 +56,7 @@ def command(
         )
     if release:
         found = run.release(release)
-        lock = found.read_lock()
+        lock = run.read_lock(found)
         result = audit_for_stage(paths, run.settings, found, lock, lock.select_one(stage, arch))
     elif stage or release is not None:
         raise InputError(

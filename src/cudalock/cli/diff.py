@@ -1,6 +1,7 @@
 """`cudalock diff`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import click
 
@@ -10,6 +11,7 @@ from cudalock.findings import Finding, redact
 from cudalock.review.diff import LockDiff, diff_locks
 from cudalock.review.diff_text import HEADER, as_markdown, stage_effects, stage_rows, stage_title
 from cudalock.review.revisions import read_sides
+from cudalock.verify.lock_state import damage_findings, lock_warnings
 
 
 def paragraphs(diff: LockDiff) -> Iterator[str]:
@@ -59,9 +61,15 @@ def command(
         output.data(facts["markdown"] if markdown else "\n\n".join(paragraphs(diff)))
         if not markdown and not diff.differs:
             run.say("no differences")
-    absent = (side.label for side in (old, new) if side.lock is None)
-    run.finish(
-        (Finding("lock-absent", "note", f"{label} does not exist, and counts as empty") for label in absent),
-        facts,
-    )
+    findings = []
+    for side in (old, new):
+        if side.lock is None:
+            findings.append(
+                Finding("lock-absent", "note", f"{side.label} does not exist, and counts as empty")
+            )
+        elif side.release:
+            findings += lock_warnings(side.release, side.lock, run.settings)
+        else:
+            findings += (replace(f, severity="warning") for f in damage_findings(side.label, side.lock, ""))
+    run.finish(findings, facts)
     return int(exit_code and diff.differs)

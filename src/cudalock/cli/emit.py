@@ -7,7 +7,7 @@ from typing import Literal
 import click
 
 from cudalock.cli import output
-from cudalock.cli.options import LocalPath, Run, complete_release, examples, shared_options
+from cudalock.cli.options import LocalPath, OutputPath, Run, complete_release, examples, shared_options
 from cudalock.emit import FORMATS, format_findings, render
 from cudalock.emit.request import EmitRequest
 from cudalock.findings import redact
@@ -29,10 +29,10 @@ from cudalock.plumbing.files import shown, write_atomically
 @click.option("--stage", help="The stage, where the lock has several.")
 @click.option("--arch", help="The architecture, where the lock has several.")
 @click.option("--only", type=click.Choice(["rpms", "wheels"]), help="Leave the other kind out.")
-@click.option("-o", "--output", "path", type=LocalPath(dir_okay=False, path_type=Path), help="Write a file.")
+@click.option("-o", "--output", "path", type=OutputPath(dir_okay=False, path_type=Path), help="Write a file.")
 @click.option(
     "--into",
-    type=LocalPath(dir_okay=False, path_type=Path),
+    type=OutputPath(dir_okay=False, path_type=Path),
     help="dockerfile: keep the release's marked blocks in this file current, and their scripts beside it.",
 )
 @click.option(
@@ -60,7 +60,7 @@ def command(
         raise click.UsageError("--context and --no-from go with --into")
     snapshot = run.settings.snapshot and redact(run.settings.snapshot)
     first, *others = (
-        EmitRequest(release.name, release.read_lock(), release.folder, stage, arch, only, snapshot)
+        EmitRequest(release.name, run.read_lock(release), release.folder, stage, arch, only, snapshot)
         for release in map(run.release, releases)
     )
     if into:

@@ -1,8 +1,9 @@
 """The options that commands share."""
 
 import functools
+import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,11 @@ from cudalock.cli import output
 from cudalock.cli.progress import progress_for
 from cudalock.errors import InputError
 from cudalock.findings import Finding, has_errors
+from cudalock.model.lock import Lock
 from cudalock.net.settings import Settings
 from cudalock.plumbing.urls import is_url
-from cudalock.release import BUILT_IN, DEMO, Release, all_releases, find_release
+from cudalock.release import BUILT_IN, DEMO, LOCK_SUFFIX, MANIFEST_SUFFIX, Release, all_releases, find_release
+from cudalock.verify.lock_state import lock_warnings
 
 
 class LocalPath(click.Path):
@@ -22,6 +25,17 @@ class LocalPath(click.Path):
         if isinstance(value, str) and is_url(value):  # it would become a folder named `https:`
             self.fail("it must be a path on this machine, not a URL", param, ctx)
         return super().convert(value, param, ctx)
+
+
+class OutputPath(LocalPath):
+    """A file to write, which must not be a manifest or a lock that exists."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = Path(converted := super().convert(value, param, ctx))
+        names = (path.name, Path(os.path.realpath(path)).name)
+        if os.path.isfile(path) and any(name.endswith((LOCK_SUFFIX, MANIFEST_SUFFIX)) for name in names):  # noqa: PTH113 - Path's raises
+            self.fail(f"{path} is a release's lock or manifest, and would be overwritten", param, ctx)
+        return converted
 
 
 _OPTIONS = (
@@ -51,9 +65,16 @@ class Run:
     locks_dir: Path
     as_json: bool
     quiet: bool
+    warnings: list[Finding] = field(default_factory=list)  # about the locks that were read
 
     def release(self, argument: str) -> Release:
         return find_release(argument, self.locks_dir)
+
+    def read_lock(self, release: Release) -> Lock:
+        """The release's lock. If it is stale or damaged, `finish` says so."""
+        lock = release.read_lock()
+        self.warnings.extend(lock_warnings(release, lock, self.settings))
+        return lock
 
     def say(self, text: str) -> None:
         if not self.quiet:
@@ -67,7 +88,7 @@ class Run:
         strict: bool = False,
     ) -> int:
         """Print the findings, or the JSON object with `extra` in it, and give the exit status."""
-        found = list(findings)
+        found = [*self.warnings, *findings]
         output.report(found, as_json=self.as_json, quiet=self.quiet, extra=extra)
         return int(has_errors(found, strict=strict))
 

@@ -49,6 +49,7 @@ from cudalock.review.diff_text import short_version, tally
     help="As --security, for advisories of this severity or higher.",
 )
 @click.option("--replace-missing", is_flag=True, help="Let pins move that upstream no longer lists.")
+@click.option("--recheck", is_flag=True, help="Solve again from the pins, even if the lock looks current.")
 @click.option(
     "--solver",
     type=click.Choice(["libsolv", "dnf"]),
@@ -66,13 +67,16 @@ def command(
     security: bool,
     severity: str | None,
     replace_missing: bool,
+    recheck: bool,
     solver: Literal["libsolv", "dnf"],
     dry_run: bool,
 ) -> int:
     """Write a release's lock, and show what changed."""
     release = run.release(name)
     _provide_built_in(run, release)
-    options = ResolveOptions(upgrade, named, replace_missing, solver, severity or ("any" if security else ""))
+    options = ResolveOptions(
+        upgrade, named, replace_missing, solver, severity or ("any" if security else ""), recheck
+    )
     resolution = resolve_release(release, options, run.settings, dry_run=dry_run)
     lock, path = resolution.lock, shown(release.lock_path)
     # A first lock adds every package, so the text shows only each stage's counts.

@@ -55,7 +55,7 @@ def _lines(reason: Reason) -> Iterator[str]:
 @shared_options
 def command(run: Run, release: str, name: str, stage: str | None, arch: str | None) -> int:
     """Show the chain from the manifest to a package, and what chose its version. Needs no network."""
-    reasons = explain(run.release(release).read_lock(), name, stage, arch)
+    reasons = explain(run.read_lock(run.release(release)), name, stage, arch)
     if not run.as_json:
         output.data(redact("\n\n".join("\n".join(_lines(reason)) for reason in reasons)))
     return run.finish(extra={"packages": [asdict(reason) for reason in reasons]})

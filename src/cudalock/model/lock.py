@@ -131,6 +131,10 @@ class Lock:
     manifest: Manifest
     repos: tuple[LockedRepo, ...] = ()
     stages: tuple[LockedStage, ...] = ()
+    has_checksums: bool = field(default=True, compare=False)  # the first release wrote none
+    altered: tuple[
+        tuple[str, str], ...
+    ] = ()  # the name and architecture of each stage that fails its checksum
 
     @property
     def has_copied_databases(self) -> bool:

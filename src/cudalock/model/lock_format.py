@@ -10,12 +10,13 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from cudalock.errors import InputError
+from cudalock.model import checksums
 from cudalock.model.lock import Lock, LockedKey, LockedRepo, LockedRpm, LockedStage, LockedWheel, OmittedWheel
 from cudalock.model.manifest import Manifest
 from cudalock.model.manifest_format import MODULE_STREAM, manifest_as_table, module_stream, parse_manifest
 from cudalock.model.nevra import Nevra
 from cudalock.model.sdists import SUBDIRECTORY
-from cudalock.plumbing.files import read_text, shown
+from cudalock.plumbing.files import decode_text, decoded, read_bytes, read_text, shown
 from cudalock.plumbing.records import Readers, as_table, read_record
 from cudalock.plumbing.toml_tables import Table, dump_toml, parse_toml
 from cudalock.plumbing.urls import stays_inside
@@ -30,14 +31,32 @@ def read_lock(path: Path) -> Lock:
     return parse_lock(read_text(path), shown(path))
 
 
+def read_merged_lock(path: Path) -> Lock:
+    """As `read_lock`, but a merge conflict over a stage's checksum alone just marks that stage as altered."""
+    try:
+        return read_lock(path)
+    except InputError as error:
+        if error.findings[0].code != "merge-conflict":
+            raise
+    text = checksums.without_checksum_conflicts(decoded(read_bytes(path)).replace("\r\n", "\n"))
+    try:
+        return parse_lock(decode_text(text.encode(), shown(path)), shown(path))
+    except InputError:
+        return read_lock(path)  # its error has the file's own line numbers
+
+
 def dump_lock(lock: Lock) -> str:
-    document = {
+    document: dict[str, Any] = {
         "lock-version": LOCK_VERSION if any(stage.sdists for stage in lock.stages) else 1,
         "input": manifest_as_table(lock.manifest),
         "repo": [as_table(repo) for repo in sorted(lock.repos, key=lambda repo: (repo.id, repo.arch))],
         "stage": [_stage_as_toml(stage) for stage in sorted(lock.stages, key=lambda s: (s.name, s.arch))],
     }
     present = {key: value for key, value in document.items() if value}
+    if lock.has_checksums:
+        computed = checksums.stage_checksums(present)
+        for table in present["stage"]:
+            table[checksums.KEY] = computed[table["name"], table["arch"]]
     return _HEADER + dump_toml(present)
 
 
@@ -68,7 +87,13 @@ def parse_lock(text: str, source: str) -> Lock:
     if sorted((stage.name, stage.arch) for stage in stages) != wanted:
         hint = "the file was edited or cut short; restore it from version control"
         raise document.error("stage", "does not have each stage of [input] once for each architecture", hint)
-    return Lock(manifest, repos, stages)
+    written = {(t.name("name"), t.name("arch")): t.text(checksums.KEY, "") for t in document.tables("stage")}
+    if not any(written.values()):
+        return Lock(manifest, repos, stages, has_checksums=False)
+    computed = checksums.stage_checksums(document.data)
+    return Lock(
+        manifest, repos, stages, altered=tuple(key for key in written if written[key] != computed[key])
+    )
 
 
 def _matching(pattern: str) -> Callable[[Table, str], str]:

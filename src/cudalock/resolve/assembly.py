@@ -19,6 +19,7 @@ from cudalock.net.client import Client
 from cudalock.net.parallel import in_background
 from cudalock.plumbing.words import counted, listed, nearest
 from cudalock.resolve.halves import StageRpms, StageWheels
+from cudalock.resolve.mending import trusted_part, without_false_alarms
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.previous import Previous
 from cudalock.resolve.renames import with_new_names
@@ -32,7 +33,7 @@ def assemble(
     client: Client, release: str, manifest: Manifest, old: Lock | None, options: ResolveOptions
 ) -> tuple[Lock, list[Finding]]:
     """The new lock and its findings. Raises RefusedError, with all findings, if any is an error."""
-    renamed = with_new_names(old or Lock(manifest), manifest)
+    renamed = with_new_names(trusted_part(old) if old else Lock(manifest), manifest)
     previous = Previous(renamed, options.upgrade, options.upgrade_packages, options.replace_missing)
     keys = list(product(manifest.stages, manifest.target.arch))
     fetching = _start_repositories(client, manifest, previous)
@@ -62,7 +63,7 @@ def assemble(
         repos += result.repos
         findings += result.findings
         offered[arch] = result.nvidia
-    if has_errors(findings):
+    if has_errors(findings := without_false_alarms(findings, old)):
         raise RefusedError.of(findings)
     stages = tuple(
         _joined(manifest, key, bases[key], rpms.get(key), wheels.get(key, StageWheels()))

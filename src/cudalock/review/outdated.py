@@ -11,7 +11,6 @@ from cudalock.model.manifest import Repo
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.net.settings import Settings
-from cudalock.plumbing.files import shown
 from cudalock.release import Release
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.resolve_release import resolve_lock
@@ -20,6 +19,7 @@ from cudalock.review.diff import LockDiff, diff_locks
 from cudalock.review.held_back import HeldBack, held_back_rpms, held_back_wheels
 from cudalock.rpm.repo.repodata import RepoData, fetch_repodata
 from cudalock.rpm.repo.updateinfo import security_advisories
+from cudalock.verify.lock_state import lock_warnings
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +33,7 @@ class Outdated:
 def find_outdated(release: Release, settings: Settings) -> Outdated:
     """The result of trying an upgrade. It writes nothing but the cache."""
     manifest, lock = release.read_manifest(), release.read_lock()
-    findings: list[Finding] = []
-    if lock.manifest != manifest:
-        message = (
-            f"{shown(release.lock_path)} is behind its manifest, so some of these moves are the manifest's"
-        )
-        findings.append(Finding("stale-lock", "warning", message, f"run `cudalock resolve {release.name}`"))
+    findings = lock_warnings(release, lock, settings)
     if settings.offline:
         findings.append(
             Finding("from-cache", "note", "offline, so this is as of the last run with a network")

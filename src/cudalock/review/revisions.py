@@ -9,7 +9,7 @@ from cudalock.errors import InputError, UnavailableError
 from cudalock.model.lock import Lock
 from cudalock.model.lock_format import parse_lock, read_lock
 from cudalock.plumbing.files import MAX_TEXT_BYTES, decode_text, shown
-from cudalock.release import MANIFEST_SUFFIX, find_release
+from cudalock.release import MANIFEST_SUFFIX, Release, find_release
 
 _FORMS = "give a release, a lock file, or REVISION:RELEASE such as origin/main:26.08"
 
@@ -18,6 +18,7 @@ _FORMS = "give a release, a lock file, or REVISION:RELEASE such as origin/main:2
 class Side:
     label: str
     lock: Lock | None  # None where the revision has no such file
+    release: Release | None = None  # set for a release's lock as it is now, beside its manifest
 
 
 def read_sides(first: str, second: str | None, locks_dir: Path) -> tuple[Side, Side]:
@@ -60,8 +61,10 @@ def _exists(name: str, locks_dir: Path) -> bool:
 def _read(argument: str, locks_dir: Path) -> Side:
     revision, name = _split(argument)
     if not revision:
-        lock = read_lock(Path(name)) if _is_file_name(name) else find_release(name, locks_dir).read_lock()
-        return Side(argument, lock)
+        if _is_file_name(name):
+            return Side(argument, read_lock(Path(name)))
+        release = find_release(name, locks_dir)
+        return Side(argument, release.read_lock(), release)
     path = _path(name, locks_dir)
     commit = _commit(revision, path, needs_git=True)
     if not commit:

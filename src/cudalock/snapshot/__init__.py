@@ -6,17 +6,17 @@ from pathlib import Path
 from cudalock.errors import CudalockError, RefusedError, UnavailableError
 from cudalock.findings import Finding
 from cudalock.model.artifacts import Artifact, own_artifacts
-from cudalock.model.lock_format import dump_lock
 from cudalock.model.places import snapshot_release
 from cudalock.net.artifacts import fetch_artifact
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.net.settings import Settings
-from cudalock.plumbing.files import editing_in
+from cudalock.plumbing.files import editing_in, read_text
 from cudalock.release import Release
 from cudalock.snapshot.index import write_index
 from cudalock.snapshot.repos import write_repos
 from cudalock.snapshot.store import Store, write_if_changed
+from cudalock.verify.lock_state import lock_warnings
 
 MAX_FAILURES = 20  # after this many the origin is down, and more files would only wait for retries
 
@@ -32,7 +32,7 @@ class Snapshot:
 
 def take_snapshot(release: Release, folder: Path, settings: Settings, *, images: bool = False) -> Snapshot:
     """Add a release to the snapshot in `folder`. Its indexes are written after all of its files."""
-    lock = release.read_lock()
+    lock, lock_text = release.read_lock(), read_text(release.lock_path)
     tls = release.read_manifest().tls_settings() if release.manifest_path.exists() else ()
     client = Client(settings, release.folder, tls)
     files = {(a.sha256, a.file_name): a for stage in lock.stages for a in own_artifacts(lock, stage)}
@@ -43,13 +43,13 @@ def take_snapshot(release: Release, folder: Path, settings: Settings, *, images:
         write_repos(store, release.name, lock)
         write_index(store, release.name, lock)
         kept = Path(snapshot_release(str(store.root), release.name)) / release.lock_path.name
-        write_if_changed(kept, dump_lock(lock).encode())
+        write_if_changed(kept, lock_text.encode())
         if images:
             from cudalock.images.save import save_image
 
             for stage in {stage.digest: stage for stage in lock.stages if stage.image}.values():
                 save_image(client, stage, folder)
-    findings = []
+    findings = lock_warnings(release, lock, settings)
     if bases and not images:
         hint = "add --images, or builds will still need the registry"
         findings.append(Finding("images-not-saved", "note", "the base images were not saved", hint, bases))

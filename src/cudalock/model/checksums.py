@@ -1,0 +1,50 @@
+"""Each stage's checksum, which shows whether one `resolve` wrote the stage together with all it depends on.
+
+Checksums are computed from the TOML's tables, not from our dataclasses. So they cover the keys that a later
+release adds, and every release computes the same value for the same file.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+KEY = "checksum"
+
+StageKey = tuple[str, str]  # name and architecture
+
+_DERIVED_LINES = rf"(?:(?:{KEY}|entries) = .*\n)*"
+_DERIVED_CONFLICT = re.compile(
+    rf"^<{{7}}.*\n{_DERIVED_LINES}(?:\|{{7}}.*\n{_DERIVED_LINES})?={{7}}\n{_DERIVED_LINES}>{{7}}.*\n?", re.M
+)
+
+
+def stage_checksums(document: Mapping[str, Any]) -> dict[StageKey, str]:
+    """The checksum of each stage of a well-formed lock. It covers all of the lock but the other stages.
+
+    The stage's ancestors do count, since the stage was solved on top of them.
+    """
+    asked = document["input"]["stages"]
+    shared = _digest({**document, "stage": [], "input": {**document["input"], "stages": {}}})
+    tables = {(table["name"], table["arch"]): table for table in document["stage"]}
+    checksums: dict[StageKey, str] = {}
+
+    def checksum(name: str, arch: str) -> str:
+        if (name, arch) not in checksums:
+            own = {key: value for key, value in tables[name, arch].items() if key != KEY}
+            parent = checksum(own["parent"], arch) if own.get("parent") else ""
+            checksums[name, arch] = _digest([shared, parent, asked.get(name), own])
+        return checksums[name, arch]
+
+    return {key: checksum(*key) for key in tables}
+
+
+def _digest(value: object) -> str:
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def without_checksum_conflicts(text: str) -> str:
+    """The text with a wrong checksum in place of each conflict that holds only checksums and counts."""
+    return _DERIVED_CONFLICT.sub(f'{KEY} = "merged"\n', text)
