@@ -1,6 +1,6 @@
 """The errors that end a command. Each error carries findings, and its class decides the exit status."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import ClassVar, Self
 
 from cudalock.findings import Finding
@@ -43,3 +43,9 @@ class UnavailableError(CudalockError):
 
     exit_status = 3
     default_code = "unavailable"
+
+
+def worst_status(statuses: Collection[int]) -> int:
+    """The status to exit with after several failures. A definite no outranks a question that stayed open."""
+    order = (InputError.exit_status, RefusedError.exit_status, UnavailableError.exit_status)
+    return next((status for status in order if status in statuses), 0)

@@ -1,7 +1,7 @@
 """`cudalock resolve`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Literal
 
 import click
@@ -10,12 +10,13 @@ from cudalock.cli import output
 from cudalock.cli.options import Run, complete_release, examples, shared_options
 from cudalock.cuda.driver import lowest_driver
 from cudalock.cuda.summary import download_size, key_versions
+from cudalock.errors import CudalockError, worst_status
 from cudalock.model.changes import Change
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.nevra import Nevra, version_key
 from cudalock.model.severity import LEVELS
 from cudalock.plumbing.files import shown, write_atomically
-from cudalock.plumbing.words import counted, human_size
+from cudalock.plumbing.words import counted, human_size, listed
 from cudalock.release import DEMO, Release, built_in_manifest
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.resolve_release import Resolution, resolve_release
@@ -28,11 +29,12 @@ from cudalock.review.diff_text import short_version, tally
     epilog=examples(
         "cudalock resolve demo",
         "cudalock resolve 26.08",
+        "cudalock resolve locks/vllm-*.in.toml",
         "cudalock resolve 26.08 --upgrade-package openssl-libs",
         "cudalock resolve 26.08 --security --severity important",
     ),
 )
-@click.argument("name", metavar="RELEASE", shell_complete=complete_release)
+@click.argument("names", metavar="RELEASE...", nargs=-1, required=True, shell_complete=complete_release)
 @click.option("-U", "--upgrade", is_flag=True, help="Let everything move, base images too.")
 @click.option(
     "-P",
@@ -61,7 +63,7 @@ from cudalock.review.diff_text import short_version, tally
 @shared_options
 def command(
     run: Run,
-    name: str,
+    names: tuple[str, ...],
     upgrade: bool,
     named: tuple[str, ...],
     security: bool,
@@ -71,26 +73,66 @@ def command(
     solver: Literal["libsolv", "dnf"],
     dry_run: bool,
 ) -> int:
-    """Write a release's lock, and show what changed."""
-    release = run.release(name)
-    _provide_built_in(run, release)
+    """Write each release's lock, and show what changed."""
+    releases = list(dict.fromkeys(map(run.release, names)))
+    for release in releases:
+        _provide_built_in(run, release)
     options = ResolveOptions(
         upgrade, named, replace_missing, solver, severity or ("any" if security else ""), recheck
     )
-    resolution = resolve_release(release, options, run.settings, dry_run=dry_run)
-    lock, path = resolution.lock, shown(release.lock_path)
-    # A first lock adds every package, so the text shows only each stage's counts.
-    is_compared = resolution.changed and (resolution.old or run.as_json)
-    changes = [c for s in diff_locks(resolution.old, lock).stages for c in s.changes] if is_compared else []
+    if len(names) > 1:
+        return _resolve_several(run, releases, options, dry_run)
+    resolution = resolve_release(releases[0], options, run.settings, dry_run=dry_run)
     if run.as_json:
-        summary = {"release": release.name, "lock": path, "changed": resolution.changed}
-        summary |= {"written": resolution.changed and not dry_run, "changes": [asdict(c) for c in changes]}
-        return run.finish(
-            resolution.findings, summary | {"stages": [_stage_json(lock, s) for s in lock.stages]}
-        )
+        return run.finish(resolution.findings, _as_json(releases[0], resolution, dry_run))
+    return _show(run, releases[0], resolution, dry_run)
+
+
+def _resolve_several(run: Run, releases: Sequence[Release], options: ResolveOptions, dry_run: bool) -> int:
+    from cudalock.resolve.several import resolve_several
+
+    outcomes = resolve_several(releases, options, run.settings, dry_run=dry_run)
+    findings, summaries, statuses = [], [], set()
+    for release, outcome in zip(releases, outcomes, strict=True):
+        own = [replace(finding, release=release.name) for finding in outcome.findings]
+        findings += own
+        if isinstance(outcome, CudalockError):
+            statuses.add(outcome.exit_status)
+            summaries.append({"release": release.name, "ok": False})
+        elif run.as_json:
+            summaries.append(_as_json(release, outcome, dry_run) | {"ok": True})
+        else:
+            output.data(click.style(f"== {release.name}", bold=True) if outcome.changed else "")
+            _show(run, release, replace(outcome, findings=tuple(own)), dry_run)
+    if run.as_json:
+        run.finish(findings, {"releases": summaries})
+    elif failed := [str(summary["release"]) for summary in summaries]:
+        run.finish(finding for finding in findings if finding.release in failed)
+        run.say(f"not locked: {listed(failed, 12)}")
+    return worst_status(statuses)
+
+
+def _changes(resolution: Resolution) -> list[Change]:
+    stages = diff_locks(resolution.old, resolution.lock).stages if resolution.changed else ()
+    return [change for stage in stages for change in stage.changes]
+
+
+def _as_json(release: Release, resolution: Resolution, dry_run: bool) -> dict[str, Any]:
+    return {
+        "release": release.name,
+        "lock": shown(release.lock_path),
+        "changed": resolution.changed,
+        "written": resolution.changed and not dry_run,
+        "changes": [asdict(change) for change in _changes(resolution)],
+        "stages": [_stage_json(resolution.lock, stage) for stage in resolution.lock.stages],
+    }
+
+
+def _show(run: Run, release: Release, resolution: Resolution, dry_run: bool) -> int:
     if resolution.changed:
-        output.data("\n\n".join(_report(resolution, changes)) + "\n\n")
-    status = run.finish(resolution.findings)
+        # A first lock adds every package, so the text shows only each stage's counts.
+        output.data("\n\n".join(_report(resolution, _changes(resolution) if resolution.old else [])) + "\n\n")
+    status, path = run.finish(resolution.findings), shown(release.lock_path)
     if not resolution.changed:
         run.say(f"{path} is up to date")
     else:

@@ -53,6 +53,7 @@ class Actions:
     constraints: list[WheelRequest] = field(default_factory=list)
     index: Word | None = None
     extra_indexes: list[Word] = field(default_factory=list)
+    bound: dict[str, Word] = field(default_factory=dict)  # projects that a file takes from one index
     interpreter: str = ""
     python: str = ""  # a version
     gaps: list[Gap] = field(default_factory=list)

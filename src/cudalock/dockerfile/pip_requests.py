@@ -10,8 +10,10 @@ from cudalock.dockerfile.actions import Actions, Gap, WheelRequest, quoted
 from cudalock.dockerfile.arguments import Arguments
 from cudalock.dockerfile.words import Word, last_part
 from cudalock.errors import InputError
+from cudalock.model.inputs import read_input, split_selection
+from cudalock.model.inputs.items import Listed, NamedIndex
 from cudalock.model.inputs.pip_files import read_requirements
-from cudalock.model.requirements import IncludeWalk, normal_requirement, open_local
+from cudalock.model.requirements import IncludeWalk, normal_requirement, open_local, project_name
 from cudalock.plumbing.files import TextFile
 from cudalock.plumbing.urls import is_url
 
@@ -39,7 +41,11 @@ WITH_VALUE = (
 
 def read_requirements_file(path: Path) -> Actions:
     reader = Requests(Actions("pip"), open_local, sealed=False)
-    reader.include(Word(path.as_posix(), ""), "", is_constraint=False)
+    name, selected = split_selection(str(path))
+    if name.endswith((".toml", ".lock")):
+        reader.project_file(Path(name), selected)
+    else:
+        reader.include(Word(path.as_posix(), ""), "", is_constraint=False)
     return reader.actions
 
 
@@ -70,8 +76,9 @@ class Requests:
                 actions.known([replace(backend, text="--torch-backend=auto", known=False)])
             else:
                 actions.extra_indexes.append(replace(backend, text=f"{PYTORCH_INDEXES}/{backend.text}"))
+        extras = tuple(project_name(word.text) for word in actions.known(arguments.values("--extra")))
         for name in actions.known(arguments.values("-r", "--requirement", "--requirements")):
-            self.include(name, folder, is_constraint=False)
+            self.include(name, folder, is_constraint=False, extras=extras)
         for name in actions.known(arguments.values("-c", "--constraint", "--constraints")):
             self.include(name, folder, is_constraint=True)
         for project in arguments.values("-e", "--editable"):
@@ -80,9 +87,15 @@ class Requests:
             for word in arguments.values(option):
                 actions.gaps.append(Gap("unread", word.place, f"a manifest has nothing like {option}"))
 
-    def include(self, name: Word, folder: str, *, is_constraint: bool) -> None:
+    def include(self, name: Word, folder: str, *, is_constraint: bool, extras: tuple[str, ...] = ()) -> None:
         path = posixpath.join(folder, name.text)
         file = None if is_url(name.text) else self.opener(path)
+        if file and file.path and name.text.endswith(".toml") and not is_constraint:
+            try:
+                self.project_file(file.path, extras)
+            except InputError as error:
+                self.actions.gaps.append(Gap("unread", name.place, str(error), error.findings[0].hint))
+            return
         if not file or name.text.endswith(".toml"):
             problem = "is not a requirements file" if file else "was not found"
             hint = "run this in the build context's folder, or add the file's wheels to the manifest"
@@ -99,6 +112,23 @@ class Requests:
         if not self.walk.depth and not is_constraint and file.path and _manifest_can_name(file.path):
             for requests, start in zip(lists, starts, strict=True):
                 requests[start:] = [replace(request, file=file.path) for request in requests[start:]]
+
+    def project_file(self, path: Path, selected: tuple[str, ...]) -> None:
+        """Read a pyproject.toml or a pylock.toml, which a manifest can name as it is."""
+        named = Path(f"{path}[{','.join(selected)}]") if selected else path
+        for item in list(read_input(path, selected)):
+            if isinstance(item, Listed):
+                hashes = tuple(one.removeprefix("sha256:") for one in item.hashes)
+                into = self.actions.wheels if item.key == "wheels" else self.actions.constraints
+                into.append(WheelRequest(item.requirement, item.place, hashes, named))
+            elif not isinstance(item, NamedIndex):
+                self._not_from_an_index(Word(item.name, item.place))
+            elif item.project:
+                self.actions.bound[item.project] = Word(item.url, item.place)
+            elif item.role == "default":
+                self.actions.index = Word(item.url, item.place)
+            else:
+                self.actions.extra_indexes.append(Word(item.url, item.place))
 
     def requirement(self, word: Word, *, is_constraint: bool = False) -> None:
         into = self.actions.constraints if is_constraint else self.actions.wheels

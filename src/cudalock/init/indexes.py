@@ -10,6 +10,7 @@ from cudalock.dockerfile.words import Word
 from cudalock.init.draft import Draft, DraftStage, Weight
 from cudalock.model.manifest import DEFAULT_INDEX
 from cudalock.model.requirements import project_of
+from cudalock.wheels.uv import default_index_url
 
 _PYTORCH = re.compile(r"/whl/(?:nightly/|test/)?(?:cpu|cu(\d\d)(\d))$")
 _TORCH = ("torch", *TORCH_COMPANIONS)
@@ -26,6 +27,11 @@ def add_wheels(draft: Draft, stage: DraftStage, arch: str, actions: Actions) -> 
     if not actions.wheels:
         return
     projects = tuple(project_of(request.requirement) for request in actions.wheels)
+    for project, index in actions.bound.items():
+        if index.text != default_index_url():
+            _bind(draft, index, [project])
+            if pytorch := _PYTORCH.search(index.text):
+                draft.clue("cuda", pytorch.expand(r"\1.\2").strip("."), Weight.INDIRECT, index.place)
     main = None
     for index in filter(None, (actions.index, *actions.extra_indexes)):
         url = Word(draft.usable_url(index).rstrip("/"), index.place)

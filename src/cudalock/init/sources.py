@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from cudalock.errors import InputError
+from cudalock.model.inputs import split_selection
 from cudalock.plumbing.files import read_text, shown
 from cudalock.plumbing.toml_tables import is_name
 from cudalock.release import BUILT_IN, LOCK_SUFFIX, MANIFEST_SUFFIX, Release, find_release
@@ -15,7 +16,7 @@ Kind = Literal["dockerfile", "rpms-in", "repo", "requirements"]
 _BY_NAME: dict[Kind, str] = {
     "repo": r".*\.repo",
     "rpms-in": r".*\.ya?ml",
-    "requirements": r"(?!.*(docker|container)file).*\.(txt|in)",
+    "requirements": r"(?!.*(docker|container)file).*\.(txt|in|toml|lock)",
     "dockerfile": r".*(docker|container)file.*",
 }
 _BY_CONTENT: dict[Kind, str] = {
@@ -53,6 +54,7 @@ def _is_release(argument: str, locks_dir: Path) -> bool:
 
 
 def _kind(path: Path) -> Kind:
+    path = Path(split_selection(str(path))[0])
     text = read_text(path)
     for kind, pattern in _BY_NAME.items():
         if re.fullmatch(pattern, path.name, re.IGNORECASE):
@@ -60,5 +62,5 @@ def _kind(path: Path) -> Kind:
     for kind, pattern in _BY_CONTENT.items():
         if re.search(pattern.replace(r"\s", "[ \t]"), text, re.MULTILINE | re.IGNORECASE):
             return kind
-    hint = "--from takes a release, a Dockerfile, an rpms.in.yaml, a .repo file or a requirements file"
+    hint = "--from takes a release, a Dockerfile, an rpms.in.yaml, a .repo file, or Python requirements"
     raise InputError(f"{shown(path)} is not a kind of file that init reads", hint=hint)

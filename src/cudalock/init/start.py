@@ -180,6 +180,8 @@ def _from_release(release: Release, earlier: Release, sources: Sources, options:
 
 
 def _has_paths(manifest: Manifest, as_written: dict[str, Any]) -> bool:
+    if "extends" in as_written:
+        return True
     for stage in as_written["stages"].values():
         for table in (stage, *stage.get("arch", {}).values()):
             if table.keys() & {"requirements", "rpmdb"} or _LOCAL_IMAGE.match(table.get("image", "")):

@@ -54,6 +54,7 @@ class Client:
         self.settings, self.folder, self.progress = settings, folder, settings.progress
         self.cache = Cache(settings.cache_dir)
         self.transport = Transport(settings, folder, tls)
+        self._asked: set[object] = set()
 
     def describe(self, location: str) -> str:
         path = self.local_path(location)
@@ -99,10 +100,21 @@ class Client:
                     raise
                 raise PassingFault(_CUT_OFF_OR_WRONG) from None
 
-        page, parsed = self.transport.retrying(location, attempt)
-        if remember:
-            self.cache.name("page-1", key, page.url.partition("?")[0].encode() + b"\n" + page.body)
-        return parsed
+        own: list[T] = []
+
+        def fetch() -> Page:
+            page, parsed = self.transport.retrying(location, attempt)
+            if remember:
+                self.cache.name("page-1", key, page.url.partition("?")[0].encode() + b"\n" + page.body)
+            own.append(parsed)
+            return page
+
+        # A caller that asks again wants a fresh answer, as after a half-published repository.
+        request = (location, *(headers or {}).items())
+        shared = None if request in self._asked else self.settings.shared
+        self._asked.add(request)
+        page = shared.once(request, fetch) if shared else fetch()
+        return own[0] if own else parse(page)
 
     def size(self, location: str) -> int | None:
         """A file's size, if the server tells it. Raises MissingError where there is no file."""

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -51,12 +51,21 @@ class Memo(Generic[T, R]):
     """Computes each key's value once, however many threads ask. A failure is remembered too."""
 
     def __init__(self, compute: Callable[[T], R]) -> None:
-        self._compute = compute
-        self._futures: dict[T, Future[R]] = {}
+        self._compute, self._work = compute, SharedWork()
 
     def __call__(self, key: T) -> R:
+        return self._work.once(key, lambda: self._compute(key))
+
+
+class SharedWork:
+    """Does each key's work once, whoever asks and from whichever thread."""
+
+    def __init__(self) -> None:
+        self._futures: dict[object, Future[Any]] = {}
+
+    def once(self, key: object, work: Callable[[], R]) -> R:
         own: Future[R] = Future()
-        future = self._futures.setdefault(key, own)
+        future: Future[R] = self._futures.setdefault(key, own)
         if future is own:
-            _settle(own, lambda: self._compute(key))
+            _settle(own, work)
         return future.result()

@@ -9,6 +9,7 @@ from typing import Self
 from cudalock.errors import InputError
 from cudalock.findings import redact
 from cudalock.net.mirrors import Mirrors
+from cudalock.net.parallel import SharedWork
 from cudalock.plumbing.files import home_path
 from cudalock.plumbing.progress import Progress
 from cudalock.plumbing.urls import absolute, problem_with
@@ -21,6 +22,8 @@ class Settings:
     snapshot: str | None = field(default=None, repr=False)  # an absolute URL, which may hold credentials
     offline: bool = False
     progress: Progress = field(default_factory=Progress)
+    # Set where one run resolves several releases, so that each page is fetched once for all of them.
+    shared: SharedWork | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def from_environment(

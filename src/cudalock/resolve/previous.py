@@ -27,6 +27,14 @@ class Previous:
         untagged = image.partition("@")[0].rsplit(":", 1)[0]
         return bool(image) and (self.names_rpm(image) or untagged in self.patterns)
 
+    def names_anything(self) -> bool:
+        return any(
+            self.names_image(stage.image)
+            or any(self.names_rpm(nevra.name) for nevra in self.lock.installed_nevras(stage))
+            or any(self.names_wheel(wheel.name) for wheel in stage.projects)
+            for stage in self.lock.stages
+        )
+
     def stages(self, arch: str, first: Sequence[str] = ()) -> list[LockedStage]:
         """One architecture's stages, with those named in `first` at the front."""
         return sorted((s for s in self.lock.stages if s.arch == arch), key=lambda s: s.name not in first)

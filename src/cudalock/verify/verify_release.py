@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 
-from cudalock.errors import CudalockError, InputError, RefusedError, UnavailableError
+from cudalock.errors import CudalockError, RefusedError, worst_status
 from cudalock.findings import Finding, has_errors
 from cudalock.net.settings import Settings
 from cudalock.plumbing.files import shown
@@ -35,10 +35,7 @@ class Verification:
     statuses: set[int] = field(default_factory=set)
 
     def exit_status(self, *, strict: bool = False) -> int:
-        """The status to exit with. A definite failure outranks a question that stayed open."""
-        order = (InputError.exit_status, RefusedError.exit_status, UnavailableError.exit_status)
-        failed = next((status for status in order if status in self.statuses), 0)
-        return failed or int(has_errors(self.findings, strict=strict))
+        return worst_status(self.statuses) or int(has_errors(self.findings, strict=strict))
 
 
 def verify_release(

@@ -10,8 +10,8 @@ from cudalock.model.places import twins
 from cudalock.model.requirements import project_name
 from cudalock.net.client import Client, Page
 from cudalock.net.failures import MissingError, StatusError
-from cudalock.net.parallel import Memo
-from cudalock.plumbing.urls import has_token, is_remote, is_url, join, problem_with, relative
+from cudalock.net.parallel import Memo, SharedWork
+from cudalock.plumbing.urls import absolute, has_token, is_remote, is_url, join, problem_with, relative
 from cudalock.wheels.pages import ACCEPT, Link, parse_page
 from cudalock.wheels.uv import default_index_url
 
@@ -24,7 +24,7 @@ class Indexes:
 
     def __init__(self, client: Client, manifest: Manifest) -> None:
         self.client, self._manifest = client, manifest
-        self._pages: Memo[tuple[str, str], tuple[str, list[Link]]] = Memo(lambda key: self._fetch(*key))
+        self._pages = client.settings.shared or SharedWork()
         self._default: Memo[None, Index] = Memo(lambda _: Index(DEFAULT_INDEX, default_index_url()))
 
     def index_of(self, project: str) -> Index:
@@ -46,7 +46,9 @@ class Indexes:
         )
 
     def _links(self, project: str, location: str, wanted: Callable[[str], object]) -> list[Link]:
-        found_at, listed = self._pages((project, location))
+        found_at, listed = self._pages.once(
+            ("links", project, absolute(location, self.client.folder)), lambda: self._fetch(project, location)
+        )
         links = []
         for link in (link for link in listed if wanted(link.file_name)):
             try:

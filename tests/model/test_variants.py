@@ -1,0 +1,103 @@
+"""Releases that share a manifest: `extends`, variables, and several releases in one `resolve`."""
+
+import pytest
+
+from support.repos import wheel
+
+STAGE = """
+[stages.app]
+interpreter = "/opt/python/cp$python_nodot-cp${python_nodot}/bin/python"
+rpms = ["cuda-cudart-$cuda_dashed", "libcudnn9-cuda-$cuda_major"]
+wheels = ["kernels-cu$cuda_nodot"]
+"""
+
+
+@pytest.fixture
+def common(project, repo, index):
+    repo.add("cuda-cudart-12-9-12.9.79-1", "cuda-cudart-13-0-13.0.96-1", "tool-1-1")
+    repo.add("libcudnn9-cuda-12-9.1.0.1-1", "libcudnn9-cuda-13-9.1.0.1-1")
+    index.add(wheel("kernels-cu129", "1.0"), wheel("kernels-cu130", "1.0"))
+    path = project.locks / "common.toml"
+    path.write_text(f'[target]\nglibc = "2.28"\npython = "3.11"\n{repo.toml()}{index.toml()}{STAGE}')
+    project.manifest('extends = "common.toml"\n[target]\ncuda = "12.9"', release="a")
+    project.manifest('extends = "common.toml"\ntarget = { cuda = "13.0", python = "3.12" }', release="b")
+    return path
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_each_variant_has_its_own_lock_and_they_share_what_is_fetched(project, common, server):
+    answer = project.run("resolve", "a", "b", "--json").json
+    assert [(one["release"], one["ok"], one["written"]) for one in answer["releases"]] == [
+        ("a", True, True),
+        ("b", True, True),
+    ]
+    assert project.rpms(release="a") == ["cuda-cudart-12-9-12.9.79-1", "libcudnn9-cuda-12-9.1.0.1-1"]
+    assert project.wheels(release="b") == {"kernels-cu130": "1.0"}
+    assert project.lock("b").manifest.interpreter("app") == "/opt/python/cp312-cp312/bin/python"
+    assert "extends" not in project.lock_path("a").read_text()
+    assert len(server.paths("repomd.xml$")) == len(server.paths("primary")) == 1
+    together = project.lock_path("b").read_text()
+    project.lock_path("b").unlink()
+    project.resolve(release="b")
+    assert project.lock_path("b").read_text() == together
+
+
+def test_a_list_replaces_the_shared_one_and_a_table_merges(project, common):
+    project.manifest('extends = "a.in.toml"\n[stages.app]\nrpms = ["tool"]').resolve()
+    assert (project.rpms(), project.wheels()) == (["tool-1-1"], {"kernels-cu129": "1.0"})
+
+
+def test_a_change_to_the_shared_file_makes_its_releases_stale(project, common):
+    project.run("resolve", "a", "b")
+    edit(common, "rpms = [", 'rpms = ["tool", ')
+    found = project.run("verify", "--offline", "--json", status=1).json["findings"]
+    assert [one["release"] for one in found if one["code"] == "stale-lock"] == ["a", "b"]
+
+
+def test_a_release_that_fails_stops_no_other(project, common):
+    edit(project.locks / "a.in.toml", '"12.9"', '"12.9"\n[stages.app]\nrpms = ["nothing"]')
+    result = project.run("resolve", "a", "b", status=1)
+    assert "(a, stage app, x86_64) [no-match]" in result.err
+    assert (project.lock_path("a").exists(), project.lock_path("b").exists()) == (False, True)
+
+
+def test_a_named_upgrade_may_be_in_only_some_releases(project, common, index):
+    project.run("resolve", "a", "b")
+    index.add(wheel("kernels-cu130", "2.0"))
+    project.run("resolve", "a", "b", "-P", "kernels-cu130")
+    assert project.wheels(release="b") == {"kernels-cu130": "2.0"}
+    project.run("resolve", "a", "b", "-P", "nothing", status=2)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "said"),
+    [
+        ("common.toml", "wheels =", "wheel =", "common.toml: stages.app.wheel is not a known key"),
+        ("common.toml", 'cu$cuda_nodot"', '>>1"', "common.toml: stages.app.wheels[0] is not valid"),
+        ("common.toml", "$cuda_major", "$cuda_majr", "common.toml: stages.app.rpms uses $cuda_majr"),
+        ("common.toml", "gpgkey", "# gpgkey", "common.toml: repos.main.gpgkey is missing"),
+        ("common.toml", "[target]", 'extends = "a.in.toml"\n[target]', "makes a loop"),
+        ("a.in.toml", '"12.9"', "12.9", "a.in.toml: target.cuda must be quoted"),
+        ("a.in.toml", 'cuda = "12.9"', "", "common.toml: stages.app.rpms uses $cuda_dashed"),
+        ("a.in.toml", "common", "comon", "a.in.toml: extends names locks/comon.toml, which is missing"),
+    ],
+)
+def test_an_error_names_the_file_that_has_the_key(project, common, file, old, new, said):
+    edit(project.locks / file, old, new)
+    assert said in project.resolve(release="a", status=2).err
+
+
+def test_a_shared_files_paths_start_from_its_own_folder(project):
+    shared, item = project.folder / "shared", wheel("own", "1.0")
+    (shared / "house").mkdir(parents=True)
+    (shared / "house" / item.file_name).write_bytes(item.build())
+    (shared / "requirements.txt").write_text("own\n")
+    (shared / "base.toml").write_text(
+        '[indexes.default]\nurl = "house"\nflat = true\n[stages.s]\nrequirements = "requirements.txt"'
+    )
+    project.manifest('extends = "../shared/base.toml"\n[target]\npython = "3.12"\nglibc = "2.28"').resolve()
+    assert project.stage().wheels[0].url == f"../shared/house/{item.file_name}"
