@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from cudalock.elf.facts import Contents
+from cudalock.elf.facts import Contents, ElfFile
 from cudalock.elf.image import MAGIC
 from cudalock.elf.loader import Supplier
-from cudalock.elf.scan import READERS, Format, local_contents
+from cudalock.elf.scan import READERS, Format, local_contents, loose_contents
 from cudalock.errors import InputError
 from cudalock.net.cache import Cache
 from cudalock.net.parallel import parallel_map
@@ -39,10 +39,28 @@ class Built:
     archives: tuple[Archive, ...]
     loose: Package  # all ELF files outside wheels and RPMs, as one: they find each other by relative paths
     passed_over: Mapping[str, str]  # by path: why it wasn't read
+    named: Sequence[Path] = ()
 
     @property
     def packages(self) -> list[Package]:
         return [*(archive.package for archive in self.archives), self.loose]
+
+    @property
+    def products(self) -> list[Package]:
+        """The wheels and RPMs, and a package for the loose files of each path that the user named."""
+        roots = sorted({_printable(path) for path in self.named}, key=len, reverse=True)
+        groups: dict[str, list[ElfFile]] = {}
+        for file in self.loose.contents.files:
+            root = next((root for root in roots if Path(file.path).is_relative_to(root)), file.path)
+            groups.setdefault(root, []).append(file)
+        loose = (
+            Package(
+                replace(LOOSE, name=Path(root).absolute().name, title=root),
+                Contents(files=tuple(files)),
+            )
+            for root, files in groups.items()
+        )
+        return [*(archive.package for archive in self.archives), *loose]
 
 
 @dataclass(slots=True)
@@ -104,12 +122,12 @@ def read_built(paths: Sequence[Path], settings: Settings) -> Built:
     largest_first = sorted(archives, key=lambda path: -path.stat().st_size)
     results = dict(zip(largest_first, parallel_map(read, largest_first, READERS), strict=True))
     others = [path for path in listing.files if path not in results]
-    loose = replace(_read_loose(others), symlinks=listing.symlinks)
+    loose = replace(_read_loose(others, cache), symlinks=listing.symlinks)
     named = set(paths)
     for path in (path for path in others if path in named or _is_expected_to_hold_code(path)):
         if _printable(path) not in loose.problems and not _is_elf(path):
             listing.passed_over[_printable(path)] = "it is no wheel, RPM or ELF file"
-    return Built(tuple(results[path] for path in archives), Package(LOOSE, loose), listing.passed_over)
+    return Built(tuple(results[path] for path in archives), Package(LOOSE, loose), listing.passed_over, paths)
 
 
 def _is_expected_to_hold_code(path: Path) -> bool:
@@ -119,16 +137,11 @@ def _is_expected_to_hold_code(path: Path) -> bool:
     return _OTHER_ARCHIVE.fullmatch(path.name) is not None
 
 
-def _read_loose(paths: Sequence[Path]) -> Contents:
-    """The facts of loose ELF files. They aren't cached: reading their tables is quicker than hashing."""
-    if not paths:
-        return Contents()
-    from cudalock.elf.members import Collector
-
-    found = Collector()
-    for path in paths:
-        found.add_file(_printable(path), path)
-    return found.contents()
+def _read_loose(paths: Sequence[Path], cache: Cache) -> Contents:
+    found = [loose_contents(cache, path, _printable(path)) for path in paths]
+    files = sorted((file for contents in found for file in contents.files), key=lambda file: file.path)
+    problems = {path: problem for contents in found for path, problem in contents.problems.items()}
+    return Contents(files=tuple(files), problems=problems)
 
 
 def _is_elf(path: Path) -> bool:

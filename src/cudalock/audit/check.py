@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from cudalock.audit.built import Built, read_built
+from cudalock.cuda.fleet import Fleet, check_fleet
+from cudalock.cuda.gpu_rules import architectures
 from cudalock.elf.facts import Contents, ElfFile
 from cudalock.elf.floors import Floor, as_versions, floors, highest, uses_musl, without_bundled_needs
 from cudalock.elf.known import is_manylinux_library
@@ -24,6 +26,8 @@ from cudalock.net.settings import Settings
 from cudalock.plumbing.words import counted
 from cudalock.release import Release
 from cudalock.verify.contents import package_checks as checks
+from cudalock.verify.contents.gpu_checks import check_gpu_code
+from cudalock.verify.contents.gpu_table import GpuTable, gpu_table
 from cudalock.verify.contents.packages import Package, as_details
 from cudalock.verify.subject import Subject, VerifyOptions
 
@@ -61,7 +65,10 @@ class Audited:
         rated = {file.path: file for arch in arches for file in self.package.rated_files(arch)}
         members = [
             {"path": file.path, "arch": file.arch, "soname": file.soname, "needed": list(file.needed)}
-            | {"floors": _floors_json(floors([rated[file.path]]))}
+            | {
+                "floors": _floors_json(floors([rated[file.path]])),
+                "architectures": architectures(file.gpu.entries),
+            }
             for file in self.files
         ]
         return {
@@ -72,6 +79,7 @@ class Audited:
             "tags": list(self.package.tags),
             "policy": self.policy,
             "floors": _floors_json(self.floors),
+            "architectures": architectures(entry for file in self.files for entry in file.gpu.entries),
             "members": members,
         }
 
@@ -81,6 +89,7 @@ class Audit:
     files: tuple[Audited, ...]
     findings: tuple[Finding, ...]
     target: str = ""
+    gpu_tables: tuple[GpuTable, ...] = ()  # one for each CPU architecture
 
     def as_json(self) -> dict[str, Any]:
         found = _common_floors(self.files)
@@ -89,21 +98,39 @@ class Audit:
             "floors": _floors_json(found or ()),
             "runs_on": None if found is None else oldest_releases(as_versions(found)),
             "files": [file.as_json() for file in self.files],
+            "gpu_code": [table.as_json() for table in self.gpu_tables],
         }
 
 
-def audit(paths: Sequence[Path], settings: Settings, target: Platform | None = None, arch: str = "") -> Audit:
+def audit(
+    paths: Sequence[Path],
+    settings: Settings,
+    target: Platform | None = None,
+    arch: str = "",
+    fleet: Fleet | None = None,
+) -> Audit:
     """Check the files. Without `target` a wheel's tag is the limit; without `arch` its name gives that."""
     built = read_built(paths, settings)
     result = _judge(built, target, arch or (target.arch if target else ""))
     notes = [*(() if target else _without_a_limit(result.files)), *_outside_libraries(built)]
-    return replace(result, findings=(*result.findings, *notes))
+    arches = sorted({item.arch for item in result.files if item.files})
+    tables = tuple(gpu_table(built.products, fleet or Fleet(), arch) for arch in arches)
+    on_gpus = (finding for table in tables for finding in check_gpu_code(table))
+    return replace(result, findings=(*result.findings, *on_gpus, *notes), gpu_tables=tables)
 
 
 def audit_for_stage(
-    paths: Sequence[Path], settings: Settings, release: Release, lock: Lock, stage: LockedStage
+    paths: Sequence[Path],
+    settings: Settings,
+    release: Release,
+    lock: Lock,
+    stage: LockedStage,
+    named: Fleet | None = None,
 ) -> Audit:
-    """Check the files against the lock's target, and against the libraries of the stage."""
+    """Check the files against the lock's target, and against the libraries of the stage.
+
+    The GPUs and the driver of `named` take the place of the target's.
+    """
     from cudalock.verify.contents.check import check_against_stage, in_stage
 
     built = read_built(paths, settings)
@@ -113,7 +140,11 @@ def audit_for_stage(
     if any(package.files_for(stage.arch) for package in built.packages):
         subject = Subject(release, lock, (stage,), lock.manifest, VerifyOptions(), settings)
         found += check_against_stage(subject, stage, built.packages)
-    return replace(result, findings=tuple(in_stage(lock, stage, found)))
+    fleet, named = Fleet.of(lock, stage), named or Fleet()
+    fleet = replace(fleet, gpus=named.gpus or fleet.gpus, driver=named.driver or fleet.driver)
+    table = replace(gpu_table(built.products, fleet, stage.arch), stage=stage.name)
+    found += [*check_fleet(fleet), *check_gpu_code(table)]
+    return replace(result, findings=tuple(in_stage(lock, stage, found)), gpu_tables=(table,))
 
 
 def _judge(built: Built, target: Platform | None, arch: str) -> Audit:

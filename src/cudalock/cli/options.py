@@ -52,7 +52,7 @@ _OPTIONS = (
         help="Where manifests and locks are.  [default: locks]",
     ),
     click.option("--cache-dir", type=LocalPath(file_okay=False), help="Where downloads are kept."),
-    click.option("-v", "--verbose", is_flag=True, help="Show each request and decision."),
+    click.option("-v", "--verbose", is_flag=True, help="Show each request, decision and note."),
     click.option("-q", "--quiet", is_flag=True, help="Show only data, warnings and errors."),
 )
 
@@ -65,6 +65,7 @@ class Run:
     locks_dir: Path
     as_json: bool
     quiet: bool
+    verbose: bool = False
     warnings: list[Finding] = field(default_factory=list)  # about the locks that were read
 
     def release(self, argument: str) -> Release:
@@ -86,10 +87,12 @@ class Run:
         extra: Mapping[str, Any] | None = None,
         *,
         strict: bool = False,
+        fold_notes: bool = False,
     ) -> int:
         """Print the findings, or the JSON object with `extra` in it, and give the exit status."""
         found = [*self.warnings, *findings]
-        output.report(found, as_json=self.as_json, quiet=self.quiet, extra=extra)
+        fold_notes = fold_notes and not self.verbose
+        output.report(found, as_json=self.as_json, quiet=self.quiet, extra=extra, fold_notes=fold_notes)
         return int(has_errors(found, strict=strict))
 
 
@@ -98,8 +101,8 @@ def shared_options(command: Callable[..., int]) -> Callable[..., int]:
 
     @functools.wraps(command)
     def wrapper(**options: Any) -> int:
-        quiet = options.pop("quiet")
-        with progress_for(quiet=quiet, verbose=options.pop("verbose")) as progress:
+        quiet, verbose = options.pop("quiet"), options.pop("verbose")
+        with progress_for(quiet=quiet, verbose=verbose) as progress:
             settings = Settings.from_environment(
                 cache_dir=options.pop("cache_dir"),
                 mirrors=options.pop("mirror"),
@@ -107,7 +110,8 @@ def shared_options(command: Callable[..., int]) -> Callable[..., int]:
                 offline=options.pop("offline"),
                 progress=progress,
             )
-            return command(Run(settings, options.pop("locks_dir"), options.pop("as_json"), quiet), **options)
+            run = Run(settings, options.pop("locks_dir"), options.pop("as_json"), quiet, verbose)
+            return command(run, **options)
 
     decorated: Callable[..., int] = wrapper
     for option in reversed(_OPTIONS):

@@ -3,13 +3,15 @@
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import click
 
-from cudalock.findings import SEVERITIES, Finding, redact
+from cudalock.findings import Finding, redact
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
+_MOST_UNCHECKED = 5  # up to so many, each thing that was not checked keeps a line of its own
 
 
 def _colour() -> bool | None:
@@ -28,10 +30,19 @@ def message(text: str) -> None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Plain columns, which read the same in a terminal, a log and a diff."""
-    lines = [list(header), *([redact(cell) for cell in row] for row in rows)]
-    widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
-    text = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
-    return "\n".join([click.style(text[0], bold=True), *text[1:]])
+    first, *rest = columns([header, *([redact(cell) for cell in row] for row in rows)])
+    return "\n".join([click.style(first, bold=True), *rest])
+
+
+def columns(rows: Sequence[Sequence[str]], colours: Mapping[str, str] | None = None) -> list[str]:
+    """The rows with their cells lined up. `colours` gives the colour of a cell by its text."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+
+    def padded(cell: str, width: int) -> str:
+        colour = (colours or {}).get(cell)
+        return (click.style(cell, fg=colour) if colour else cell) + " " * (width - len(cell))
+
+    return ["  ".join(map(padded, row, widths)).rstrip() for row in rows]
 
 
 def render(finding: Finding) -> str:
@@ -45,14 +56,36 @@ def render(finding: Finding) -> str:
     return "\n".join(lines)
 
 
+def _folded(notes: Sequence[Finding]) -> list[str]:
+    """One line for each kind of note. It is the last of its kind, since the last stage has the most."""
+    unchecked = {note.message for note in notes if note.code == "not-checked"}
+    kinds: dict[str, list[Finding]] = {}
+    for note in notes:
+        is_own_kind = note.message in unchecked and len(unchecked) <= _MOST_UNCHECKED
+        kinds.setdefault(note.message if is_own_kind else note.code, []).append(note)
+    lines = [
+        render(replace(last, details=(), hint="")) + (f" and {len(others)} more" if others else "")
+        for *others, last in kinds.values()
+    ]
+    if len(kinds) < len(notes) or any(note.details or note.hint for note in notes):
+        lines.append(f"  {click.style('hint:', fg='cyan')} -v shows the notes in full")
+    return lines
+
+
 def report(
-    findings: Iterable[Finding], *, as_json: bool, quiet: bool = False, extra: Mapping[str, Any] | None = None
+    findings: Iterable[Finding],
+    *,
+    as_json: bool,
+    quiet: bool = False,
+    extra: Mapping[str, Any] | None = None,
+    fold_notes: bool = False,
 ) -> None:
     """Print findings, errors last so that they stay in view; as JSON, in one object with `extra`."""
     found = list(dict.fromkeys(findings))
     if as_json:
         data(json.dumps({**(extra or {}), "findings": [finding.as_json() for finding in found]}, indent=2))
         return
-    for finding in sorted(found, key=lambda finding: -SEVERITIES.index(finding.severity)):
-        if not quiet or finding.severity != "note":
-            message(render(finding))
+    notes = [] if quiet else [finding for finding in found if finding.severity == "note"]
+    rest = [finding for severity in ("warning", "error") for finding in found if finding.severity == severity]
+    for text in (*(_folded(notes) if fold_notes else map(render, notes)), *map(render, rest)):
+        message(text)

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -27,7 +28,7 @@ from cudalock.verify.verify_release import Verification, verify_release
 )
 @click.argument("names", metavar="[RELEASE]...", nargs=-1, shell_complete=complete_release)
 @click.option(
-    "--contents", is_flag=True, help="Also check each file's bytes, signature, glibc floor and links."
+    "--contents", is_flag=True, help="Also check each file's bytes, signature, floor, links and GPU code."
 )
 @click.option("--image", metavar="REF", help="Compare a built image with a stage.")
 @click.option("--stage", metavar="STAGE", help="Check this stage only.")
@@ -40,6 +41,7 @@ from cudalock.verify.verify_release import Verification, verify_release
     help="Report the installs in it that bypass the lock.",
 )
 @click.option("--build-arg", "build_args", multiple=True, metavar="NAME=VALUE", help="For --dockerfile.")
+@click.option("--markdown", is_flag=True, help="As --contents, with the table of GPU code in Markdown.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @shared_options
 def command(
@@ -51,6 +53,7 @@ def command(
     arch: str | None,
     dockerfiles: tuple[Path, ...],
     build_args: tuple[str, ...],
+    markdown: bool,
     strict: bool,
 ) -> int:
     """Check locks against their manifests and upstream; all of them by default."""
@@ -66,17 +69,32 @@ def command(
         )
     arguments = named_values("--build-arg", "NAME=VALUE", build_args)
     discovered = () if dockerfiles else tuple(marked_dockerfiles(Path()))
-    options = VerifyOptions(contents, image, stage, arch, dockerfiles, arguments, blocks_in=discovered)
-    total, statuses = Verification(), {}
+    options = VerifyOptions(
+        contents or markdown, image, stage, arch, dockerfiles, arguments, blocks_in=discovered
+    )
+    total, statuses, tables = Verification(), {}, {}
     for release in releases:
         result = verify_release(release, options, run.settings)
         statuses[release.name] = result.exit_status(strict=strict)
+        tables[release.name] = result.gpu_tables
         total.findings += result.findings
         total.statuses |= result.statuses
     # With one release, naming it on every line is noise.
     name_releases = run.as_json or len(releases) > 1
     findings = total.findings if name_releases else [replace(f, release="") for f in total.findings]
-    run.finish(findings, {"releases": [{"name": name, "ok": not code} for name, code in statuses.items()]})
+    rows = [
+        {"name": name, "ok": not code}
+        | ({"gpu_code": [table.as_json() for table in tables[name]]} if options.contents else {})
+        for name, code in statuses.items()
+    ]
+    facts: dict[str, Any] = {"releases": rows}
+    if options.contents:
+        from cudalock.cli.gpu_text import show_tables
+
+        facts |= show_tables(
+            run, {name if len(releases) > 1 else "": own for name, own in tables.items()}, markdown=markdown
+        )
+    run.finish(findings, facts, fold_notes=True)
     if not run.as_json:
         for name, status in statuses.items():
             own = [finding for finding in dict.fromkeys(total.findings) if finding.release == name]

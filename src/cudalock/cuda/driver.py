@@ -1,10 +1,12 @@
-"""The lowest NVIDIA driver that a stage runs on."""
+"""The lowest NVIDIA driver for a stage, a CUDA version, a GPU and a version of PTX."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cudalock.cuda.inventory import Inventory
-from cudalock.cuda.naming import CudaBuild
+from cudalock.cuda.naming import CudaBuild, parse_cuda
 from cudalock.cuda.table import table
+from cudalock.model.gpus import Gpu
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.plumbing.data import packaged_table
 
@@ -35,3 +37,37 @@ def lowest_driver(lock: Lock, stage: LockedStage) -> Driver | None:
     inventory = Inventory.of(lock, stage)
     builds = [user.cuda for user in inventory.cuda_users() if user.name not in table().any_driver]
     return driver_for(max(builds, key=lambda cuda: (cuda.major, cuda.minor or 0))) if builds else None
+
+
+def first_driver(gpu: Gpu) -> str:
+    """The first branch that knows the GPU, or "" if any that is still in use does."""
+    return branch(driver_for(parse_cuda(gpu.cuda)).native) if gpu.cuda else ""
+
+
+def driver_for_ptx(isa: str) -> str:
+    """The branch that compiles this version of PTX. For one newer than our data, the newest that we know."""
+    return newest(
+        driver for known, driver in packaged_table("drivers")["ptx"].items() if not is_older(isa, known)
+    )
+
+
+def driver_for_zstd() -> str:
+    return str(packaged_table("drivers")["compression"]["zstd"])
+
+
+def branch(driver: str) -> str:
+    return driver.partition(".")[0]
+
+
+def newest(versions: Iterable[str]) -> str:
+    return max(versions, key=_numbers, default="")
+
+
+def is_older(version: str, needed: str) -> bool:
+    """Whether `version` is known to be older. A branch stands for any release of it, and "" for any."""
+    length = min(len(_numbers(version)), len(_numbers(needed)))
+    return _numbers(version)[:length] < _numbers(needed)[:length]
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in version.split(".") if part]

@@ -41,6 +41,7 @@ class StandInLibrary:
     rpath: str = ""
     runpath: str = ""
     arch: str = "x86_64"
+    fat_binaries: Sequence[bytes] = ()
 
     def build(self) -> bytes:
         image = _Writer(_MACHINES[self.arch])
@@ -54,7 +55,7 @@ class StandInLibrary:
         if versions:
             indexes = [versions.index(version) + 2 if version else 1 for _, version in imports]
             dynamic += image.add_versions([0, *indexes, *[1] * len(self.exports)], owners, versions)
-        return image.finish(dynamic)
+        return image.finish(dynamic) + b"".join(self.fat_binaries)
 
 
 class _Writer:

@@ -14,6 +14,8 @@ arch = "x86_64"
 cuda = "13.4.1"
 python = "3.12"
 glibc = "2.34"
+gpus = ["A100", "H100", "B200"]
+driver = "580"
 
 [repos.os]
 baseurl = "{FOLDER}/os"

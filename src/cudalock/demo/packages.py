@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cudalock.demo.elf import StandInLibrary
+from cudalock.demo.fat_binaries import fat_binary
 from cudalock.demo.rpms import StandInRpm, write_repository
 from cudalock.demo.signing import ThrowawayKey
 from cudalock.demo.wheels import StandInWheel, write_index
@@ -24,6 +25,13 @@ _EXPORTS = {
     "libcudnn": ["cudnnCreate"],
     "libcusparseLt": ["cusparseLtInit"],
     "libnccl": ["ncclAllReduce", "ncclCommMemStats", "ncclCommResume", "ncclCommSuspend"],
+}
+_GPU_CODE = {  # each library's fat binaries, like a few of the real one's
+    "libcublas": ["75 80 86 89 90 100 120 120:9.0", "90a", "100f"],
+    "libcudnn": ["75 80 86 90 100 120 121:9.3", "80 90 100 120 75:9.3"],
+    "libcusparseLt": ["80 86 89 90a 100f 120f"],
+    "libnccl": ["75 80 90 100 120 120:9.3"],
+    "libtorch_cuda": ["75 80 86 90 100 120"],
 }
 _TAG = "py3-none-manylinux_2_28_x86_64"
 
@@ -73,7 +81,13 @@ def _library(soname: str, version: str) -> bytes:
     exports = _EXPORTS[soname.partition(".")[0]]
     if soname == "libnccl.so.2" and version.startswith("2.28."):
         exports = exports[:1]  # the real NCCL of this version lacks the other symbols too
-    return StandInLibrary(soname, imports=["memcpy@GLIBC_2.14"], exports=exports).build()
+    return StandInLibrary(
+        soname, imports=["memcpy@GLIBC_2.14"], exports=exports, fat_binaries=_gpu_code(soname)
+    ).build()
+
+
+def _gpu_code(soname: str) -> list[bytes]:
+    return list(map(fat_binary, _GPU_CODE.get(soname.partition(".")[0], ())))
 
 
 def _wheels() -> Iterator[StandInWheel]:
@@ -84,6 +98,7 @@ def _wheels() -> Iterator[StandInWheel]:
         needed=["libcudart.so.13", "libcublas.so.13", *(soname for _, _, soname in paths)],
         imports=["fcntl64@GLIBC_2.28", *(name for names in _EXPORTS.values() for name in names)],
         rpath=":".join(f"$ORIGIN/../../{folder}" for folder, _, _ in paths),
+        fat_binaries=_gpu_code("libtorch_cuda.so"),
     )
     files = {
         "torch/__init__.py": b'"""A stand-in made by cudalock, not PyTorch."""\n',

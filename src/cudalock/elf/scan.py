@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
@@ -21,6 +22,7 @@ READERS = min(os.cpu_count() or 1, 4)
 _FACTS = "contents-3"
 _FACT_NAMES = " ".join(item.name for item in (*fields(Contents), *fields(ElfFile)))
 _DIGESTS = "file-digest"
+_WORTH_CACHING_BYTES = 1 << 20
 _SETTLED_NS = 2_000_000_000  # the coarsest clock of a file system
 
 
@@ -49,6 +51,22 @@ def local_contents(cache: Cache, progress: Progress, form: Format, path: Path) -
     return sha256, cached or read_contents(cache, progress, form, path, sha256, path.name)
 
 
+def loose_contents(cache: Cache, path: Path, shown_as: str) -> Contents:
+    """The facts of a file that is in no archive. It is not hashed, since reading it is quicker."""
+
+    def read() -> Contents:
+        from cudalock.elf.members import Collector
+
+        found = Collector()
+        found.add_file(shown_as, path)
+        return found.contents()
+
+    if path.stat().st_size < _WORTH_CACHING_BYTES:
+        return read()
+    key = f"{shown_as} {_FACT_NAMES}"
+    return Contents.from_bytes(_while_unchanged(cache, _FACTS, path, lambda: read().to_bytes(), key))
+
+
 def remember(cache: Cache, kind: str, key: str, content: bytes) -> None:
     """Cache `content` if possible. A full or read-only cache only makes the next run slower."""
     with suppress(UnavailableError, OSError):
@@ -56,15 +74,20 @@ def remember(cache: Cache, kind: str, key: str, content: bytes) -> None:
 
 
 def _digest(cache: Cache, path: Path) -> str:
-    """The file's sha256. It is cached while the file is unchanged, since hashing dominates a repeat run."""
+    """The file's sha256. It is cached, since hashing dominates a repeat run."""
+    return _while_unchanged(cache, _DIGESTS, path, lambda: file_digest(path).encode()).decode()
+
+
+def _while_unchanged(cache: Cache, kind: str, path: Path, read: Callable[[], bytes], key: str = "") -> bytes:
+    """What `read` tells of the file, from the cache for as long as the file stays as it is."""
     status = path.stat()
     identity = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    key = f"{path.absolute()} {identity}"
-    if kept := cache.named(_DIGESTS, key):
-        return kept.read_text(encoding="ascii")
+    key = f"{path.absolute()} {identity}{key}"
+    if kept := cache.named(kind, key):
+        return kept.read_bytes()
     # No program can set ctime, but two writes within one tick of the clock share it.
     is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
-    sha256 = file_digest(path)
+    content = read()
     if is_settled:
-        remember(cache, _DIGESTS, key, sha256.encode())
-    return sha256
+        remember(cache, kind, key, content)
+    return content

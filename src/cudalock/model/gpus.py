@@ -51,6 +51,10 @@ def gpu_of(sm: int) -> Gpu:
     return _known().get(sm) or Gpu(sm)
 
 
+def gpu_names(gpus: Iterable[Gpu]) -> str:
+    return ", ".join(map(str, gpus))
+
+
 def parse_gpus(texts: Iterable[str]) -> tuple[Gpu, ...]:
     """The GPUs, oldest first. A text may list several, with commas or semicolons. Raises ValueError."""
     found = {_parse_gpu(part.strip()) for text in texts for part in re.split(r"[,;]", text.strip(" ,;"))}

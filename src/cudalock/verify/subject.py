@@ -15,6 +15,7 @@ from cudalock.release import Release
 
 if TYPE_CHECKING:
     from cudalock.net.client import Client
+    from cudalock.verify.contents.gpu_table import GpuTable
 
 Outcome = Finding | CudalockError  # an error is for a question that the check couldn't answer
 
@@ -39,6 +40,7 @@ class Subject:
     options: VerifyOptions
     settings: Settings
     lost_files: set[str] = field(default_factory=set)  # names of files already reported as gone or changed
+    gpu_tables: list["GpuTable"] = field(default_factory=list)  # the check of contents adds one a stage
 
     @cached_property
     def client(self) -> "Client":

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from cudalock.errors import CudalockError, RefusedError, worst_status
 from cudalock.findings import Finding, has_errors
@@ -10,6 +11,9 @@ from cudalock.net.settings import Settings
 from cudalock.plumbing.files import shown
 from cudalock.release import Release
 from cudalock.verify.subject import Outcome, Subject, VerifyOptions, outcomes_of
+
+if TYPE_CHECKING:
+    from cudalock.verify.contents.gpu_table import GpuTable
 
 # Each check as `module:function`, with when it runs. It takes the `Subject` and returns outcomes.
 # Checks run in this order, and a module is imported only if its check runs.
@@ -33,6 +37,7 @@ CHECKS: dict[str, Callable[[Subject], object]] = {
 class Verification:
     findings: list[Finding] = field(default_factory=list)
     statuses: set[int] = field(default_factory=set)
+    gpu_tables: list["GpuTable"] = field(default_factory=list)
 
     def exit_status(self, *, strict: bool = False) -> int:
         return worst_status(self.statuses) or int(has_errors(self.findings, strict=strict))
@@ -43,7 +48,7 @@ def verify_release(
 ) -> Verification:
     options, settings = options or VerifyOptions(), settings or Settings.from_environment()
     result = Verification()
-    for outcome in outcomes_of(_run_checks, release, options, settings):
+    for outcome in outcomes_of(_run_checks, release, options, settings, result.gpu_tables):
         found = outcome.findings if isinstance(outcome, CudalockError) else [outcome]
         result.findings += (replace(finding, release=release.name) for finding in found)
         if isinstance(outcome, CudalockError):
@@ -53,7 +58,9 @@ def verify_release(
     return result
 
 
-def _run_checks(release: Release, options: VerifyOptions, settings: Settings) -> Iterator[Outcome]:
+def _run_checks(
+    release: Release, options: VerifyOptions, settings: Settings, gpu_tables: list["GpuTable"]
+) -> Iterator[Outcome]:
     if release.manifest_path.exists() and not release.lock_path.exists():
         release.read_manifest()
         message = f"{shown(release.manifest_path)} has no lock"
@@ -61,7 +68,7 @@ def _run_checks(release: Release, options: VerifyOptions, settings: Settings) ->
     lock = release.read_lock()
     stages = lock.select(options.stage, options.arch)
     manifest = release.read_manifest() if release.manifest_path.exists() else None
-    subject = Subject(release, lock, stages, manifest, options, settings)
+    subject = Subject(release, lock, stages, manifest, options, settings, gpu_tables=gpu_tables)
     for name, applies in CHECKS.items():
         if applies(subject):
             yield from outcomes_of(resolve_name(f"cudalock.verify.{name}"), subject)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from cudalock.cuda.fleet import Fleet
 from cudalock.cuda.naming import classify
 from cudalock.elf.floors import floors, highest
 from cudalock.elf.platforms import target_platform
@@ -16,6 +17,8 @@ from cudalock.net.client import Client
 from cudalock.plumbing.words import counted, human_size
 from cudalock.verify.contents import package_checks as checks
 from cudalock.verify.contents.clashes import path_clashes
+from cudalock.verify.contents.gpu_checks import check_gpu_code
+from cudalock.verify.contents.gpu_table import gpu_table
 from cudalock.verify.contents.links import check_links
 from cudalock.verify.contents.locked_files import Opened, open_files, signature_findings
 from cudalock.verify.contents.packages import Package
@@ -45,7 +48,7 @@ def check_contents(subject: Subject) -> list[Finding]:
         own = [finding for file in files for finding in _file_findings(lock, stage, file, opened[file])]
         findings += (f for f in in_stage(lock, stage, own) if replace(f, stage="") not in said)
         said.update(replace(finding, stage="") for finding in findings)
-        rest = [*signature_findings(new, opened), *_stage_findings(client, lock, stage, files, opened)]
+        rest = [*signature_findings(new, opened), *_stage_findings(subject, stage, files, opened)]
         findings += in_stage(lock, stage, rest)
     return [*findings, *_sources(client, opened)]
 
@@ -116,12 +119,12 @@ def _file_findings(lock: Lock, stage: LockedStage, file: Artifact, opened: Opene
 
 
 def _stage_findings(
-    client: Client,
-    lock: Lock,
+    subject: Subject,
     stage: LockedStage,
     files: Sequence[Artifact],
     opened: Mapping[Artifact, Opened],
 ) -> Iterator[Finding]:
+    client, lock = subject.client, subject.lock
     packages = {file: package for file in files if (package := opened[file].package)}
     wheels = [package for file, package in packages.items() if file.kind == "wheel"]
     with_floor = [package for file, package in packages.items() if _has_floor(file)]
@@ -142,6 +145,7 @@ def _stage_findings(
         else:
             yield checks.NO_TARGET
     yield from path_clashes(wheels, lock.manifest.target.python)
+    loadable = None
     if not _all_readable(files, opened):
         yield NO_LINK_CHECK
     elif compiled := [wheel.supplier for wheel in wheels if wheel.files_for(stage.arch)]:
@@ -150,6 +154,9 @@ def _stage_findings(
         done.append(f"the libraries and symbols needed by {counted(len(compiled), 'compiled wheel')}")
     else:
         done.append("no link check, since the stage has no wheel with compiled code")
+    table = gpu_table(list(packages.values()), Fleet.of(lock, stage), stage.arch, loadable)
+    subject.gpu_tables.append(table := replace(table, stage=stage.name))
+    yield from check_gpu_code(table)
     yield Finding("contents-checked", "note", "the contents were checked", details=tuple(done))
 
 

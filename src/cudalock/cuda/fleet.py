@@ -1,0 +1,102 @@
+"""The GPUs and the oldest driver that an image is for, and what CUDA versions alone tell about them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from cudalock.cuda.driver import driver_for, is_older
+from cudalock.cuda.facts import StageFacts
+from cudalock.cuda.inventory import Inventory
+from cudalock.cuda.naming import CudaBuild, parse_cuda
+from cudalock.cuda.table import table
+from cudalock.findings import Finding
+from cudalock.model.gpus import Gpu, gpu_names, gpu_of, parse_gpus
+from cudalock.model.lock import Lock, LockedStage
+from cudalock.plumbing.data import packaged_table
+
+_SUBJECT = "cuda"  # what `allow` calls the stage's CUDA version
+
+
+@dataclass(frozen=True, slots=True)
+class Fleet:
+    gpus: tuple[Gpu, ...] = ()
+    driver: str = ""
+    cuda: CudaBuild | None = None  # the stage's, if there is a stage
+    compat: str = ""  # the stage's cuda-compat package, which brings a newer driver's libraries
+
+    @classmethod
+    def of(cls, lock: Lock, stage: LockedStage) -> "Fleet":
+        target = lock.manifest.target
+        gpus = parse_gpus(target.gpus)
+        if len(target.arch) > 1:
+            gpus = tuple(gpu for gpu in gpus if gpu.arch in ("", stage.arch))
+        cuda = parse_cuda(target.cuda) if target.cuda else _cuda_in_use(Inventory.of(lock, stage))
+        names = (nevra.name for nevra in lock.installed_nevras(stage))
+        compat = max((name for name in names if name.startswith("cuda-compat-")), default="")
+        return cls(gpus, target.driver, cuda, compat)
+
+    def old_driver(self, subject: str, package: str, needed: str, remedy: str) -> Iterator[Finding]:
+        """A finding if the fleet's driver is older than `needed`."""
+        if not is_older(self.driver, needed):
+            return
+        message = f"{subject} needs driver {needed} or later, but the oldest driver is {self.driver}"
+        finding = Finding("old-driver", "error", message, f"upgrade the driver, or {remedy}", package=package)
+        if self.compat:
+            detail = (
+                f"{self.compat} can stand in, on data center GPUs and the driver branches that it supports"
+            )
+            finding = replace(finding, severity="warning", details=(detail,))
+        yield finding
+
+
+def _cuda_in_use(inventory: Inventory) -> CudaBuild | None:
+    """The newest version of the CUDA major that most of the stage is built for."""
+    builds = [user.cuda for user in inventory.cuda_users() if user.name not in table().any_driver]
+    major = Counter(build.major for build in builds).most_common(1)
+    usual = (build for build in builds if build.major == major[0][0])
+    return inventory.torch_cuda() or max(usual, key=lambda build: build.minor or -1, default=None)
+
+
+def oldest_gpu(cuda: CudaBuild) -> Gpu:
+    """The oldest GPU that the CUDA version runs on. No major brings back what an earlier one dropped."""
+    known = packaged_table("gpus")["oldest"]
+    return gpu_of(max((sm for major, sm in known.items() if int(major) <= cuda.major), default=0))
+
+
+def check_fleet(fleet: Fleet) -> Iterator[Finding]:
+    if not (cuda := fleet.cuda):
+        return
+    oldest = oldest_gpu(cuda)
+    if dropped := [gpu for gpu in fleet.gpus if gpu.sm < oldest.sm]:
+        majors = (major for major, sm in packaged_table("gpus")["oldest"].items() if sm <= dropped[0].sm)
+        last = max(majors, key=int, default="")
+        yield Finding(
+            "no-gpu-code",
+            "error",
+            f"CUDA {cuda.major} has no code for {gpu_names(dropped)}: it starts at {oldest.capability}",
+            f"use CUDA {last}, or drop the GPU from target.gpus" if last else "drop the GPU from target.gpus",
+            package=_SUBJECT,
+        )
+    if later := [gpu for gpu in fleet.gpus if is_older(str(cuda), _first_cuda_for_its_major(gpu))]:
+        yield Finding(
+            "no-gpu-code",
+            "warning",
+            f"CUDA {cuda} can't build for {gpu_names(later)}, so only packages with PTX have code for it",
+            f"use CUDA {later[-1].cuda} or later; `verify --contents` tells which packages have none",
+            package=_SUBJECT,
+        )
+    remedy = "use an earlier CUDA major"
+    yield from fleet.old_driver(f"CUDA {cuda.major}", _SUBJECT, driver_for(cuda).lowest, remedy)
+
+
+def _first_cuda_for_its_major(gpu: Gpu) -> str:
+    """The first CUDA whose cubins the GPU takes: those for 8.0 serve 8.9 too."""
+    return gpu.cuda if gpu.apart else gpu_of(gpu.sm - gpu.sm % 10).cuda
+
+
+def _against_versions(facts: StageFacts) -> Iterator[Finding]:
+    if facts.lock.manifest.target.gpus or facts.lock.manifest.target.driver:
+        yield from check_fleet(Fleet.of(facts.lock, facts.stage))
+
+
+CHECKS = (_against_versions,)

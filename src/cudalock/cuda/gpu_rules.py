@@ -1,0 +1,55 @@
+"""Which of a fat binary's entries a GPU takes, by NVIDIA's compatibility rules."""
+
+from collections.abc import Iterable
+
+from cudalock.cuda.driver import is_older
+from cudalock.cuda.naming import CudaBuild
+from cudalock.elf.facts import FatBinary, GpuEntry
+from cudalock.model.gpus import Gpu, gpu_of
+
+_CUDA_MINUS_PTX = 4  # CUDA 13 writes PTX 9, and CUDA 12 PTX 8
+
+
+def runs_on(entry: GpuEntry, gpu: Gpu, cuda: CudaBuild | None = None) -> bool:
+    """Whether the GPU can take the entry, given a new enough driver. `cuda` is the version that built it."""
+    if entry.kind not in ("cubin", "ptx"):
+        return False
+    if entry.sm in (gpu.sm, gpu.formerly):
+        return True
+    if entry.suffix == "a" or entry.sm > gpu.sm:
+        return False
+    if entry.kind == "ptx" and not entry.suffix:
+        return True
+    has_joined = bool(cuda and cuda.minor is not None and gpu.joins) and not is_older(str(cuda), gpu.joins)
+    return entry.sm // 10 == gpu.sm // 10 and (has_joined or not gpu.apart) and not gpu_of(entry.sm).apart
+
+
+def entry_for(fat_binary: FatBinary, gpu: Gpu, cuda: CudaBuild | None = None) -> GpuEntry | None:
+    """The entry that the driver takes: the nearest cubin, or else the nearest PTX."""
+    fitting = (entry for entry in fat_binary.entries if runs_on(entry, gpu, cuda))
+    return max(fitting, key=lambda entry: (entry.kind == "cubin", entry.sm), default=None)
+
+
+def has_kernels(fat_binary: FatBinary) -> bool:
+    """False for what nvcc makes of a source with no kernel, whose architectures mean nothing."""
+    cubins = [entry for entry in fat_binary.entries if entry.kind == "cubin"]
+    return not cubins or not all(entry.is_empty for entry in cubins)
+
+
+def cuda_of_ptx(entries: Iterable[GpuEntry]) -> CudaBuild | None:
+    """The CUDA major that wrote the newest PTX."""
+    majors = [int(entry.isa.partition(".")[0]) for entry in entries if entry.isa]
+    return CudaBuild(max(majors) + _CUDA_MINUS_PTX) if majors else None
+
+
+def architectures(entries: Iterable[GpuEntry]) -> dict[str, list[str]]:
+    """The names of the entries by kind, oldest first."""
+    names = sorted({(entry.sm, entry.name, entry.kind) for entry in entries})
+    return {kind: [name for _, name, own in names if own == kind] for kind in ("cubin", "ptx", "lto")}
+
+
+def spelled_architectures(entries: Iterable[GpuEntry]) -> str:
+    """Such as `sm_80 sm_90a; PTX for sm_90`."""
+    labels = {"cubin": "", "ptx": "PTX for ", "lto": "LTO-IR for "}
+    parts = [labels[kind] + " ".join(names) for kind, names in architectures(entries).items() if names]
+    return "; ".join(parts) or "none that can be read"

@@ -1,0 +1,98 @@
+"""The findings on a table of GPU code. They judge whole packages: single libraries lack GPUs by design."""
+
+from collections.abc import Iterable, Iterator
+
+from cudalock.cuda import driver as drivers
+from cudalock.cuda.fleet import Fleet
+from cudalock.cuda.gpu_rules import spelled_architectures
+from cudalock.findings import Finding, Severity
+from cudalock.model.gpus import Gpu, gpu_names
+from cudalock.plumbing.words import counted
+from cudalock.verify.contents.gpu_table import GpuTable, Row, is_partly_unread
+from cudalock.verify.contents.packages import as_details
+
+
+def check_gpu_code(table: GpuTable) -> Iterator[Finding]:
+    fleet = table.fleet
+    for row in table.rows:
+        yield from _no_code(row, table)
+        yield from _libraries_without_code(row, fleet)
+        yield from _unread(row, fleet)
+        if fleet.driver:
+            # With no GPU named, any of the table's may be in the fleet.
+            yield from _too_new_for_the_driver(row, fleet, fleet.gpus or table.columns)
+    if not table.rows and fleet.gpus:
+        message = "no GPU code was found, so nothing was checked against the named GPUs"
+        yield Finding("not-checked", "note", message)
+
+
+def _no_code(row: Row, table: GpuTable) -> Iterator[Finding]:
+    if not (gpus := [gpu for gpu in table.fleet.gpus if row.cells[gpu.sm].coverage == "none"]):
+        return
+    name = row.supplier.name
+    details = [f"it has {spelled_architectures(row.entries)}"]
+    details += [] if row.is_loaded else ["nothing was seen to load its GPU code, so it may never be used"]
+    hint = f"use a build that has {' and '.join(dict.fromkeys(gpu.capability for gpu in gpus))}"
+    if table.stage:
+        hint += f', or add allow = ["no-gpu-code:{name}"] to the stage if it is never used there'
+    message = f"{row.supplier.title} has no code for {gpu_names(gpus)}"
+    yield Finding("no-gpu-code", "error" if row.is_loaded else "warning", message, hint, tuple(details), name)
+
+
+def _libraries_without_code(row: Row, fleet: Fleet) -> Iterator[Finding]:
+    partly = [gpu for gpu in fleet.gpus if row.cells[gpu.sm].coverage == "part"]
+    lacking = {file.path: [gpu for gpu in partly if file in row.cells[gpu.sm].lacking] for file in row.files}
+    if lines := [f"{path} has none for {gpu_names(gpus)}" for path, gpus in lacking.items() if gpus]:
+        count = counted(len(lines), "library", "libraries")
+        yield Finding(
+            "partial-gpu-code",
+            "warning" if row.supplier.kind == "files" else "note",  # a folder may hold several products
+            f"{row.supplier.title} has {count} with no code for {gpu_names(partly)}",
+            details=as_details(lines),
+            package=row.supplier.name,
+        )
+
+
+def _unread(row: Row, fleet: Fleet) -> Iterator[Finding]:
+    if not (paths := [file.path for file in row.files if is_partly_unread(file)]):
+        return
+    message = f"{row.supplier.title} has GPU code that is cut off, or in a form that cudalock can't read"
+    if open_gpus := [gpu for gpu in fleet.gpus if row.cells[gpu.sm].coverage == "unknown"]:
+        message += f", and no other for {gpu_names(open_gpus)}"
+    hint = "`cuobjdump --list-elf` may be able to read it"
+    severity: Severity = "warning" if open_gpus else "note"
+    yield Finding("unread-gpu-code", severity, message, hint, as_details(paths), row.supplier.name)
+
+
+def _too_new_for_the_driver(row: Row, fleet: Fleet, gpus: Iterable[Gpu]) -> Iterator[Finding]:
+    title, name = row.supplier.title, row.supplier.name
+    if row.cuda and drivers.is_older(fleet.driver, row.driver):
+        if not fleet.cuda or row.cuda.major > fleet.cuda.major:  # the stage's own CUDA has its finding
+            subject = f"{title} is built for CUDA {row.cuda.major}, which"
+            found = fleet.old_driver(subject, name, row.driver, "use a build for an earlier CUDA")
+            yield from found if row.is_loaded else ()
+        return
+    # A machine with a new GPU has a driver that knows it, however old the rest of the fleet's is.
+    installed = {gpu: drivers.newest([fleet.driver, drivers.first_driver(gpu)]) for gpu in gpus}
+    if packed := [gpu for gpu in installed if drivers.is_older(installed[gpu], row.cells[gpu.sm].driver)]:
+        needed = drivers.newest(row.cells[gpu.sm].driver for gpu in packed)
+        message = f"{title} has code for {gpu_names(packed)} whose compression needs driver {needed} or later"
+        hint = f"upgrade the driver from {fleet.driver}, or build it with nvcc's --compress-mode=speed"
+        yield Finding("old-driver", "warning", message, hint, package=name)
+    late = [
+        (gpu, path, isa)
+        for gpu, driver in installed.items()
+        for path, isa in row.cells[gpu.sm].ptx
+        if drivers.is_older(driver, drivers.driver_for_ptx(isa))
+    ]
+    if late:
+        needed = drivers.driver_for_ptx(drivers.newest(isa for _, _, isa in late))
+        affected = gpu_names(dict.fromkeys(gpu for gpu, _, _ in late))
+        yield Finding(
+            "ptx-too-new",
+            "warning" if fleet.gpus else "note",
+            f"{title} has kernels for {affected} only as PTX, which driver {fleet.driver} can't compile",
+            f"they fail when they are called, unless the driver is {needed} or later",
+            as_details(dict.fromkeys(f"{path} has PTX {isa}" for _, path, isa in late)),
+            name,
+        )
