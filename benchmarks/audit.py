@@ -1,6 +1,6 @@
 """Time `cudalock audit` against `auditwheel show` on torch's wheels, and check a 2 GB RPM.
 
-    python benchmarks/audit.py FOLDER [--runs 3] [--no-auditwheel]
+    python benchmarks/audit.py FOLDER [--runs 3] [--no-auditwheel] [--no-rpm]
 
 FOLDER keeps about 7 GB of downloads and packages between runs. The RPM needs rpmbuild.
 """
@@ -15,7 +15,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 BIN = Path(sys.executable).parent
@@ -63,6 +63,7 @@ mkdir -p %{buildroot}/usr/lib64 && mv %{_topdir}/liblarge.so.1 %{buildroot}/usr/
 @dataclass(frozen=True, slots=True)
 class Measured:
     seconds: float
+    cpu_seconds: float  # of all threads and children; other work on the machine hardly changes it
     megabytes: float  # peak resident memory
     temporary_megabytes: float
 
@@ -90,10 +91,12 @@ def measure(folder: Path, command: Sequence[object], statuses: Sequence[int] = (
     if process.returncode not in statuses:
         sys.exit(f"{command[:2]} exited with {process.returncode}:\n{(folder / 'log').read_text()[-3000:]}")
     largest = max(largest, int(scratch.stat().st_mtime_ns != 0))
-    return Measured(seconds, ended[2].ru_maxrss * 1024 / 1e6, largest / 1e6)
+    return Measured(
+        seconds, ended[2].ru_utime + ended[2].ru_stime, ended[2].ru_maxrss * 1024 / 1e6, largest / 1e6
+    )
 
 
-def prepare(folder: Path) -> None:
+def prepare(folder: Path, *, with_rpm: bool) -> None:
     """Runs as a process of its own, since a child's peak memory starts from its parent's."""
     from cudalock.demo.elf import StandInLibrary
     from cudalock.demo.signing import ThrowawayKey
@@ -107,7 +110,7 @@ def prepare(folder: Path) -> None:
     locks, wheels, repo = (folder / name for name in ("locks", "wheels", "repo"))
     for path in (locks, wheels, repo):
         path.mkdir(parents=True, exist_ok=True)
-    if not (repo / "repodata").exists():
+    if with_rpm and not (repo / "repodata").exists():
         import rpm_rs
 
         build, block = folder / "rpmbuild", random.Random(0).randbytes(RPM_BYTES // 100)
@@ -123,7 +126,7 @@ def prepare(folder: Path) -> None:
         rpm_rs.Package.resign_in_place(str(package), key.signer)
         (repo / "key").write_text(key.public)
         write_repodata(repo, [RepoEntry(package, package.name)])
-    for name, text in (("torch", TORCH), ("large", LARGE)):
+    for name, text in [("torch", TORCH), *([("large", LARGE)] if with_rpm else [])]:
         (locks / f"{name}.in.toml").write_text(text)
         subprocess.run(
             [BIN / "cudalock", "resolve", name, "-q", "--cache-dir", "cache"],
@@ -140,13 +143,17 @@ def prepare(folder: Path) -> None:
 
 def median(runs: Sequence[Measured]) -> Measured:
     seconds = statistics.median(run.seconds for run in runs)
-    return Measured(seconds, max(run.megabytes for run in runs), max(run.temporary_megabytes for run in runs))
+    cpu_seconds = statistics.median(run.cpu_seconds for run in runs)
+    return Measured(
+        seconds, cpu_seconds, max(run.megabytes for run in runs), max(run.temporary_megabytes for run in runs)
+    )
 
 
 def show(label: str, result: Measured) -> None:
     temporary = f"{result.temporary_megabytes:.0f} MB" if result.temporary_megabytes else "none"
     print(
-        f"{label:<36}{result.seconds:8.2f} s{result.megabytes:8.0f} MB  temporary files: {temporary}",
+        f"{label:<36}{result.seconds:8.2f} s{result.cpu_seconds:8.2f} s of CPU"
+        f"{result.megabytes:8.0f} MB  temporary files: {temporary}",
         flush=True,
     )
 
@@ -156,12 +163,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--runs", type=int, default=3, help="of cudalock; auditwheel runs once")
     parser.add_argument("--no-auditwheel", action="store_true")
+    parser.add_argument("--no-rpm", action="store_true")
     parser.add_argument("--prepare", action="store_true", help="only fetch and build the inputs")
     options = parser.parse_args()
     folder = options.folder.resolve()
     if options.prepare:
-        return prepare(folder)
-    subprocess.run([sys.executable, __file__, folder, "--prepare"], check=True)
+        return prepare(folder, with_rpm=not options.no_rpm)
+    subprocess.run([sys.executable, __file__, *sys.argv[1:], "--prepare"], check=True)
     wheels = sorted((folder / "wheels").iterdir())
     size = sum(path.stat().st_size for path in wheels)
     print(f"{len(wheels)} wheels, {size / 1e9:.2f} GB; {os.cpu_count()} cores")
@@ -171,6 +179,7 @@ def main() -> None:
     for _ in range(options.runs):
         shutil.rmtree(fresh, ignore_errors=True)
         command = [BIN / "cudalock", "audit", *wheels, "--target", "manylinux_2_28", "--cache-dir", fresh]
+        command += ["--gpu", "A100,H100,B200,sm_120", "--driver", "580"]
         cold_runs.append(measure(folder, command))
         repeats.append(measure(folder, command))
     show("cudalock audit, empty cache", cold := median(cold_runs))
@@ -181,11 +190,16 @@ def main() -> None:
         compiled = [wheel for wheel in wheels if not wheel.name.endswith("-any.whl")]
         each = [measure(folder, [BIN / "auditwheel", "show", wheel]) for wheel in compiled]
         peaks = median(each)
-        total = Measured(sum(run.seconds for run in each), peaks.megabytes, peaks.temporary_megabytes)
+        total = replace(
+            peaks, seconds=sum(run.seconds for run in each), cpu_seconds=sum(run.cpu_seconds for run in each)
+        )
         show(f"auditwheel show, {len(compiled)} compiled wheels", total)
         print(
             f"a cold audit is {total.seconds / cold.seconds:.1f} times as fast (target: 15, in under 400 MB)"
         )
+        print(f"auditwheel takes {total.cpu_seconds / cold.cpu_seconds:.1f} times as much CPU time")
+    if options.no_rpm:
+        return None
 
     print(f"an RPM of {(folder / 'repo/large.rpm').stat().st_size / 1e9:.2f} GB (target: under 200 MB)")
     for label, arguments in (("audit", ["repo/large.rpm"]), ("verify --contents", ["large"])):
