@@ -31,6 +31,10 @@ class EmitRequest:
     def wheels(self, stage: LockedStage) -> tuple[LockedWheel, ...]:
         return () if self.only == "rpms" else stage.wheels
 
+    def python_files(self, stage: LockedStage) -> tuple[LockedWheel, ...]:
+        """The stage's wheels and sdists, and the wheels that build those."""
+        return () if self.only == "rpms" else (*stage.wheels, *stage.build_wheels)
+
     def repos(self, stages: Iterable[LockedStage]) -> list[LockedRepo]:
         """The repositories that those stages take a file from."""
         used = {(rpm.repo, stage.arch) for stage in stages for rpm in self.rpms(stage)}

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
 
-from packaging.metadata import parse_email
+from packaging.metadata import RawMetadata, parse_email
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
 
 from cudalock.errors import UnavailableError
 from cudalock.model.requirements import project_name
+from cudalock.model.specs import wheel_version
 from cudalock.net.answers import looks_like_html
 from cudalock.net.client import Checksum, Client
 from cudalock.net.failures import StatusError
@@ -35,6 +37,12 @@ class Metadata:
     extras: frozenset[str]
     license: str
     requires_python: str = ""
+    version: str = ""
+
+    def version_unlike(self, named: str) -> str:
+        """The version, if it isn't the file name's. flash-attn adds its local part to the name alone."""
+        own = wheel_version(self.version)
+        return str(own) if own != Version(named) and own.public == Version(named).public else ""
 
 
 def read_metadata(client: Client, link: Link) -> Metadata:
@@ -45,10 +53,10 @@ def read_metadata(client: Client, link: Link) -> Metadata:
         kept = client.cache.name(
             "wheel-metadata", key, _from_sidecar(client, link) or _from_wheel(client, link)
         )
-    return _parse(kept.read_bytes())
+    return parse_metadata(kept.read_bytes())
 
 
-def _parse(text: bytes) -> Metadata:
+def parse_metadata(text: bytes) -> Metadata:
     fields, _ = parse_email(text)
     requires = []
     for line in fields.get("requires_dist", ()):
@@ -60,13 +68,17 @@ def _parse(text: bytes) -> Metadata:
                 with suppress(InvalidRequirement):
                     requires.append(Requirement(match[1] + (match[2] or "")))
     extras = frozenset(map(project_name, fields.get("provides_extra", ())))
+    python, version = (fields.get("requires_python", "").strip(), fields.get("version", "").strip())
+    return Metadata(text, tuple(requires), extras, license_in(fields), python, version)
+
+
+def license_in(fields: RawMetadata) -> str:
     classified = [
         c.rpartition(" :: ")[2] for c in fields.get("classifiers", ()) if c.startswith("License ::")
     ]
     names = (fields.get("license_expression"), fields.get("license"), ", ".join(classified))
     usable = (name.strip() for name in names if name and len(name) < 200 and name.strip().isprintable())
-    licence = next((name for name in usable if name != "UNKNOWN"), "")
-    return Metadata(text, tuple(requires), extras, licence, fields.get("requires_python", "").strip())
+    return next((name for name in usable if name != "UNKNOWN"), "")
 
 
 def _from_sidecar(client: Client, link: Link) -> bytes | None:

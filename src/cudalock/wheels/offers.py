@@ -3,20 +3,23 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import urldefrag
 
 from packaging.requirements import Requirement
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from cudalock.errors import InputError
 from cudalock.model.lock import LockedWheel
+from cudalock.model.sdists import is_sdist, sdist_version
 from cudalock.net.parallel import Memo
 from cudalock.plumbing.urls import file_name, is_url
 from cudalock.plumbing.words import listed
 from cudalock.wheels.indexes import Indexes
 from cudalock.wheels.pages import Link
 from cudalock.wheels.platform import Platform, parse_wheel_name
+from cudalock.wheels.sdists.offered import Sdists
 
 _VERSIONS_SHOWN = 10
 
@@ -28,16 +31,33 @@ class Availability(NamedTuple):
 
 class Offers:
     def __init__(
-        self, indexes: Indexes, platform: Platform, pins: Iterable[LockedWheel], snapshot_index: str | None
+        self,
+        indexes: Indexes,
+        platform: Platform,
+        pins: Iterable[LockedWheel],
+        snapshot_index: str | None,
+        sdists: Sdists | None = None,
     ) -> None:
         """A pinned file is preferred for its version. If its index dropped it, the snapshot may have it."""
         self.indexes, self.platform, self._snapshot_index = indexes, platform, snapshot_index
         self.direct: dict[str, Link] = {}
-        self._pins = list(pins)
+        self._pins, self._sdists = list(pins), sdists
         self._best: Memo[str, dict[str, Link]] = Memo(self._choose)
 
     def __call__(self, project: str) -> Mapping[str, Link]:
         return self._best(project)
+
+    def of_wheels_alone(self, pins: Iterable[LockedWheel]) -> "Offers":
+        """Offers from the same places, with other pins and no sdist."""
+        offers = Offers(self.indexes, self.platform, pins, self._snapshot_index)
+        offers.direct = {name: link for name, link in self.direct.items() if not is_sdist(link.file_name)}
+        return offers
+
+    def fits(self, project: str, file_name: str) -> bool:
+        """Whether a file of that name may be offered."""
+        if is_sdist(file_name):
+            return self._sdists is not None and self._sdists.admits(project)
+        return self.platform.fits(file_name)
 
     def releases_after(self, project: str, version: str) -> list[str]:
         """The final releases that are newer and not yanked, the newest first."""
@@ -46,6 +66,16 @@ class Offers:
 
     def bind_url(self, requirement: Requirement) -> str:
         """Make `name @ url` the project's only file, and give the requirement as a pin on its version."""
+        if self._sdists and is_sdist(file_name(urldefrag(requirement.url or "").url)):
+            link, version = self._sdists.at_url(requirement)
+        else:
+            link, version = self._wheel_at_url(requirement)
+        if self.direct.setdefault(requirement.name, link) != link:
+            raise InputError(f"{requirement.name} is asked for at two URLs", hint="keep one")
+        extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+        return f"{requirement.name}{extras}=={version}"
+
+    def _wheel_at_url(self, requirement: Requirement) -> tuple[Link, Version]:
         url, fragment = urldefrag(requirement.url or "")
         name = parse_wheel_name(file_name(url))
         if name is None or name.project != requirement.name or self.platform.rank(name) is None:
@@ -54,14 +84,11 @@ class Offers:
         link = Link(
             file_name(url), url if is_url(url) else url.removeprefix("./"), sha256[1] if sha256 else ""
         )
-        if self.direct.setdefault(name.project, link) != link:
-            raise InputError(f"{requirement.name} is asked for at two URLs", hint="keep one")
-        extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
-        return f"{requirement.name}{extras}=={name.version}"
+        return link, name.version
 
     def _choose(self, project: str) -> dict[str, Link]:
         direct = self.direct.get(project)
-        links = [direct] if direct else self.indexes.links(project, self.platform.fits)
+        links = [direct] if direct else self.indexes.links(project, partial(self.fits, project))
         pinned = {pin.file_name: pin for pin in self._pins if pin.name == project}
         dropped = pinned.keys() - {link.file_name for link in links}
         if dropped and self._snapshot_index and not direct:
@@ -72,9 +99,14 @@ class Offers:
             name = parse_wheel_name(link.file_name)
             rank = self.platform.rank(name) if name and name.project == project else None
             if name and rank is not None:
-                is_pinned = link.file_name in pinned
-                merit = (is_pinned, not link.yanked, -rank, name.build, bool(link.sha256), link.url)
-                candidates.append((name.version, merit, link._replace(yanked=False) if is_pinned else link))
+                version, fit = name.version, (True, -rank, name.build)
+            elif not name and self._sdists and (source := self._sdists.version(project, link)):
+                version, fit = source, (False, 0, ())  # any wheel that fits comes first
+            else:
+                continue
+            is_pinned = link.file_name in pinned
+            merit = (is_pinned, not link.yanked, fit, bool(link.sha256), link.url)
+            candidates.append((version, merit, link._replace(yanked=False) if is_pinned else link))
         best = {version: link for version, _, link in sorted(candidates, key=lambda entry: entry[:2])}
         return {str(version): link for version, link in best.items()}
 
@@ -93,7 +125,7 @@ class Offers:
             if name := parse_wheel_name(link.file_name):
                 tags = [tag for tag in name.tags if self.platform.arch in tag.platform]
                 others[name.version].update(("", *(t.interpreter for t in tags), *(t.platform for t in tags)))
-            elif version := _sdist_version(link.file_name):
+            elif version := sdist_version(project, link.file_name):
                 others.setdefault(version, set())
         newest = Version(fitting[0]) if fitting else Version("0")
         unusable = (version for version in sorted(others, reverse=True) if str(version) not in fitting)
@@ -108,11 +140,3 @@ class Offers:
                 )
                 elsewhere = f", only for {found}" if found else ""
                 yield Availability(f"{project} {version} has no wheel for the target{elsewhere}")
-
-
-def _sdist_version(name: str) -> Version | None:
-    match = re.fullmatch(r".*-([^-]+?)\.(tar\.gz|tar\.bz2|zip|tgz)", name)
-    try:
-        return Version(match[1]) if match else None
-    except InvalidVersion:
-        return None

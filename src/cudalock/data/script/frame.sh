@@ -87,9 +87,12 @@ main() {
 
     [ ! -f rpms.expected ] || plan_rpms
     [ ! -s wheels ] || plan_wheels
+    [ ! -s sdists ] || plan_sdists
     download_all "nothing was installed"
     [ ! -f rpms.expected ] || install_rpms
     [ ! -s wheels ] || install_wheels
+    [ ! -s sdists ] || install_sdists
     [ -z "$hold" ] || hold_packages
+    [ ! -s sdists ] || cat sdists >>wheels
     say "$title is installed: $(counted "$(wc -l <rpms)" RPM) and $(counted "$(wc -l <wheels)" wheel), as locked"
 }

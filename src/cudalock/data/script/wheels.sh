@@ -1,9 +1,12 @@
-# run_helper missing | foreign | hold CONSTRAINTS INDEX. Written for every Python from 3.6 on, with no package.
+# run_helper missing ROWS | foreign ROWS | mark ROWS | hold CONSTRAINTS INDEX
+# Written for every Python from 3.6 on, with no package.
 run_helper() {
     "$python" - "$wheel_root" "$@" <<'PYTHON'
-import configparser, email, os, re, sys, sysconfig
+import base64, configparser, email, hashlib, os, re, sys, sysconfig
+from urllib.parse import unquote
 
 root, job = sys.argv[1:3]
+MARK = "cudalock-origin"
 
 
 def project(name):
@@ -16,7 +19,8 @@ def version(text):
 
 
 def installed():
-    """The version that Python finds first of each project, or None where no installer has a list of its files."""
+    """The version and the dist-info folder that Python finds first of each project. The version is None where
+    no installer has a list of its files."""
     found = {}
     folders = [root + sysconfig.get_path(kind) for kind in ("purelib", "platlib")] if root else sys.path
     for folder in filter(os.path.isdir, folders):
@@ -25,23 +29,43 @@ def installed():
             stem, kind = os.path.splitext(entry)
             name, path = project(stem.split("-")[0]), os.path.join(folder, entry)
             if kind == ".egg-info":
-                here.setdefault(name, [] if os.path.isfile(path + "/installed-files.txt") else None)
+                here.setdefault(name, ([] if os.path.isfile(path + "/installed-files.txt") else None, path))
             elif kind == ".dist-info" and os.path.isfile(path + "/METADATA"):
                 with open(path + "/METADATA", encoding="utf-8", errors="replace") as file:
                     fields = email.message_from_file(file)
                 own = version(fields.get("Version", "")) if os.path.isfile(path + "/RECORD") else None
-                here.setdefault(project(fields.get("Name", "")), own)
+                here.setdefault(project(fields.get("Name", "")), (own, path))
         found = dict(here, **found)
     return found
 
 
+def write_mark(folder, mark):
+    digest = base64.urlsafe_b64encode(hashlib.sha256(mark).digest()).decode().rstrip("=")
+    with open(os.path.join(folder, MARK), "wb") as file:
+        file.write(mark)
+    with open(os.path.join(folder, "RECORD"), "a") as file:  # so that it goes when the project does
+        file.write("%s/%s,sha256=%s,%d\n" % (os.path.basename(folder), MARK, digest, len(mark)))
+
+
+def has_mark(folder, mark):
+    path = os.path.join(folder, MARK)
+    return os.path.isfile(path) and open(path, "rb").read() == mark
+
+
 if job != "hold":
     found = installed()
-    with open("wheels") as table:
+    with open(sys.argv[3]) as table:
         for row in table:
-            name, locked = row.split()[:2]
-            present = found.get(name, [])
-            if present is None or (job == "missing" and present != version(locked)):
+            name, locked, saved_as, _, sha256, file_name = row.split()[:6]
+            present, folder = found.get(name, ([], os.devnull))
+            # A version can't tell the builds of an sdist apart, nor those of a wheel whose METADATA lacks its
+            # local version. Both are saved under another name than their own, and get a mark once installed.
+            mark = ("%s %s\n" % (saved_as, sha256)).encode() if saved_as != unquote(file_name) else None
+            is_there = has_mark(folder, mark) if mark else present == version(locked)
+            if job == "mark":
+                if mark and present:
+                    write_mark(folder, mark)
+            elif present is None or (job == "missing" and not is_there):
                 sys.stdout.write(row)
 else:
     path = os.path.join(root + sys.prefix, "pip.conf")
@@ -106,7 +130,7 @@ plan_wheels() {
         cp wheels wheels.fetched
     else
         need_python
-        run_helper missing >wheels.fetched
+        run_helper missing wheels >wheels.fetched
         [ ! -s wheels.fetched ] || [ -n "$brings_python" ] || need_installer
         [ -z "$wheel_root" ] || [ -z "$interpreter" ] ||
             say "warning: the wheels go below the install root where the host's $python has them, and $interpreter" \
@@ -136,17 +160,18 @@ run_installer() {
 install_wheels() {
     hash -r # the RPMs may have brought another Python, or changed what this one has
     need_python
-    run_helper missing >wheels.new
+    run_helper missing wheels >wheels.new
     [ -s wheels.new ] || return 0
     need_installer
     lacking wheels.new wheels.fetched | want_wheels
     download_all "no wheel was installed"
     # pip can't remove a copy that an RPM owns, and needn't: its own folder comes first on Python's path.
-    run_helper foreign >wheels.foreign
+    run_helper foreign wheels >wheels.foreign
     lacking wheels.new wheels.foreign >wheels.plain
     run_installer wheels.plain
     run_installer wheels.foreign --ignore-installed
-    run_helper missing >wheels.absent
+    run_helper mark wheels.new
+    run_helper missing wheels >wheels.absent
     [ ! -s wheels.absent ] || fail 1 "$python does not find these wheels at their locked versions" \
         "$(cut -d ' ' -f 1,2 wheels.absent | paste -s -d ,)"
 }

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import quote
 
 from cudalock.cuda.naming import needs_loader_path
 from cudalock.emit.formats.repo import dnf_repo
 from cudalock.emit.request import EmitRequest
-from cudalock.model.lock import Lock, LockedRepo, LockedStage
+from cudalock.emit.sdist_tables import build_id, sdist_tables
+from cudalock.model.lock import Lock, LockedRepo, LockedStage, LockedWheel
 from cudalock.model.places import rpm_places, snapshot_index, wheel_places
 from cudalock.plumbing.data import DATA
 from cudalock.plumbing.urls import is_url
 
-_PARTS = ("frame", "download", "rpms", "wheels", "hold")
+_PARTS = ("frame", "download", "rpms", "wheels", "sdists", "hold")
 _OVERRIDES = {
     "snapshot": "CUDALOCK_SNAPSHOT",
     "interpreter": "CUDALOCK_PYTHON",
@@ -75,6 +77,7 @@ def plan_for(request: EmitRequest, locks_dir: str | None = None) -> Plan:
 
 def script_text(plan: Plan) -> str:
     arches = " and ".join(plan.tables)
+    builds = any("sdists" in tables for tables in plan.tables.values())
     lines = [
         _HEADER.format(title=plan.variables["title"]),
         *(f"{key}={_quoted(value)}" for key, value in plan.variables.items()),
@@ -82,7 +85,11 @@ def script_text(plan: Plan) -> str:
         "\nwrite_tables() {\n    case $1 in",
         *(_branch(arch, plan.flags[arch], tables) for arch, tables in plan.tables.items()),
         f'        *) fail 1 "this machine is $1, and the lock is for {arches}" ;;\n    esac\n}}\n',
-        *((DATA / "script" / f"{part}.sh").read_text(encoding="utf-8") for part in _PARTS),
+        *(
+            (DATA / "script" / f"{part}.sh").read_text(encoding="utf-8")
+            for part in _PARTS
+            if part != "sdists" or builds
+        ),
         'main "$@" </dev/null\n',
     ]
     return "\n".join(lines)
@@ -103,7 +110,7 @@ def uses_local_files(request: EmitRequest) -> bool:
     # RPMs of one repository and base URL have places of the same kind, so one of them is enough.
     rpms = {(stage.arch, rpm.repo, rpm.baseurl): rpm for stage in stages for rpm in request.rpms(stage)}
     places = [rpm_places(request.lock.repo_of(rpm, arch), rpm) for (arch, _, _), rpm in rpms.items()]
-    places += [wheel_places(wheel) for stage in stages for wheel in request.wheels(stage)]
+    places += [wheel_places(wheel) for stage in stages for wheel in request.python_files(stage)]
     return not all(is_url(place) for own in places for place in own)
 
 
@@ -122,14 +129,12 @@ def _tables(request: EmitRequest, stage: LockedStage) -> dict[str, list[str]]:
             **{f"keys/{repo.id}": _key_lines(repo) for repo in signed},
             **({"snapshot-repos": _snapshot_rows(request, stage)} if held else {}),
         }
-    if wheels := request.wheels(stage):
-        tables["wheels"] = [
-            f"{wheel.name} {wheel.version} {wheel.file_name} {wheel.size} {wheel.sha256} "
-            + _places(request, wheel.file_name, wheel_places(wheel))
-            for wheel in wheels
-        ]
+    if wheels := [wheel for wheel in request.wheels(stage) if not wheel.is_sdist]:
+        tables["wheels"] = [_wheel_row(request, stage, wheel) for wheel in wheels]
+    if stage.sdists and request.only != "rpms":
+        tables |= sdist_tables(lock, stage, partial(_wheel_row, request, stage))
     if held and request.only != "rpms":
-        tables["constraints"] = [f"{wheel.name}=={wheel.version}" for wheel in lock.installed_wheels(stage)]
+        tables["constraints"] = [f"{w.name}=={w.installed_version}" for w in lock.installed_wheels(stage)]
     return {name: list(map(str, rows)) for name, rows in tables.items()}
 
 
@@ -151,6 +156,18 @@ def _rpm_rows(request: EmitRequest, stage: LockedStage) -> Iterable[str]:
             f"{rpm.nevra} {'user' if rpm.requested else 'dependency'} {repo.id if repo.gpgcheck else '-'} "
             f"{rpm.size} {rpm.sha256} {_places(request, rpm.nevra.file_name, rpm_places(repo, rpm))}"
         )
+
+
+def _wheel_row(request: EmitRequest, stage: LockedStage, wheel: LockedWheel) -> str:
+    """The row names the file as the script saves it. pip refuses a name that METADATA disagrees with."""
+    saved_as = wheel.file_name
+    if wheel.is_sdist:
+        saved_as = f"{build_id(request.lock, stage, wheel)}-{saved_as}"
+    elif wheel.installs_as:
+        project, _, tags = saved_as.split("-", 2)
+        saved_as = f"{project}-{wheel.installs_as}-{tags}"
+    places = _places(request, wheel.file_name, wheel_places(wheel))
+    return f"{wheel.name} {wheel.installed_version} {saved_as} {wheel.size} {wheel.sha256} {places}"
 
 
 def _snapshot_rows(request: EmitRequest, stage: LockedStage) -> Iterable[str]:

@@ -12,11 +12,13 @@ from cudalock.model.lock import LockedWheel, OmittedWheel
 from cudalock.model.manifest import Manifest, Stage
 from cudalock.model.places import snapshot_index
 from cudalock.model.requirements import project_of
+from cudalock.model.sdists import is_sdist
 from cudalock.net.client import Checksum, Client
 from cudalock.net.parallel import Memo, parallel_map
 from cudalock.resolve.halves import StageWheels
 from cudalock.resolve.previous import Previous
 from cudalock.resolve.upstream_findings import republished_finding
+from cudalock.resolve.wheels.builds import BuildLocker
 from cudalock.resolve.wheels.findings import SolvedWheels, wheel_findings
 from cudalock.resolve.wheels.versions import Wanted, shared_versions, unsolvable_finding
 from cudalock.wheels.graph import Node, applies, closure
@@ -25,6 +27,7 @@ from cudalock.wheels.metadata import Metadata, read_metadata
 from cudalock.wheels.offers import Offers
 from cudalock.wheels.pages import Link
 from cudalock.wheels.platform import Platform
+from cudalock.wheels.sdists.offered import Sdists
 from cudalock.wheels.solver import Demand, Versions, WheelSolver
 from cudalock.wheels.uv import NoSolution
 
@@ -41,10 +44,13 @@ class WheelResolver:
         self._indexes = Indexes(client, manifest)
         snapshot = client.settings.snapshot
         self._snapshot = snapshot_index(snapshot, release) if snapshot else None
-        self._metadata: Memo[Link, Metadata] = Memo(lambda link: read_metadata(client, link))
+        self._metadata: Memo[Link, Metadata] = Memo(self._read_metadata)
+        self._sdists = Sdists(client, manifest)
         self._measured: Memo[Link, tuple[str, int]] = Memo(self._measure)
         old = (stage for arch in manifest.target.arch for stage in previous.stages(arch))
-        self._sizes = {wheel.sha256: wheel.size for stage in old for wheel in stage.wheels}
+        self._sizes = {
+            wheel.sha256: wheel.size for stage in old for wheel in (*stage.wheels, *stage.build_wheels)
+        }
         self._result = WheelResult()
 
     def resolve(self) -> WheelResult:
@@ -58,7 +64,7 @@ class WheelResolver:
     def _resolve_platform(self, platform: Platform) -> None:
         old = (wheel for stage in self._previous.stages(platform.arch) for wheel in stage.wheels)
         pins = [wheel for wheel in old if self._is_file_kept(wheel, platform)]
-        offers = Offers(self._indexes, platform, pins, self._snapshot)
+        offers = Offers(self._indexes, platform, pins, self._snapshot, self._sdists)
         stages = {name: stage.for_arch(platform.arch) for name, stage in self._manifest.stages.items()}
         demands = {name: self._demand(stage, offers) for name, stage in stages.items() if stage.wheels}
         with (
@@ -78,9 +84,17 @@ class WheelResolver:
                     replace(finding, stage=name, arch=platform.arch) for finding in findings
                 ]
 
+    def _read_metadata(self, link: Link) -> Metadata:
+        return (
+            self._sdists.source(link).metadata
+            if is_sdist(link.file_name)
+            else read_metadata(self._client, link)
+        )
+
     def _is_file_kept(self, wheel: LockedWheel, platform: Platform) -> bool:
         """Whether the wheel's very file is still a pin, and not just its version."""
-        is_offered = platform.fits(wheel.file_name) and self._previous.has_same_index(wheel, self._manifest)
+        fits = self._sdists.admits(wheel.name) if wheel.is_sdist else platform.fits(wheel.file_name)
+        is_offered = fits and self._previous.has_same_index(wheel, self._manifest)
         return is_offered and self._previous.keeps_wheel(wheel.name)
 
     def _wanted(self, names: Sequence[str], arch: str) -> Wanted:
@@ -138,6 +152,11 @@ class WheelResolver:
             return LockedWheel(name, versions[name], url, sha256, size, index, licence, *edges)
 
         wheels = tuple(parallel_map(entry, [name for name, node in nodes.items() if not node.omitted]))
+        present = self._inherited(stage, arch).versions | {name: versions[name] for name in nodes}
+        builds = BuildLocker(
+            self._manifest, self._previous, self._sdists, offers, self._metadata, self._measured
+        )
+        wheels = tuple(builds.completed(wheel, links[wheel.name], stage, present) for wheel in wheels)
         omitted = tuple(
             OmittedWheel(name, versions[name], needed_by=tuple(sorted(node.needed_by)))
             for name, node in nodes.items()
@@ -154,13 +173,28 @@ class WheelResolver:
         *ancestors, _ = sharing = self._sharing(stage, platform.arch)
         omit = [pattern for sharer in sharing for pattern in sharer.omit_wheels]
         nodes = closure(stage.wheels, versions, metadata, platform, omit)
-        locked = filter(None, (self._result.stages.get((a.name, platform.arch)) for a in ancestors))
-        there = dict(pin for earlier in locked for pin in earlier.versions.items())
+        inherited = self._inherited(stage, platform.arch)
+        there = inherited.versions
+        for sdist in inherited.wheels:  # it is built again if the stage changes what it was built against
+            if any(versions.get(name) != there.get(name) for name in sdist.against):
+                there[sdist.name] = ""
         roots = [text for ancestor in ancestors for text in ancestor.wheels if project_of(text) not in nodes]
         for name, node in closure(roots, versions, metadata, platform, omit).items():
             if name not in nodes and there.get(name) != versions[name]:
                 nodes[name] = node
         return dict(sorted(nodes.items()))
+
+    def _inherited(self, stage: Stage, arch: str) -> StageWheels:
+        """What the stage's Python has from its ancestors."""
+        ancestors = self._manifest.sharing_python(stage.name)[:-1]
+        locked = filter(None, (self._result.stages.get((name, arch)) for name in ancestors))
+        last: dict[str, LockedWheel | OmittedWheel] = {}
+        for earlier in locked:
+            last |= {wheel.name: wheel for wheel in earlier.wheels} | {w.name: w for w in earlier.omitted}
+        return StageWheels(
+            tuple(wheel for wheel in last.values() if isinstance(wheel, LockedWheel)),
+            tuple(wheel for wheel in last.values() if isinstance(wheel, OmittedWheel)),
+        )
 
     def _measure(self, link: Link) -> tuple[str, int]:
         size = link.size or (
