@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from cudalock.errors import InputError
-from cudalock.model.manifest import ARCHES
+from cudalock.model.manifest import ARCHES, USER_NAME
 from cudalock.plumbing.toml_tables import is_name
 
 MARK = "cudalock:begin"
@@ -27,6 +27,7 @@ class Marker:
     part: Literal["args", "steps"] | None = None  # `steps` leaves FROM to the user
     context: str | None = None  # the build's context from the Dockerfile's folder, if it is above that
     script: Literal["inline"] | None = None
+    user: str | None = None  # the USER to end with, in place of the base image's
 
     def __str__(self) -> str:
         return " ".join([f"# {MARK}", *(f"{key}={value}" for key, value in asdict(self).items() if value)])
@@ -71,6 +72,7 @@ def _parse(words: str, place: str) -> Marker:
             "part": value in ("args", "steps"),
             "context": set(value.split("/")) == {".."},
             "script": value == "inline",
+            "user": re.fullmatch(USER_NAME, value, re.ASCII),
         }
         if key in values or not valid.get(key):
             raise _damaged(f"{place}: cannot read {word[:80]!r} in the block's marker")

@@ -106,6 +106,7 @@ class Config:
     environment: dict[str, str]
     diff_ids: tuple[str, ...]  # of the layers once decompressed, so the same in every copy of the image
     steps: tuple[str, ...]  # the command that made each layer, where the history tells it
+    user: str = ""
 
     @classmethod
     def parse(cls, data: bytes, image: str) -> Self:
@@ -118,6 +119,7 @@ class Config:
             {name: value for name, _, value in variables},
             texts(field(table, "rootfs", dict), "diff_ids"),
             tuple(field(step, "created_by", str) for step in steps),
+            field(field(table, "config", dict), "User", str),
         )
 
 

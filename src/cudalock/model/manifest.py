@@ -12,6 +12,7 @@ from cudalock.model.sdists import Build
 ARCHES = ("x86_64", "aarch64", "ppc64le", "s390x")
 DOCKER_ARCHES = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64le", "s390x": "s390x"}
 DEFAULT_INDEX = "default"
+USER_NAME = r"\w[\w.-]*(:\w[\w.-]*)?"  # with a group, as USER takes it in a Dockerfile
 
 _ARCH_ALIASES = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64", "sbsa": "aarch64"}
 VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
@@ -102,6 +103,7 @@ class Stage:
     from_: str = field(default="", metadata={"key": "from"})
     interpreter: str = ""
     hold: bool = False
+    layers: bool = False
     arch: Mapping[str, "Stage"] = field(default_factory=dict)
 
     def for_arch(self, arch: str) -> "Stage":

@@ -27,3 +27,5 @@ class BaseSystem:
     digest: str = ""  # of the image's manifest for this architecture
     modules: tuple[str, ...] = ()  # enabled, as name:stream
     disabled_modules: tuple[str, ...] = ()  # names
+    user: str = ""  # the image's USER
+    absent_programs: tuple[str, ...] = ()  # of those that the installer may need
