@@ -10,7 +10,7 @@ from functools import cache
 
 from cudalock.net.cache import file_digest
 from support.docker_daemon import DockerDaemon
-from support.images import digest
+from support.images import digest, tar_of
 from support.island import Island
 from support.judges import JUDGES, lacking, program, run
 from support.server import status as answer
@@ -28,16 +28,19 @@ class Builder(ABC):
             lacking("the base image with dnf")
         self.folder, self.island = folder, Island()
 
-    def build(self, context, tag, *arguments, args=None, secrets=None, cache=False, status=0):
+    def build(self, context, tag, *arguments, args=None, secrets=None, cache=False, epoch=None, status=0):
         """Build `context/Dockerfile`, and return all that the builder printed.
 
-        `args` and `secrets` are dicts by name. Only with `cache` may a step come from an earlier build.
+        `args` and `secrets` are dicts by name. Only with `cache` may a step or a download come from an
+        earlier build. `epoch` is a SOURCE_DATE_EPOCH, with the options that the manual gives for it.
         """
+        if not cache:
+            self.forget_downloads()
         for name, value in (args or {}).items():
             arguments += ("--build-arg", f"{name}={value}")
         for name, path in (secrets or {}).items():
             arguments += ("--secret", f"id={name},src={path}")
-        done = self(*self._build_command(tag, cache), *arguments, ".", cwd=context, status=status)
+        done = self(*self._build_command(tag, cache, epoch), *arguments, ".", cwd=context, status=status)
         return done.stdout + done.stderr
 
     @abstractmethod
@@ -61,21 +64,35 @@ class Builder(ABC):
         """A name for FROM, and the options of `build`, that take a base from an OCI layout."""
 
     @abstractmethod
-    def _build_command(self, tag, cache): ...
+    def digest(self, tag):
+        """The digest of the image's manifest."""
 
-    def publish_base(self, server, files=BASE_FILES, name="base"):
-        """Serve a tar of a root folder as a registry serves an image, and return the image's name."""
-        blobs, layer = server.root / f"v2/{name}/blobs", _layer_digest(files)
+    @abstractmethod
+    def forget_downloads(self):
+        """Empty the cache mounts."""
+
+    @abstractmethod
+    def _build_command(self, tag, cache, epoch): ...
+
+    def publish_base(self, server, files=BASE_FILES, name="base", on_top=None, user=""):
+        """Serve a tar of a root folder as a registry serves an image, and return the image's name.
+
+        `on_top` is one more layer, as `tar_of` takes it.
+        """
+        blobs, layers = server.root / f"v2/{name}/blobs", {_layer_digest(files): files}
+        _link(blobs / _layer_digest(files), files)
+        if on_top:
+            (path := blobs / digest(data := tar_of(on_top))).write_bytes(data)
+            layers[path.name] = path
         config = json.dumps(
             {
                 "os": "linux",
                 "architecture": "amd64",
-                "config": {"Env": ["PATH=/usr/sbin:/usr/bin"]},
-                "rootfs": {"type": "layers", "diff_ids": [layer]},
-                "history": [{"created": "2026-01-01T00:00:00Z"}],  # buildah's cache needs one
+                "config": {"Env": ["PATH=/usr/sbin:/usr/bin"], **({"User": user} if user else {})},
+                "rootfs": {"type": "layers", "diff_ids": list(layers)},
+                "history": [{"created": "2026-01-01T00:00:00Z"}] * len(layers),  # buildah's cache needs it
             }
         )
-        _link(blobs / layer, files)
         (blobs / digest(config.encode())).write_text(config)
         manifest = {
             "schemaVersion": 2,
@@ -85,7 +102,10 @@ class Builder(ABC):
                 "digest": digest(config.encode()),
                 "size": len(config),
             },
-            "layers": [{"mediaType": f"{_OCI}.layer.v1.tar", "digest": layer, "size": files.stat().st_size}],
+            "layers": [
+                {"mediaType": f"{_OCI}.layer.v1.tar", "digest": layer, "size": path.stat().st_size}
+                for layer, path in layers.items()
+            ],
         }
         server.on("^/v2/$", answer(200))
         server.on(
@@ -109,13 +129,25 @@ class Buildah(Builder):
         self._command = (program("buildah"), f"--root={folder}/store", f"--runroot={folder}/run", *storage)
         super().__init__(folder)
         (folder / "policy.json").write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
+        self._temporary = folder / "tmp"  # cache mounts are kept there
+        self._temporary.mkdir()
         self._policy = ("--signature-policy", folder / "policy.json")
 
     def __call__(self, *arguments, **options):
-        return run(*self.island.enter(), "unshare", "--mount", *self._command, *arguments, **options)
+        enter = (*self.island.enter(), "unshare", "--mount", "env", f"TMPDIR={self._temporary}")
+        return run(*enter, *self._command, *arguments, **options)
 
-    def _build_command(self, tag, cache):
+    def digest(self, tag):
+        return json.loads(self("inspect", "--type=image", tag).stdout)["FromImageDigest"]
+
+    def forget_downloads(self):
+        for folder in self._temporary.glob("buildah-cache*"):
+            shutil.rmtree(folder)
+
+    def _build_command(self, tag, cache, epoch):
         options = ("--isolation=chroot", "--tls-verify=false", *self._LIMITS, *self._policy)
+        if epoch:
+            options += (f"--source-date-epoch={epoch}", "--rewrite-timestamp")
         return ("build", *options, f"--layers={cache}", "--tag", tag)
 
     def run(self, tag, *command, status=0):
@@ -146,10 +178,20 @@ class BuildKit(Builder):
     def __call__(self, *arguments, **options):
         return self._daemon.docker(*arguments, **options)
 
-    def _build_command(self, tag, cache):
+    def digest(self, tag):
+        return self._inspect(tag)["Descriptor"]["digest"]
+
+    def forget_downloads(self):
+        self("builder", "prune", "--force", "--filter=type=exec.cachemount")
+
+    def _build_command(self, tag, cache, epoch):
         # The "host" is the island.
         options = ("--network=host", "--progress=plain", "--provenance=false", f"--no-cache={not cache}")
-        return ("build", *options, f"--output=type=image,name={tag},compression=uncompressed")
+        output = f"--output=type=image,name={tag},compression=uncompressed"
+        if epoch:
+            options += (f"--build-arg=SOURCE_DATE_EPOCH={epoch}",)
+            output += ",rewrite-timestamp=true,unpack=false"
+        return ("build", *options, output)
 
     def run(self, tag, *command, status=0):
         return self("run", "--rm", "--pull=never", "--network=host", tag, *command, status=status)

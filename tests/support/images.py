@@ -48,7 +48,9 @@ def module_state(name, stream, state="enabled"):
 
 
 def base_layer(*rpms):
-    return {DATABASE: rpm_database(*rpms)}
+    """An rpm database, and empty files for the programs that the installer needs."""
+    programs = ("sh", "sha256sum", "numfmt", "curl", "rpm")
+    return {DATABASE: rpm_database(*rpms), **{f"usr/bin/{name}": b"" for name in programs}}
 
 
 @dataclass

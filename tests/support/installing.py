@@ -1,5 +1,6 @@
 """Running the emitted script in an install root."""
 
+import os
 import shlex
 import sys
 import venv
@@ -20,6 +21,16 @@ class Root:
         program("dnf")
         self.project, self.path, self.scratch = project, folder / "root", folder / "scratch"
         self.scratch.mkdir(parents=True)
+        self.variables = {}
+
+    def without_dnf(self):
+        """From now on the script finds a dnf that is a link to microdnf, and so has only rpm."""
+        (programs := self.scratch.with_name("bin")).mkdir()
+        (programs / "microdnf").write_text("#!/bin/sh\nexit 1\n")
+        (programs / "microdnf").chmod(0o755)
+        (programs / "dnf").symlink_to("microdnf")
+        self.variables["PATH"] = f"{programs}:{os.environ['PATH']}"
+        return self
 
     def script(self, *arguments, release="r"):
         path = self.scratch.with_name("install.sh")
@@ -27,8 +38,10 @@ class Root:
         return path
 
     def install(self, *arguments, status=0, release="r", prefix=(), **variables):
-        env = {"CUDALOCK_INSTALLROOT": self.path, "TMPDIR": self.scratch, **variables}
-        script = self.script(*arguments, release=release)
+        return self.run_script(self.script(*arguments, release=release), status, prefix, **variables)
+
+    def run_script(self, script, status=0, prefix=(), **variables):
+        env = {"CUDALOCK_INSTALLROOT": self.path, "TMPDIR": self.scratch, **self.variables, **variables}
         # EL's sh is bash. The image builds run the script under dash.
         done = run(
             *prefix,
