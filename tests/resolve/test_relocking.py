@@ -154,13 +154,6 @@ def test_a_blocked_upgrade_gives_the_line_to_write(project, repo, lock, named):
     assert finding["hint"] == 'to take it, replace `a-1` with "a-2-1" in stages.main.rpms'
 
 
-def test_upgrading_a_package_of_the_base_image_gives_the_line_to_write(project, repo, lock):
-    repo.add("a-1-1", "openssl-2-1")
-    write_layout(project.locks / "image", [base_layer("openssl-1-1")])
-    finding = lock("a", "--upgrade-package", "openssl", image="oci:image").finding("upgrade-blocked")
-    assert finding["hint"] == 'to upgrade it, add "openssl" to stages.main.rpms'
-
-
 def test_upgrading_a_name_that_is_not_locked_is_bad_usage(repo, lock):
     repo.add("openssl-1-1")
     assert (

@@ -3,22 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cudalock.errors import UnavailableError
-from cudalock.model.nevra import Nevra
 from cudalock.rpm.repo.updateinfo import parse_updateinfo
+from support.advisories import update
 from support.images import base_layer, write_layout
 from support.repos import rpm, wheel
 from support.server import status
-
-
-def update(name, nevra, kind="security", severity="Important", module=""):
-    package = Nevra.parse(nevra)
-    attributes = " ".join(f'{key}="{value}"' for key, value in package._asdict().items())
-    return (
-        f'<update type="{kind}" status="final"><id>{name}</id><title>Fix {package.name}</title>'
-        f'<severity>{severity}</severity><references><reference type="cve" id="CVE-0000-0001"/></references>'
-        f"<pkglist><collection><name>c</name>{module}<package {attributes}>"
-        f"<filename>{package.file_name}</filename></package></collection></pkglist></update>"
-    )
 
 
 def test_moves_and_what_pins_and_rules_hold_back_are_told_and_the_lock_stays(locked, repo, index):
@@ -83,7 +72,8 @@ def test_advisories_say_what_would_fix_them_for_the_base_image_too(project, repo
     ]
     assert result.codes() == []
     shown = project.run("outdated", "r")
-    assert '"openssl >= 1:3.1-1" in rpms' in shown.out
+    remedies = [line.rpartition("  ")[2] for line in shown.out.splitlines() if line.startswith("SA-")]
+    assert remedies == ["--security", "nothing: it is held back", "--security or --upgrade"]
     assert "fix 1 of 3 advisories" in shown.err
     project.manifest(
         repo.toml(), '[stages.s]\nimage = "oci:image"\nrpms = ["free", "openssl >= 1:3.1-1"]'

@@ -10,6 +10,7 @@ from cudalock.cli import output
 from cudalock.cli.diff import paragraphs
 from cudalock.cli.options import Run, complete_release, examples, shared_options
 from cudalock.emit.formats.markdown import markdown_table
+from cudalock.model.severity import LEVELS
 from cudalock.plumbing.words import counted
 from cudalock.review.diff_text import Row, as_markdown, bullets
 
@@ -29,11 +30,10 @@ def _with_stages(rows: Iterable[tuple[Row, str, str]], *, show_arch: bool) -> li
 
 
 def _remedy(advisory: "OpenAdvisory") -> str:
-    if advisory.fixed_by_upgrade:
-        return "the upgrade"
-    if advisory.origin == "base":
-        return f'a newer base image, or "{advisory.package} >= {advisory.fixed_in}" in rpms'
-    return "not the upgrade: it is held back"
+    options = {"--security": advisory.fixed_by_security, "--upgrade": advisory.fixed_by_upgrade}
+    if any(options.values()):
+        return " or ".join(option for option, fixes in options.items() if fixes)
+    return "nothing: it is held back" if advisory.fixable else "nothing: no repository has the fix"
 
 
 def _sections(found: "Outdated", *, show_all: bool) -> Iterator[Section]:
@@ -75,23 +75,38 @@ def _summary(found: "Outdated", *, show_all: bool) -> str:
     known = {a.id for a in found.advisories}
     unfixed = {a.id for a in found.advisories if not a.fixed_by_upgrade}
     fixes = f" and fix {len(known - unfixed)} of {counted(len(known), 'advisory', 'advisories')}"
+    fixes += (
+        f" (--security would fix {len(known - {a.id for a in found.advisories if not a.fixed_by_security})})"
+    )
     more = f" ({len(unlisted)} by dependencies, which --all lists)" if unlisted else ""
     moves = counted(len(moved), "package")
     return f"an upgrade would move {moves}{fixes if known else ''}; {len(held)} held back{more}"
 
 
-@click.command("outdated", epilog=examples("cudalock outdated demo", "cudalock outdated 26.08 --markdown"))
+@click.command(
+    "outdated",
+    epilog=examples(
+        "cudalock outdated demo",
+        "cudalock outdated 26.08 --markdown",
+        "cudalock outdated 26.08 --fail-on important",
+    ),
+)
 @click.argument("name", metavar="RELEASE", shell_complete=complete_release)
 @click.option("--all", "show_all", is_flag=True, help="Also list what only dependencies hold back.")
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
 @click.option("--exit-code", is_flag=True, help="Exit with 1 if an upgrade would change the lock.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(LEVELS, case_sensitive=False),
+    help="Exit with 1 if an image lacks a published fix of this severity or higher.",
+)
 @shared_options
-def command(run: Run, name: str, show_all: bool, markdown: bool, exit_code: bool) -> int:
+def command(run: Run, name: str, show_all: bool, markdown: bool, exit_code: bool, fail_on: str | None) -> int:
     """Show what an upgrade would move, what is held back, and the open security advisories."""
     from cudalock.review.outdated import find_outdated
 
     release = run.release(name)
-    found = find_outdated(release, run.settings)
+    found = find_outdated(release, run.settings, fail_on or "")
     facts = {"release": release.name, **found.moves.as_json()}
     facts |= {"held": list(map(asdict, found.held_back)), "advisories": list(map(asdict, found.advisories))}
     if markdown:

@@ -45,6 +45,7 @@ class LockedRpm:
     requested: tuple[str, ...] = ()  # the manifest's specs that this RPM satisfies
     needed_by: tuple[str, ...] = ()  # package names
     rule: str = ""  # the CUDA rule that chose its version
+    at_least: str = ""  # this upgrade stays until the base image has that version and release
 
     @property
     def name(self) -> str:

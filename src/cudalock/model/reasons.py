@@ -20,6 +20,7 @@ _VERSION_TEXTS = {
     "dependency": "what another package requires",
     "spec": "the manifest's `{}`",
     "image": "the image",
+    "upgrade": "an upgrade of the base image's copy, which stays until the image has {}",
     "fitting": "the newest that fitted when it was locked",
     "allowed": "the newest that {} allowed when it was locked",
     "required": "the requirement of {}",
@@ -41,6 +42,8 @@ class VersionReason(NamedTuple):
 
 def rpm_chosen_by(rpm: LockedRpm) -> VersionReason:
     is_pinned = any(gives_version(spec, rpm.nevra) for spec in rpm.requested)
+    if rpm.at_least and not is_pinned:
+        return VersionReason("upgrade", rpm.at_least)
     return VersionReason(rpm.rule or ("manifest" if is_pinned else "fitting"))
 
 

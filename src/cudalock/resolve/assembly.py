@@ -1,6 +1,6 @@
 """Making a lock from its base images, wheels and RPMs, which are read at the same time where possible."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -34,9 +34,12 @@ def assemble(
 ) -> tuple[Lock, list[Finding]]:
     """The new lock and its findings. Raises RefusedError, with all findings, if any is an error."""
     renamed = with_new_names(trusted_part(old) if old else Lock(manifest), manifest)
-    previous = Previous(renamed, options.upgrade, options.upgrade_packages, options.replace_missing)
+    previous = Previous(
+        renamed, options.upgrade, options.upgrade_packages, options.replace_missing, options.security
+    )
     keys = list(product(manifest.stages, manifest.target.arch))
-    fetching = _start_repositories(client, manifest, previous)
+    asking = [arch for arch in manifest.target.arch if _asks_for_rpms(manifest, arch)]
+    fetching = _start_repositories(client, manifest, previous, asking)
     reading = _start_bases(client, manifest, previous)
     wheels: dict[StageKey, StageWheels] = {}
     findings: list[Finding] = []
@@ -46,6 +49,8 @@ def assemble(
         solved = WheelResolver(client, release, manifest, previous).resolve()
         wheels, findings = solved.stages, solved.findings
     bases = {key: reading[key].result() if key in reading else BaseSystem() for key in keys}
+    upgrading = {arch for (_, arch), base in bases.items() if previous.may_upgrade(base.packages, arch)}
+    fetching |= _start_repositories(client, manifest, previous, sorted(upgrading.difference(asking)))
     rpms: dict[StageKey, StageRpms] = {}
     repos: list[LockedRepo] = []
     offered: dict[str, list[Nevra]] = {}
@@ -59,8 +64,9 @@ def assemble(
                 client, release, manifest, previous, options.solver, arch, future.result(), own_bases, pinned
             )
         )
-        rpms |= {(name, arch): stage for name, stage in result.stages.items()}
-        repos += result.repos
+        if arch in asking or any(stage.rpms for stage in result.stages.values()):
+            rpms |= {(name, arch): stage for name, stage in result.stages.items()}
+            repos += result.repos
         findings += result.findings
         offered[arch] = result.nvidia
     if has_errors(findings := without_false_alarms(findings, old)):
@@ -82,14 +88,17 @@ def assemble(
     return lock, findings
 
 
+def _asks_for_rpms(manifest: Manifest, arch: str) -> bool:
+    stages = (stage.for_arch(arch) for stage in manifest.stages.values())
+    return any(stage.rpms or stage.modules or stage.hold or stage.upgrade_base for stage in stages)
+
+
 def _start_repositories(
-    client: Client, manifest: Manifest, previous: Previous
+    client: Client, manifest: Manifest, previous: Previous, arches: Iterable[str]
 ) -> dict[str, Future[list[FetchedRepo]]]:
     fetching = {}
-    for arch in manifest.target.arch:
-        stages = [stage.for_arch(arch) for stage in manifest.stages.values()]
-        needs_repos = any(stage.rpms or stage.modules or stage.hold for stage in stages)
-        if needs_repos and (repos := manifest.repos_for(arch)):
+    for arch in arches:
+        if repos := manifest.repos_for(arch):
             fetching[arch] = in_background(partial(fetch_repositories, client, repos, arch, previous))
     return fetching
 
@@ -190,11 +199,11 @@ def _unmoved_upgrades(lock: Lock, previous: Previous) -> Iterator[Finding]:
                 f"--upgrade-package {pattern} names nothing in the lock", hint=hint, code="bad-usage"
             )
         stage, nevra = in_bases[0]
-        if nevra.name not in lock.settings(stage).rpms:
+        if not lock.manifest.repos_for(stage.arch):
             yield Finding(
                 "upgrade-blocked",
                 "warning",
-                f"{nevra} belongs to the base image, and the lock leaves it alone",
-                f'to upgrade it, add "{nevra.name}" to stages.{stage.name}.rpms',
+                f"{nevra} belongs to the base image, and the manifest has no repository",
+                "set target.distro, or add a [repos.ID] table",
                 package=nevra.name,
             )

@@ -1,13 +1,15 @@
 """The old lock with the upgrade options applied: which of its pins are kept, and which are free to move."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from cudalock.cuda.naming import classify, classify_all
 from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
 from cudalock.model.manifest import Manifest, Repo
+from cudalock.model.nevra import version_key
 from cudalock.model.requirements import project_name
+from cudalock.rpm.installed import InstalledPackage
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +18,7 @@ class Previous:
     frees_all: bool  # --upgrade
     patterns: tuple[str, ...]  # --upgrade-package
     replace_missing: bool
+    security: str = ""  # the lowest severity of the advisories to fix
 
     def names_rpm(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.patterns)
@@ -50,6 +53,16 @@ class Previous:
         family = {r: nvidia[r.nevra].family if r.rule and r.nevra in nvidia else r.name for r in rpms}
         freed = {family[rpm] for rpm in rpms if self.frees_all or self.names_rpm(rpm.name)}
         return [rpm for rpm in rpms if family[rpm] not in freed]
+
+    def floors(self, arch: str) -> dict[str, str]:
+        """The oldest build that an earlier upgrade allows of each of the base images' packages."""
+        rpms = (rpm for stage in self.stages(arch) for rpm in stage.rpms if rpm.at_least)
+        return {rpm.name: rpm.at_least for rpm in sorted(rpms, key=lambda rpm: version_key(rpm.at_least))}
+
+    def may_upgrade(self, base: Iterable[InstalledPackage], arch: str) -> bool:
+        """Whether an option or an earlier upgrade may move one of these packages of a base image."""
+        floors, names = self.floors(arch), (package.nevra.name for package in base)
+        return any(self.security or self.names_rpm(name) or name in floors for name in names)
 
     def keeps_wheel(self, name: str) -> bool:
         return not (self.frees_all or self.names_wheel(name))
@@ -88,6 +101,8 @@ class PreviousRpms:
         self.pins = previous.kept_rpms(self.rpms)
         parent = lock.find_stage(stage.parent, arch)
         self.started_from = lock.installed_nevras(parent) if parent else frozenset(stage.base)
+        self.ended_with = lock.installed_nevras(stage)
+        self.floors, self.frees_all = previous.floors(arch), previous.frees_all
 
         self.update = (found or next(iter(lock.stages), stage)).cuda
         named = (classify(rpm.nevra) for rpm in self.rpms if previous.names_rpm(rpm.name))
@@ -103,3 +118,4 @@ class PreviousRpms:
         self.default_streams = {rpm.module for rpm in kept.rpms if rpm.module.partition(":")[0] not in chosen}
         self.installed_names = {nevra.name for nevra in lock.installed_nevras(kept)}
         self.replaces = kept.replaces
+        self.upgraded_base = bool(asked) and asked[-1].upgrade_base

@@ -5,12 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from cudalock.cuda.rules import reaches
+from cudalock.findings import Finding, is_allowed
 from cudalock.model.lock import Lock, LockedStage
-from cudalock.model.nevra import Nevra, version_key
-from cudalock.rpm.repo.updateinfo import Advisory, Fix
+from cudalock.model.nevra import Nevra
+from cudalock.model.severity import is_at_least
+from cudalock.plumbing.words import abridged, counted
+from cudalock.rpm.repo.updateinfo import Advisory
+from cudalock.rpm.solve.catalog import Catalog
+from cudalock.rpm.solve.modules import Modules
 
-# Red Hat's words, and Fedora's.
-_SEVERITIES = (("critical", "urgent"), ("important", "high"), ("moderate", "medium"), ("low",))
+_SHOWN = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,57 +30,75 @@ class OpenAdvisory:
     installed: str
     fixed_in: str
     origin: Literal["lock", "base"]
-    fixed_by_upgrade: bool
+    fixed_by_upgrade: bool = False
+    fixed_by_security: bool = False
+    fixable: bool = False  # a repository has a build with the fix, though a pin may hold it back
 
-    @property
-    def urgency(self) -> int:
-        """0 is the most severe."""
-        return next(
-            (rank for rank, words in enumerate(_SEVERITIES) if self.severity in words), len(_SEVERITIES)
+    def is_fixed_in(self, lock: Lock | None) -> bool:
+        stage = lock.find_stage(self.stage, self.arch) if lock else None
+        if lock is None or stage is None:
+            return False
+        return all(
+            reaches(n.evr, self.fixed_in) for n in lock.installed_nevras(stage) if n.name == self.package
         )
 
 
-def open_advisories(
-    lock: Lock, upgraded: Lock, stage: LockedStage, advisories: Sequence[Advisory]
-) -> Iterator[OpenAdvisory]:
-    """The advisories that the stage's own RPMs and its base image's RPMs lack a fix for."""
-    present = lock.installed_nevras(stage)
-    own: dict[str, list[Nevra]] = defaultdict(list)
-    for nevra in present.intersection([*stage.base, *(rpm.nevra for rpm in stage.rpms)]):
+def open_advisories(lock: Lock, catalog: Catalog, advisories: Sequence[Advisory]) -> Iterator[OpenAdvisory]:
+    """The advisories that each stage's own RPMs, and its base image's, lack a fix for."""
+    modules = Modules(catalog)
+    for stage in lock.select(arch=catalog.arch):
+        own = _own_packages(lock, stage)
+        streams, hidden = (
+            {*stage.modules, *(rpm.module for rpm in stage.rpms)},
+            modules.state(stage.modules).hidden,
+        )
+        for advisory in advisories:
+            for nevra in sorted({nevra for fix in advisory.fixes for nevra in own.get(fix.nevra.name, ())}):
+                if not (fix := advisory.fix_for(nevra, streams)):
+                    continue
+                offered = (p.nevra for p in catalog.named(nevra.name) if p.id not in hidden)
+                yield OpenAdvisory(
+                    stage=stage.name,
+                    arch=stage.arch,
+                    id=advisory.id,
+                    severity=advisory.severity,
+                    title=advisory.title,
+                    cves=advisory.cves,
+                    package=nevra.name,
+                    installed=nevra.evr,
+                    fixed_in=fix.evr,
+                    origin="base" if nevra in stage.base else "lock",
+                    fixable=any(reaches(build.evr, fix.evr) for build in offered),
+                )
+
+
+def _own_packages(lock: Lock, stage: LockedStage) -> dict[str, list[Nevra]]:
+    own = defaultdict(list)
+    for nevra in lock.installed_nevras(stage).intersection([*stage.base, *(rpm.nevra for rpm in stage.rpms)]):
         own[nevra.name].append(nevra)
-    later = upgraded.find_stage(stage.name, stage.arch)
-    afterwards = upgraded.installed_nevras(later) if later else present
-    streams = {*stage.modules, *(rpm.module for rpm in stage.rpms)}
-    for advisory in advisories:
-        for nevra in sorted({nevra for fix in advisory.fixes for nevra in own.get(fix.nevra.name, ())}):
-            fixes = [fix for fix in advisory.fixes if _applies(fix, nevra, streams)]
-            if not fixes or not all(_lacks(nevra, fix) for fix in fixes):
-                continue
-            first = min(fixes, key=lambda fix: version_key(fix.nevra.evr))
-            yield OpenAdvisory(
-                stage=stage.name,
-                arch=stage.arch,
-                id=advisory.id,
-                severity=advisory.severity,
-                title=advisory.title,
-                cves=advisory.cves,
-                package=nevra.name,
-                installed=nevra.evr,
-                fixed_in=first.nevra.evr,
-                origin="base" if nevra in stage.base else "lock",
-                fixed_by_upgrade=not any(n.name == nevra.name and _lacks(n, first) for n in afterwards),
-            )
+    return own
 
 
-def _applies(fix: Fix, nevra: Nevra, streams: set[str]) -> bool:
-    """Whether the fix is for this package. A fix for a module stream counts only for that stream."""
-    arches = {fix.nevra.arch, nevra.arch}
-    if fix.nevra.name != nevra.name or "src" in arches or len(arches - {"noarch"}) > 1:
-        return False
-    if fix.module:
-        return fix.module in streams
-    return (".module" in fix.nevra.release) == (".module" in nevra.release)
+def gate(release: str, lock: Lock, advisories: Sequence[OpenAdvisory], level: str) -> Iterator[Finding]:
+    """The error for advisories of `level` or higher that can be fixed, and that no `allow` excuses."""
+    failing = [one for one in advisories if one.fixable and is_at_least(one.severity, level)]
+    failing = [one for one in failing if not _is_excused(lock, one)]
+    if not failing:
+        return
+    hints = []
+    if any(one.fixed_by_security for one in failing):
+        hints.append(f"run `cudalock resolve {release} --security --severity {level}`")
+    if held := next((one for one in failing if not one.fixed_by_security), None):
+        allow = f'allow = ["open-advisory:{held.id}"]'
+        hints.append(f"{held.package} is held back: loosen its pin, or add {allow} to stages.{held.stage}")
+    lines = dict.fromkeys(
+        f"{one.id} ({one.severity or 'unrated'}): {one.package} {one.installed}" for one in failing
+    )
+    count = counted(len({one.id for one in failing}), "advisory", "advisories")
+    message = f"the images lack the published fixes for {count}"
+    yield Finding("open-advisory", "error", message, "; ".join(hints), abridged(list(lines), _SHOWN))
 
 
-def _lacks(nevra: Nevra, fix: Fix) -> bool:
-    return version_key(nevra.evr) < version_key(fix.nevra.evr)
+def _is_excused(lock: Lock, advisory: OpenAdvisory) -> bool:
+    allowed = lock.manifest.allowed(advisory.stage, advisory.arch)
+    return any(is_allowed("open-advisory", name, allowed) for name in (advisory.id, advisory.package))

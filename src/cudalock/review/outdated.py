@@ -1,24 +1,27 @@
 """What an upgrade would move, what it would leave behind, and which advisories it would fix."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 from cudalock.errors import RefusedError
 from cudalock.findings import Finding
 from cudalock.model.lock import Lock
 from cudalock.model.manifest import Repo
+from cudalock.model.severity import urgency
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.net.settings import Settings
 from cudalock.release import Release
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.resolve_release import resolve_lock
-from cudalock.review.advisories import OpenAdvisory, open_advisories
+from cudalock.review.advisories import OpenAdvisory, gate, open_advisories
 from cudalock.review.diff import LockDiff, diff_locks
 from cudalock.review.held_back import HeldBack, held_back_rpms, held_back_wheels
 from cudalock.rpm.repo.repodata import RepoData, fetch_repodata
-from cudalock.rpm.repo.updateinfo import security_advisories
+from cudalock.rpm.repo.updateinfo import security_advisories, unchecked
+from cudalock.rpm.solve.catalog import Catalog
 from cudalock.verify.lock_state import lock_warnings
 
 
@@ -30,8 +33,8 @@ class Outdated:
     findings: tuple[Finding, ...]
 
 
-def find_outdated(release: Release, settings: Settings) -> Outdated:
-    """The result of trying an upgrade. It writes nothing but the cache."""
+def find_outdated(release: Release, settings: Settings, fail_on: str = "") -> Outdated:
+    """The result of trying an upgrade. It writes nothing but the cache. `fail_on` is a severity."""
     manifest, lock = release.read_manifest(), release.read_lock()
     findings = lock_warnings(release, lock, settings)
     if settings.offline:
@@ -56,18 +59,21 @@ def find_outdated(release: Release, settings: Settings) -> Outdated:
         with client.progress.task(f"reading the advisories for {arch}"):
             wanted = manifest.repos_for(arch) if names else ()
             repos = parallel_map(partial(_fetch, client, upgraded or lock, arch), wanted)
-            known = [
-                a for data in repos if "updateinfo" in data.records for a in security_advisories(data, names)
-            ]
-        for stage in lock.select(arch=arch):
-            advisories += open_advisories(lock, upgraded or lock, stage, known)
-        findings += _unchecked(repos)
+            known = security_advisories(repos, names)
+        advisories += open_advisories(lock, Catalog(arch, repos), known) if known else ()
+        findings += (one if fail_on else replace(one, severity="note", hint="") for one in unchecked(repos))
         held_back += held_back_rpms(upgraded, arch, repos) if upgraded and repos else ()
     held_back += held_back_wheels(client, upgraded) if upgraded else ()
     if any(stage.wheels for stage in lock.stages):
         hint = "give `cudalock emit cyclonedx` to a scanner"
         findings.append(Finding("no-advisories", "note", "wheels were not checked for advisories", hint))
-    ordered = sorted(dict.fromkeys(advisories), key=lambda one: (one.urgency, one.id, one.package))
+    secured: Lock | None = None
+    if any(one.fixable for one in advisories):
+        with suppress(RefusedError):  # then `--security` is the remedy for none
+            options = ResolveOptions(security="any", replace_missing=True)
+            secured = resolve_lock(release, manifest, lock, options, settings).lock
+    ordered = _with_remedies(advisories, upgraded, secured)
+    findings += gate(release.name, lock, ordered, fail_on) if fail_on else ()
     return Outdated(diff_locks(lock, upgraded or lock), tuple(held_back), tuple(ordered), tuple(findings))
 
 
@@ -76,7 +82,12 @@ def _fetch(client: Client, lock: Lock, arch: str, repo: Repo) -> RepoData:
     return fetch_repodata(client, repo, ("updateinfo",), locked.keys if locked else ())
 
 
-def _unchecked(repos: Sequence[RepoData]) -> list[Finding]:
-    silent = ", ".join(data.repo.id for data in repos if "updateinfo" not in data.records)
-    message = f"no advisories are published for {silent}, so those packages were not checked"
-    return [Finding("no-advisories", "note", message)] if silent else []
+def _with_remedies(
+    advisories: Sequence[OpenAdvisory], upgraded: Lock | None, secured: Lock | None
+) -> list[OpenAdvisory]:
+    """The advisories with what would fix each, the most severe first."""
+    ordered = sorted(dict.fromkeys(advisories), key=lambda one: (urgency(one.severity), one.id, one.package))
+    return [
+        replace(one, fixed_by_upgrade=one.is_fixed_in(upgraded), fixed_by_security=one.is_fixed_in(secured))
+        for one in ordered
+    ]

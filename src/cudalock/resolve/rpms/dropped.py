@@ -11,9 +11,15 @@ from cudalock.rpm.solve.catalog import Catalog
 
 class DroppedPins:
     def __init__(
-        self, catalog: Catalog, previous: PreviousRpms, rpms: Sequence[LockedRpm], update: str
+        self,
+        catalog: Catalog,
+        previous: PreviousRpms,
+        rpms: Sequence[LockedRpm],
+        update: str,
+        fixed: Collection[str],
     ) -> None:
         self._catalog, self._previous = catalog, previous
+        self._fixed = fixed  # moved for an advisory
         self._before, self._now = {rpm.name: rpm for rpm in previous.rpms}, {rpm.name: rpm for rpm in rpms}
         self._has_new_update = previous.is_relock and update != previous.update
 
@@ -41,14 +47,22 @@ class DroppedPins:
                 if set(heir.requested) & set(lost.requested) or unmoved.intersection(heir.needed_by):
                     yield f"{lost.nevra} -> {heir.nevra}"
 
+    def _is_tied_to_a_fix(self, lost: LockedRpm) -> bool:
+        """Whether it is built from the source of a package that a fix moved, as a -devel package is."""
+        source = self._now[lost.name].sourcerpm
+        return bool(source) and any(self._now[n].sourcerpm == source for n in self._fixed if n in self._now)
+
     def _is_forced(self, lost: LockedRpm, successor: LockedRpm) -> bool:
         """Whether the manifest, or a package that was asked to move, rules the old build out."""
         if successor.module != lost.module or (self._has_new_update and successor.rule):
             return True
+        if lost.name in self._fixed or self._is_tied_to_a_fix(lost):
+            return True
         demands = list(successor.requested)
         for rpm in (self._now[name] for name in successor.needed_by if name in self._now):
             before = self._before.get(rpm.name)
-            if not before or self._previous.names_rpm(rpm.name) or rpm.requested != before.requested:
+            is_asked_to_move = self._previous.names_rpm(rpm.name) or rpm.name in self._fixed
+            if not before or is_asked_to_move or rpm.requested != before.requested:
                 needers = (package for package in self._catalog.named(rpm.name) if package.nevra == rpm.nevra)
                 demands += [
                     text for needer in needers for text in self._catalog.relations(needer, "requires")

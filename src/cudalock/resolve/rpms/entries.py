@@ -60,6 +60,7 @@ def locked_rpms(
                 requested=tuple(sorted(requested[package])),
                 needed_by=tuple(sorted(edges[package] - {package.name})),
                 rule=_rule(solved.rules.get(package, ""), before),
+                at_least=solved.floors[package],
             )
         )
     return tuple(entries)

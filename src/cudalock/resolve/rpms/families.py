@@ -135,6 +135,10 @@ class Families:
         is_for_target = what.kind != "library" or what.suits_any_cuda or major == self._target.major
         return family if is_for_target else f"{family} for CUDA {major}"
 
+    def passed_over(self) -> set[PackageId]:
+        """The packages that are not of their family's first choice."""
+        return {key for one in self.preferences for key in one.members - one.options[0]}
+
     def rule(self, package: Package) -> str:
         return self._rules.get(package.id, "dependency") if package in self else ""
 

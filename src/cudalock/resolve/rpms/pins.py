@@ -101,12 +101,16 @@ def pin_preferences(
         yield Preference(name, Rank.OLD_PIN, frozenset(package.id for package in members), (option,))
 
 
+def offered_builds(catalog: Catalog, name: str, excludes: Container[PackageId]) -> list[Package]:
+    """The builds of `name` in the repositories of the best priority, which are all that dnf looks at."""
+    offered = [p for p in catalog.named(name) if not p.is_installed and p.id not in excludes]
+    best_priority = min((catalog.sources[p.source].data.repo.priority for p in offered), default=0)
+    return [p for p in offered if catalog.sources[p.source].data.repo.priority == best_priority]
+
+
 def upgrade_preference(catalog: Catalog, name: str, excludes: Container[PackageId]) -> Preference | None:
     """A preference for the newest build of `name`, even if other pins must move for it."""
-    members = catalog.named(name)
-    offered = [p for p in members if not p.is_installed and p.id not in excludes]
-    best_priority = min((catalog.sources[p.source].data.repo.priority for p in offered), default=0)
-    offered = [p for p in offered if catalog.sources[p.source].data.repo.priority == best_priority]
+    members, offered = catalog.named(name), offered_builds(catalog, name, excludes)
     versions = sorted({package.nevra.evr for package in offered}, key=version_key, reverse=True)
     options = tuple(frozenset(p.id for p in offered if p.nevra.evr == evr) for evr in versions)
     return Preference(name, Rank.UPGRADE, frozenset(p.id for p in members), options) if options else None

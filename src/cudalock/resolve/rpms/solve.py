@@ -1,5 +1,6 @@
 """The RPM half of a release, for one architecture: each stage in turn, on top of its base or parent."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ from cudalock.model.lock import LockedRepo, LockedRpm
 from cudalock.model.manifest import Manifest, Stage
 from cudalock.model.nevra import Nevra, version_key
 from cudalock.model.reasons import Exclusion
+from cudalock.model.severity import is_at_least
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.resolve.halves import StageRpms
@@ -23,6 +25,7 @@ from cudalock.resolve.rpms.repositories import FetchedRepo, key_findings
 from cudalock.resolve.rpms.stage import SolvedStage, StageSolver, Start, Universe
 from cudalock.resolve.upstream_findings import missing_pins_finding
 from cudalock.rpm.installed import BaseSystem, InstalledPackage
+from cudalock.rpm.repo.updateinfo import Advisory, security_advisories, unchecked
 from cudalock.rpm.solve.catalog import Catalog, FilelistsNeeded, PackageId
 from cudalock.rpm.solve.comps import Groups
 from cudalock.rpm.solve.libsolv import LibsolvSolver
@@ -81,13 +84,28 @@ def _resolve(job: RpmJob, *, filelists: bool) -> RpmResult:
             archived=archived,
             filtered=_filtered(catalog),
             wheel_versions=job.wheel_versions,
+            advisories=_advisories(job) if job.previous.security else {},
         )
         release = _minor_release(target.distro, catalog, archived)
         _resolve_stages(job, universe, result)
     result.repos = [fetched.locked(job.arch, release) for fetched in job.repos]
     result.findings += [f for fetched in job.repos for f in key_findings(fetched, job.previous)]
+    result.findings += unchecked([f.data for f in job.repos]) if job.previous.security else []
     result.nvidia = [package.nevra for package in universe.nvidia if package.id not in archived]
     return result
+
+
+def _advisories(job: RpmJob) -> dict[str, list[Advisory]]:
+    """The advisories to fix, by package name. A package that is new to the lock gets its newest build."""
+    names = {package.nevra.name for base in job.bases.values() for package in base.packages}
+    names |= {rpm.name for stage in job.previous.stages(job.arch) for rpm in stage.rpms}
+    by_name = defaultdict(list)
+    with job.client.progress.task(f"reading the advisories for {job.arch}"):
+        for advisory in security_advisories([fetched.data for fetched in job.repos], names):
+            if is_at_least(advisory.severity, job.previous.security):
+                for name in {fix.nevra.name for fix in advisory.fixes}:
+                    by_name[name].append(advisory)
+    return by_name
 
 
 def _solver(job: RpmJob, catalog: Catalog) -> Solver:
@@ -142,7 +160,10 @@ def _resolve_stages(job: RpmJob, universe: Universe, result: RpmResult) -> None:
             if name in parents:
                 packages = _left_installed(catalog, solved)
                 names = start.locked_names | {rpm.name for rpm in rpms}
-                left_by[name] = Start(packages, locked.modules, start.disabled_modules, names, locked.cuda)
+                specs = (*start.specs, *stage.rpms)
+                left_by[name] = Start(
+                    packages, locked.modules, start.disabled_modules, names, locked.cuda, specs
+                )
         result.findings += [replace(finding, stage=name, arch=job.arch) for finding in findings]
 
 
@@ -152,7 +173,7 @@ def _findings(
     findings = [*solved.findings, *rpm_findings(rpms, previous, {f.repo.id: f for f in job.repos})]
     findings += [f for rpm in rpms if previous.names_rpm(rpm.name) for f in held_back(catalog, solved, rpm)]
     unmoved = [fetched.repo.id for fetched in job.repos if fetched.previous]
-    if moves := DroppedPins(catalog, previous, rpms, solved.update).moves(solved.pins, unmoved):
+    if moves := DroppedPins(catalog, previous, rpms, solved.update, solved.fixed).moves(solved.pins, unmoved):
         findings.append(missing_pins_finding(moves, replaced=job.previous.replace_missing))
     return findings
 

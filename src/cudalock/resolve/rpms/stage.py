@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from cudalock.cuda.naming import NvidiaRpm
 from cudalock.cuda.version_checks import family_split
@@ -14,9 +15,11 @@ from cudalock.resolve.rpms.edges import pulling_relations
 from cudalock.resolve.rpms.explain import explain
 from cudalock.resolve.rpms.families import CudaRequest, Families
 from cudalock.resolve.rpms.kept import Candidates, Keeper
-from cudalock.resolve.rpms.narrowing import Narrowing, Preference
+from cudalock.resolve.rpms.narrowing import Narrowed, Narrowing, Preference
 from cudalock.resolve.rpms.pins import Pins
+from cudalock.resolve.rpms.upgrades import Option, Upgrader, UpgradeRequest
 from cudalock.rpm.installed import InstalledPackage
+from cudalock.rpm.repo.updateinfo import Advisory
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 from cudalock.rpm.solve.comps import Groups
 from cudalock.rpm.solve.libsolv import LibsolvSolver
@@ -41,6 +44,7 @@ class Universe:
     archived: set[PackageId]  # the archives' packages, less the pins that were found there
     filtered: Mapping[PackageId, Exclusion]  # by excludepkgs and includepkgs
     wheel_versions: Mapping[tuple[str, int], str]
+    advisories: Mapping[str, Sequence[Advisory]]  # those to fix, by package name
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +56,7 @@ class Start:
     disabled_modules: tuple[str, ...] = ()
     locked_names: frozenset[str] = frozenset()  # the RPMs that its ancestors locked
     cuda: str = ""
+    specs: tuple[str, ...] = ()  # its ancestors'
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +72,8 @@ class SolvedStage:
     update: str
     rules: Mapping[Package, str]  # the CUDA rule that chose each of NVIDIA's packages
     findings: list[Finding]
+    floors: Mapping[Package, str]  # the oldest build that later relocks may take
+    fixed: frozenset[str]  # the names that were moved for an advisory
 
 
 class StageSolver:
@@ -94,6 +101,16 @@ class StageSolver:
         self._pins = self._keeper.pins
         self._families = self._cuda_families()
         self._excluded |= self._families.excluded if self._families else {}
+        upgrades = UpgradeRequest(
+            is_root=not stage.parent,
+            upgrade_base=stage.upgrade_base,
+            inherited=start.locked_names,
+            specs=(*start.specs, *self._origins),
+            streams={build.name_stream for build in self._modules.active.values()},
+            advisories=universe.advisories,
+            excludes={*self._excluded, *(self._families.passed_over() if self._families else ())},
+        )
+        self._upgrader = Upgrader(self._catalog, previous, self._pins, upgrades)
 
     def solve(self) -> SolvedStage:
         request = SolveRequest(
@@ -111,7 +128,8 @@ class StageSolver:
             new = sorted(map(self._catalog.package, solution.install))
             guards = [guard for guard in self._keeper.guards(solution, governed) if guard.name not in guarded]
             stragglers = families.stragglers(new, solution.remove) if families else []
-            if not guards and set(stragglers) <= set(request.specs):
+            is_settled = not guards and set(stragglers) <= set(request.specs)
+            if is_settled and not self._upgrader.has_more(solution):
                 break
             guarded.update(guard.name for guard in guards)
             preferences += guards
@@ -120,6 +138,7 @@ class StageSolver:
             for relation in pulling_relations(weak_deps=self._stage.weak_deps):
                 self._catalog.confirm_files(self._catalog.relations(package, relation))
         self._findings += self._keeper.left_in_old_streams(solution)
+        self._findings += self._upgrader.findings(solution)
         self._findings += families.findings(new) if families else ()
         return SolvedStage(
             stage=self._stage,
@@ -133,13 +152,13 @@ class StageSolver:
             update=families.update if families else "",
             rules={package: families.rule(package) for package in new} if families else {},
             findings=self._findings,
+            floors={package: self._upgrader.floor_to_keep(package) for package in new},
+            fixed=self._upgrader.fixed_names(),
         )
 
     def _narrow(self, request: SolveRequest, preferences: Sequence[Preference]) -> Solution:
         catalog, solver = self._catalog, self._universe.solver
-        result = Narrowing(
-            solver, request, preferences, frozenset(catalog.installed), self._keeper.old_answers()
-        ).run()
+        result = self._upgrader.best(partial(self._narrow_with, request, preferences))
         if isinstance(result, Failure):
             # libsolv explains the failure for either solver, so that messages don't depend on the solver.
             plain = LibsolvSolver(catalog).solve(request)
@@ -150,6 +169,24 @@ class StageSolver:
             details = ["what is asked for needs these together:", *(str(member.nevra) for member in members)]
             raise RefusedError.of([family_split(preference.name, members[0].name, details)])
         return self._keeper.least_change(solver, result.request, result.solution)
+
+    def _narrow_with(
+        self, request: SolveRequest, preferences: Sequence[Preference], upgrades: Mapping[str, Option]
+    ) -> Narrowed | Failure:
+        """Solve with these builds required, in place of what would keep their packages as they were."""
+        catalog, required = self._catalog, {package for option in upgrades.values() for package in option}
+        nevras = {package.nevra for package in required}
+        names = {*upgrades, *(package.name for package in required)}
+        others = {p.id for name in names for p in catalog.named(name) if p not in required}
+        request = replace(
+            request,
+            specs=(*request.specs, *sorted(map(str, nevras))),
+            excludes=request.excludes | others.difference(catalog.installed),
+        )
+        kept = [preference for preference in preferences if preference.strict or preference.name not in names]
+        answers = self._keeper.old_answers()
+        answers = {spec: own for spec, own in answers.items() if names.isdisjoint(p.name for p in own)}
+        return Narrowing(self._universe.solver, request, kept, frozenset(catalog.installed), answers).run()
 
     def _missing_pins_note(self) -> Iterator[Finding]:
         if self._pins.missing:
@@ -183,6 +220,11 @@ class StageSolver:
             return members
         return [name for name in members if name in self._previous.installed_names or is_conditional(name)]
 
+    def _upgraded_in_base(self) -> set[str]:
+        """The base image's packages that --upgrade-package names, now or in an earlier run."""
+        names = () if self._stage.parent else (package.nevra.name for package in self._start.packages)
+        return {name for name in names if self._previous.names_rpm(name) or name in self._previous.floors}
+
     def _cuda_families(self) -> Families | None:
         universe, cuda = self._universe, self._universe.target_cuda
         if not cuda:
@@ -194,7 +236,7 @@ class StageSolver:
             settled_update=self._start.cuda or self._previous.kept_update,
             pins={pin.nevra for pin in self._pins.found},
             pinned_for=self._previous.update,
-            refreshing=self._keeper.refreshing,
+            refreshing=self._keeper.refreshing | self._upgraded_in_base(),
             wheel_versions=universe.wheel_versions,
         )
         return Families(self._catalog, universe.nvidia, request, self._excluded)

@@ -1,10 +1,11 @@
 """The security advisories in a repository's updateinfo.xml."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
-from cudalock.model.nevra import Nevra
+from cudalock.findings import Finding
+from cudalock.model.nevra import Nevra, version_key
 from cudalock.net.compression import decompressed_chunks
 from cudalock.rpm.repo.repodata import RepoData
 from cudalock.rpm.repo.repomd import bad_metadata
@@ -21,6 +22,15 @@ class Fix:
     nevra: Nevra  # the first build that has the fix
     module: str = ""  # name:stream, if the fix is for one stream only
 
+    def is_for(self, nevra: Nevra, streams: Container[str]) -> bool:
+        """Whether the fix is for this package. A fix for a module stream counts only for that stream."""
+        arches = {self.nevra.arch, nevra.arch}
+        if self.nevra.name != nevra.name or "src" in arches or len(arches - {"noarch"}) > 1:
+            return False
+        if self.module:
+            return self.module in streams
+        return (".module" in self.nevra.release) == (".module" in nevra.release)
+
 
 @dataclass(frozen=True, slots=True)
 class Advisory:
@@ -30,9 +40,28 @@ class Advisory:
     cves: tuple[str, ...]
     fixes: tuple[Fix, ...]
 
+    def fix_for(self, nevra: Nevra, streams: Container[str]) -> Nevra | None:
+        """The first build with the fix, if the package lacks it."""
+        builds = (fix.nevra for fix in self.fixes if fix.is_for(nevra, streams))
+        first = min(builds, key=lambda build: version_key(build.evr), default=None)
+        return first if first and version_key(nevra.evr) < version_key(first.evr) else None
 
-def security_advisories(data: RepoData, names: Container[str]) -> list[Advisory]:
+
+def security_advisories(repos: Iterable[RepoData], names: Container[str]) -> list[Advisory]:
     """The security advisories that fix a package with one of these names."""
+    return [advisory for data in repos if "updateinfo" in data.records for advisory in _read(data, names)]
+
+
+def unchecked(repos: Sequence[RepoData]) -> list[Finding]:
+    """The finding for repositories that publish no advisories. It is a warning if none does."""
+    silent = [data.repo.id for data in repos if "updateinfo" not in data.records]
+    message = f"no advisories are published for {', '.join(silent)}, so those packages were not checked"
+    if silent and len(silent) == len(repos):
+        return [Finding("no-advisories", "warning", message, "--upgrade and upgrade-base take every update")]
+    return [Finding("no-advisories", "note", message)] if silent else []
+
+
+def _read(data: RepoData, names: Container[str]) -> list[Advisory]:
     name = data.name("updateinfo")
     chunks = decompressed_chunks(data.file("updateinfo"), name, MAX_UPDATEINFO_BYTES)
     return parse_updateinfo(chunks, name, names)

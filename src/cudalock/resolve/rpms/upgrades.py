@@ -1,0 +1,222 @@
+"""The upgrades that no spec asks for: security fixes, and the base image's packages.
+
+A *floor* is the oldest build of a package that is good enough. The stage is solved first. Each package that
+the solution leaves below a floor then gets an `Upgrade`, and the stage is solved again.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from cudalock.cuda.naming import classify_all
+from cudalock.cuda.rules import reaches
+from cudalock.findings import Finding
+from cudalock.model.nevra import Nevra, version_key
+from cudalock.plumbing.words import listed
+from cudalock.resolve.previous import PreviousRpms
+from cudalock.resolve.rpms.narrowing import Narrowed
+from cudalock.resolve.rpms.pins import Pins, offered_builds
+from cudalock.rpm.repo.updateinfo import Advisory
+from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
+from cudalock.rpm.solve.solver import PROVIDED_PACKAGE, Failure, Solution
+from cudalock.rpm.solve.specs import match_spec
+
+Option = frozenset[Package]  # one build of a package, for each architecture that is there; or its obsoleters
+
+
+@dataclass(frozen=True, slots=True)
+class UpgradeRequest:
+    is_root: bool  # a child leaves what it inherits to its ancestors
+    upgrade_base: bool
+    inherited: frozenset[str]  # the names that the stage's ancestors locked
+    specs: Sequence[str]  # the stage's and its ancestors'; no upgrade overrules them
+    streams: Collection[str]
+    advisories: Mapping[str, Sequence[Advisory]]  # those to fix, by package name
+    excludes: Collection[PackageId]
+
+
+@dataclass(frozen=True, slots=True)
+class Upgrade:
+    present: Nevra
+    floors: Sequence[str]  # the highest first
+    options: Sequence[Option]  # the best first
+
+
+class Upgrader:
+    def __init__(self, catalog: Catalog, previous: PreviousRpms, pins: Pins, request: UpgradeRequest) -> None:
+        self._catalog, self._previous, self._pins, self._request = catalog, previous, pins, request
+        self._own = {rpm.name: rpm.nevra for rpm in previous.own}
+        self._dropped = {rpm.name: rpm.nevra for rpm in pins.missing}
+        installed = {p.nevra for p in catalog.installed.values()} if request.upgrade_base else set()
+        # `dnf upgrade` would take these to another CUDA version.
+        self._upgradable = installed.difference(classify_all(installed))
+        self._upgrades: dict[str, Upgrade] = {}
+        self._failures: dict[str, Failure] = {}
+        self.chosen: dict[str, Option] = {}
+
+    def has_more(self, solution: Solution) -> bool:
+        """Take note of the packages that `solution` leaves below a floor. True if one can be upgraded."""
+        fresh = [
+            self._upgrade(packages)
+            for name, packages in sorted(self._present(solution).items())
+            if name not in self._upgrades
+        ]
+        self._upgrades |= {upgrade.present.name: upgrade for upgrade in fresh if upgrade}
+        return any(upgrade and upgrade.options for upgrade in fresh)
+
+    def best(self, solve: Callable[[Mapping[str, Option]], Narrowed | Failure]) -> Narrowed | Failure:
+        """The solution with as many upgrades as fit. One that can't be installed doesn't stop the others."""
+        wanted = {name: upgrade.options for name, upgrade in self._upgrades.items() if upgrade.options}
+        chosen = {name: options[0] for name, options in wanted.items()}
+        while isinstance(result := solve(chosen), Failure):
+            if not chosen:
+                return result
+            blamed = {self._catalog.package(key) for key in result.involved}
+            others = {name: option for name, option in chosen.items() if blamed.isdisjoint(option)}
+            chosen = others if len(others) < len(chosen) else {}
+        for name in sorted(wanted.keys() - chosen.keys()):
+            for option in wanted[name]:
+                if isinstance(trial := solve(chosen | {name: option}), Narrowed):
+                    result, chosen[name] = trial, option
+                    break
+                self._failures.setdefault(name, trial)
+        self.chosen = chosen
+        return result
+
+    def _present(self, solution: Solution) -> dict[str, list[Package]]:
+        """The packages of the finished stage that are its own to upgrade, by name."""
+        request, by_name = self._request, defaultdict(list)
+        kept = self._catalog.installed.keys() - solution.remove
+        for key in (*solution.install, *(kept if request.is_root or request.upgrade_base else ())):
+            package = self._catalog.package(key)
+            is_inherited = package.is_installed and package.name in request.inherited
+            if package.name != PROVIDED_PACKAGE and not is_inherited:
+                by_name[package.name].append(package)
+        return by_name
+
+    def _upgrade(self, present: Sequence[Package]) -> Upgrade | None:
+        newest = max(present, key=lambda package: version_key(package.nevra.evr))
+        nevra, previous = newest.nevra, self._previous
+        # If upstream has dropped a pin that lacks a fix, the solver took the newest build in its place.
+        start = self._dropped.get(nevra.name, nevra)
+        fixes = set(self._fixes(start).values())
+        start = start if fixes else nevra
+        floors = {*fixes, *self._kept_floors(newest)}
+        floors = {floor for floor in floors if not reaches(start.evr, floor)}
+        wants_newest = self._wants_newest(newest) or (previous.frees_all and bool(floors))
+        follows_obsoletes = self._is_upgradable(newest) and (wants_newest or nevra in previous.replaces)
+        if not (floors or wants_newest or follows_obsoletes):
+            return None
+        builds = self._builds(present)
+        if wants_newest:
+            floors |= {evr for evr in builds if not reaches(start.evr, evr)}
+        ordered = sorted(floors, key=version_key, reverse=True)
+        options = [*(self._obsoleters(newest) if follows_obsoletes else ()), *self._ranked(builds, ordered)]
+        allowed = [option for option in options if not self._spec_against(nevra.name, option)]
+        return Upgrade(start, ordered, allowed) if ordered or allowed else None
+
+    def _is_upgradable(self, package: Package) -> bool:
+        return package.is_installed and package.nevra in self._upgradable
+
+    def _wants_newest(self, package: Package) -> bool:
+        previous = self._previous
+        if package.is_installed and self._request.is_root and previous.names_rpm(package.name):
+            return True
+        is_settled = previous.upgraded_base and package.nevra in previous.started_from
+        return self._is_upgradable(package) and not is_settled
+
+    def _kept_floors(self, package: Package) -> Iterator[str]:
+        """The floors that the old lock gives a package of the base image."""
+        name = package.name
+        if self._request.is_root and self._in_base(name) and package.nevra not in self._previous.ended_with:
+            yield from filter(None, [self._previous.floors.get(name)])
+        if self._is_upgradable(package) and package.nevra in self._previous.replaces and name in self._own:
+            yield self._own[name].evr
+
+    def _in_base(self, name: str) -> list[Nevra]:
+        return [package.nevra for package in self._catalog.named(name) if package.is_installed]
+
+    def _fixes(self, nevra: Nevra) -> dict[str, str]:
+        """The build that first has each fix which the package lacks, by the advisory's id."""
+        advisories = self._request.advisories.get(nevra.name, ())
+        found = ((advisory.id, advisory.fix_for(nevra, self._request.streams)) for advisory in advisories)
+        return {name: fix.evr for name, fix in found if fix}
+
+    def _builds(self, present: Sequence[Package]) -> dict[str, Option]:
+        arches = {package.nevra.arch for package in present}
+        wanted = {*arches, "noarch", *([self._catalog.arch] if "noarch" in arches else [])}
+        offered = offered_builds(self._catalog, present[0].name, self._request.excludes)
+        # Two repositories may list one build. The pin's copy comes last, and so is the one kept.
+        copies = {package.nevra: package for package in sorted(offered, key=self._pins.found.__contains__)}
+        builds: dict[str, set[Package]] = defaultdict(set)
+        for nevra in (nevra for nevra in copies if nevra.arch in wanted):
+            builds[nevra.evr].add(copies[nevra])
+        return {evr: frozenset(packages) for evr, packages in builds.items()}
+
+    def _ranked(self, builds: Mapping[str, Option], floors: Sequence[str]) -> Iterable[Option]:
+        """The builds that reach the highest floor, then the next. For each, a pin and then the oldest."""
+        order = sorted(builds, key=lambda evr: (builds[evr].isdisjoint(self._pins.found), version_key(evr)))
+        return dict.fromkeys(builds[evr] for floor in floors for evr in order if reaches(evr, floor))
+
+    def _obsoleters(self, package: Package) -> Iterator[Option]:
+        """What takes the package's place under another name: the old lock's, or else the newest."""
+        others = [other for other in self._catalog.obsoleters(package) if other.name != package.name]
+        if not self._wants_newest(package):
+            others = [other for other in others if other.name in self._own]
+        heirs = []
+        for name in sorted({other.name for other in others}):
+            offered = offered_builds(self._catalog, name, self._request.excludes)
+            own = (p for p in offered if p in others and p.nevra.arch in (self._catalog.arch, "noarch"))
+            heirs += sorted(own, key=lambda p: (p in self._pins.found, version_key(p.nevra.evr)))[-1:]
+        if heirs:
+            yield frozenset(heirs)
+
+    def _spec_against(self, name: str, option: Option) -> str:
+        """The manifest's spec that asks for other builds of the package. Empty if there is none."""
+        for spec in (spec for spec in self._request.specs if spec.startswith(name) and spec != name):
+            match = match_spec(self._catalog, spec, self._request.excludes)
+            same = [package for package in match.packages if package.name == name] if match else []
+            if same and option.isdisjoint(same):
+                return spec
+        return ""
+
+    def fixed_names(self) -> frozenset[str]:
+        """The packages that were moved for an advisory."""
+        return frozenset(name for name in self.chosen if self._fixes(self._upgrades[name].present))
+
+    def floor_to_keep(self, package: Package) -> str:
+        """The floor that the lock records for a new package, so that later relocks keep the upgrade."""
+        nevra, in_base = package.nevra, self._in_base(package.name) if self._request.is_root else []
+        if not in_base:
+            return ""
+        base = max(in_base, key=lambda other: version_key(other.evr))
+        if self._own.get(nevra.name) == nevra:
+            floors = [rpm.at_least for rpm in self._previous.own if rpm.nevra == nevra]
+        else:
+            floors = [self._previous.floors.get(nevra.name, ""), *self._fixes(base).values()]
+            floors += [nevra.evr] if self._previous.names_rpm(nevra.name) else []
+        met = (floor for floor in floors if floor and reaches(nevra.evr, floor))
+        return max((floor for floor in met if not reaches(base.evr, floor)), key=version_key, default="")
+
+    def findings(self, solution: Solution) -> Iterator[Finding]:
+        """A warning for each package that stays below a floor."""
+        present = self._present(solution)
+        for name, upgrade in self._upgrades.items():
+            if name not in present or not upgrade.floors:
+                continue
+            kept = max((package.nevra for package in present[name]), key=lambda n: version_key(n.evr))
+            floor = upgrade.floors[0]
+            if reaches(kept.evr, floor):
+                continue
+            builds = list(self._ranked(self._builds(present[name]), [floor]))
+            details = [f"it lacks {listed(sorted(lacked), 8)}"] if (lacked := self._fixes(kept)) else []
+            if not builds:
+                cause, hint = "no repository offers it", "check the repositories' excludes and priorities"
+            elif failure := self._failures.get(name):
+                cause, hint = "it can't be installed with the rest", "loosen the spec that is in its way"
+                details += [one.text for one in failure.causes if one.text][:4]
+            else:
+                cause = f"the manifest asks for `{self._spec_against(name, builds[0])}`"
+                hint = "drop that version from `rpms`"
+            message = f"{name} stays at {kept.evr}, below {floor}: {cause}"
+            yield Finding("upgrade-blocked", "warning", message, hint, tuple(details), name)
