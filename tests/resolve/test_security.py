@@ -54,9 +54,10 @@ def dnf_would_install(folder, repo, installed, *command):
     """What the real dnf program would install on a system with these packages."""
     (folder / "root/rpmdb").mkdir(parents=True)
     (folder / "root/rpmdb/rpmdb.sqlite").write_bytes(rpm_database(*installed))
+    (folder / "dnf.conf").write_text("[main]\n")
     (folder / ".rpmmacros").write_text("%_dbpath /rpmdb\n")
     options = (
-        "--config=/dev/null",
+        f"--config={folder}/dnf.conf",
         "--noplugins",
         "--releasever=9",
         "--setopt=install_weak_deps=0",
@@ -101,7 +102,7 @@ def tangle(repo):
         update("SA-2", "curl-3-1 libcurl-3-1", severity="Moderate"),
         update("SA-3", "vim-1:2-1"),
         update("SA-4", "zlib-2-1 zlib-2-1.i686", severity="Low"),
-        update("BA-1", "tzdata-2-1.noarch", kind="bugfix"),
+        update("BA-1", "tzdata-2-1.noarch", kind="bugfix", severity="None"),
     )
     return installed
 
@@ -200,7 +201,9 @@ def test_a_fix_for_another_stream_moves_nothing(project, repo, lock):
     builds = {
         stream: [f"node-{stream}.{minor}-1.module+el9.x86_64" for minor in (0, 1)] for stream in ("18", "20")
     }
-    modules = "".join(module_yaml("node", stream, own) for stream, own in builds.items())
+    modules = "".join(
+        module_yaml("node", stream, [b.replace("-", "-0:", 1) for b in own]) for stream, own in builds.items()
+    )
     repo.add(builds["18"][0]).publish(modules=modules + default_yaml("node", "18"))
     lock("node")
     repo.add(builds["18"][1], *builds["20"])
@@ -260,7 +263,9 @@ def test_one_command_fixes_every_stage_of_26_08_and_moves_nothing_else(project, 
     project.manifest(standin.manifest(), release="26.08").resolve(*standin.options, release="26.08")
     standin.publish_newer()
     fixed = "1:3.5.1-7.el9"
-    standin.repo("appstream").add(rpm(f"openssl-devel-{fixed}", requires=[f"openssl-libs = {fixed}"]))
+    standin.repo("appstream").add(
+        rpm(f"openssl-devel-{fixed}", requires=[f"openssl-libs = {fixed}", "pkg-config"])
+    )
     announce(standin.repo("baseos").add(f"openssl-libs-{fixed}"), update("SA-1", f"openssl-libs-{fixed}"))
     gate = ("outdated", "26.08", "--fail-on", "important", "--json", *standin.options)
     hint = project.run(*gate, status=1).finding("open-advisory")["hint"]
