@@ -19,7 +19,7 @@ from cudalock.net.cache import Cache
 from cudalock.net.parallel import parallel_map
 from cudalock.net.settings import Settings
 from cudalock.plumbing.files import shown
-from cudalock.verify.contents.packages import Package, platform_tags
+from cudalock.verify.contents.packages import Package, platform_tags, wheel_version
 
 LOOSE = Supplier("files", "files", "the audited files", is_audited=True)
 
@@ -116,7 +116,7 @@ def read_built(paths: Sequence[Path], settings: Settings) -> Built:
         sha256, contents = local_contents(cache, settings.progress, form, path)
         name = contents.nevra.rsplit("-", 2)[0] or canonicalize_name(path.name.partition("-")[0])
         tags = platform_tags(path.name) if form == "wheel" else ()
-        supplier = Supplier(form, name, _printable(path), is_audited=True)
+        supplier = Supplier(form, name, _printable(path), is_audited=True, version=wheel_version(path.name))
         return Archive(Package(supplier, contents, tags), sha256)
 
     largest_first = sorted(archives, key=lambda path: -path.stat().st_size)

@@ -10,7 +10,7 @@ from cudalock.audit.built import Built, read_built
 from cudalock.cuda.fleet import Fleet, check_fleet
 from cudalock.cuda.gpu_rules import architectures
 from cudalock.elf.facts import Contents, ElfFile
-from cudalock.elf.floors import Floor, as_versions, floors, highest, uses_musl, without_bundled_needs
+from cudalock.elf.floors import Floor, as_versions, floors, highest, other_c_library, without_bundled_needs
 from cudalock.elf.known import is_manylinux_library
 from cudalock.elf.platforms import (
     Platform,
@@ -29,6 +29,7 @@ from cudalock.verify.contents import package_checks as checks
 from cudalock.verify.contents.gpu_checks import check_gpu_code
 from cudalock.verify.contents.gpu_table import GpuTable, gpu_table
 from cudalock.verify.contents.packages import Package, as_details
+from cudalock.verify.contents.refusals import loader_refusals
 from cudalock.verify.subject import Subject, VerifyOptions
 
 
@@ -52,7 +53,11 @@ class Audited:
     @property
     def has_floor(self) -> bool:
         """Whether the file has code built for glibc, and all of that code could be read."""
-        return bool(self.files) and not self.package.contents.problems and not any(map(uses_musl, self.files))
+        return (
+            bool(self.files)
+            and not self.package.contents.problems
+            and not any(map(other_c_library, self.files))
+        )
 
     @property
     def policy(self) -> str | None:
@@ -163,6 +168,7 @@ def _judge(built: Built, target: Platform | None, arch: str) -> Audit:
         ]
         if target:
             findings += checks.exceeds_target(package, own, target.for_arch(own))
+            findings += loader_refusals(package, own, target)
     findings += _summary(built, audited)
     return Audit(tuple(audited), tuple(findings), target.name if target else "")
 
@@ -189,7 +195,7 @@ def _outside_libraries(built: Built) -> Iterator[Finding]:
     files = [file for package in built.packages for file in package.contents.files]
     links = [Path(path).name for package in built.packages for path in package.contents.symlinks]
     present = {*links, *(name for file in files for name in (file.soname, file.name))}
-    needers = {name: file for file in files[::-1] if not uses_musl(file) for name in file.needed}
+    needers = {name: file for file in files[::-1] if not other_c_library(file) for name in file.needed}
     if names := sorted(name for name in needers.keys() - present if not is_manylinux_library(name)):
         yield Finding(
             "outside-library",
@@ -205,7 +211,7 @@ def _commonest_arch(files: Sequence[ElfFile]) -> str:
 
 
 def _common_floors(audited: Sequence[Audited]) -> list[Floor] | None:
-    """The floors of all the files together, or None if some code is unreadable or built for musl."""
+    """The floors of all the files together, or None if some code is unreadable or not built for glibc."""
     compiled = [item for item in audited if item.files or item.package.contents.problems]
     if not compiled or not all(item.has_floor for item in compiled):
         return None
@@ -216,15 +222,17 @@ def _summary(built: Built, audited: Sequence[Audited]) -> Iterator[Finding]:
     for path, reason in built.passed_over.items():
         yield Finding("not-checked", "note", f"{path} was not checked: {reason}")
     if (found := _common_floors(audited)) is not None:
-        arch = _commonest_arch([file for item in audited for file in item.files])
-        note = checks.runs_on("what was read" if built.passed_over else "all of it", found, arch)
+        files = [file for item in audited for file in item.files]
+        note = checks.runs_on(
+            "what was read" if built.passed_over else "all of it", found, _commonest_arch(files), files
+        )
         yield replace(note, details=note.details[-1:]) if len(audited) == 1 else note
     elif not audited:
         hint = "name wheels, RPMs, shared libraries or programs, or a folder that has some"
         message = "there is no wheel, RPM, library or program to check"
         yield Finding("nothing-to-audit", "error", message, hint)
-    elif any(uses_musl(file) for item in audited for file in item.files):
-        message = "where the files run was not worked out: some are built for musl, not glibc"
+    elif other := max((other_c_library(file) for item in audited for file in item.files), default=""):
+        message = f"where the files run was not worked out: some are built for {other}, not glibc"
         yield Finding("not-checked", "note", message)
 
 

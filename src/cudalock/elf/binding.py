@@ -1,6 +1,7 @@
 """Binding a loaded file's imports to the exports of its process, as `ldd -r` does."""
 
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ class Binder:
         self._exports: dict[Library, frozenset[str]] = {}
         self._imports: dict[Library, dict[str, Import]] = {}
         self._kin = cache(self._exporting_kin)
+        self._in_order = cache(lambda library: sorted(self.exports(library)))
 
     def exports(self, library: Library) -> frozenset[str]:
         """The library's exports, each as `name` and as `name@version`, or `name@` if it has no version."""
@@ -54,9 +56,10 @@ class Binder:
             elif not (in_python and known.is_python_symbol(item.name)) and not doubt.covers(item.name):
                 named = direct.get(_named_after(item.name, direct))
                 if not doubt.anything:
-                    by_owner[named or self._kin(_family(item.name), tuple(direct.values()))].append(item.name)
-                elif named and not _named_after(item.name, doubt.anything):
-                    by_owner[named].append(item.name)
+                    named = named or self._kin(_family(item.name), tuple(direct.values()))
+                elif not named or _named_after(item.name, doubt.anything):
+                    continue
+                by_owner[named and self._nearest(item.name, named, needer, process)].append(item.name)
         reported = {(item.library, item.version) for item in left}
         for need in needer.elf.version_needs if needer.elf else ():
             owner = links[need.library].found if need.library in links else None
@@ -76,6 +79,17 @@ class Binder:
         return [
             i for i in left if not (i.version and any(f"{i.name}@" in self.exports(lib) for lib in scope))
         ]
+
+    def _nearest(self, symbol: str, guess: Library, needer: Library, process: Process) -> Library:
+        """Of the libraries in the package of `guess`, the one with a C++ name most like `symbol`."""
+
+        def likeness(library: Library) -> int:
+            names = self._in_order(library)
+            place = bisect(names, symbol)
+            return max((_shared_length(symbol, n) for n in names[max(place - 1, 0) : place + 1]), default=0)
+
+        kin = [lib for lib in process.scope if lib.supplier == guess.supplier and lib is not needer]
+        return max([guess, *kin], key=likeness) if symbol.startswith("_Z") else guess
 
     def _exporting_kin(self, family: str, libraries: tuple[Library, ...]) -> Library | None:
         """The library that exports most symbols of that family, or else the only one that could."""
@@ -109,6 +123,11 @@ def _lacks_version(library: Library, version: str) -> bool:
     """Whether the library lacks the version. ld.so accepts one with no versions; rpm omits private ones."""
     defined = library.elf.versions if library.elf else library.versions
     return bool(defined) and version not in defined and (library.elf is not None or "PRIVATE" not in version)
+
+
+def _shared_length(first: str, second: str) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
 def _family(symbol: str) -> str:

@@ -103,5 +103,12 @@ def above(found: Iterable[Floor], platform: Platform) -> list[Floor]:
     return [floor for floor in found if floor.number > platform.ceilings[floor.family]]
 
 
-def uses_musl(file: ElfFile) -> bool:
-    return any(name.startswith(("libc.musl-", "ld-musl-")) for name in file.needed)
+def other_c_library(file: ElfFile) -> str:
+    """The C library or system that the file is built for, if that is not glibc."""
+    if any(name.startswith(("libc.musl-", "ld-musl-")) for name in file.needed):
+        return "musl"
+    if "libc.so" in file.needed:  # glibc's has a number, and Android's alone has versions
+        return (
+            "Android" if any(need.library == "libc.so" for need in file.version_needs) else "musl or Android"
+        )
+    return "FreeBSD" if "libc.so.7" in file.needed else ""

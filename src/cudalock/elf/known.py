@@ -32,11 +32,3 @@ def unversioned_exports(soname: str) -> re.Pattern[str] | None:
     exports = packaged_table("libraries")["exports"]
     patterns = (text for name, text in exports.items() if fnmatchcase(soname, name))
     return next(map(re.compile, patterns), None)
-
-
-def is_required(member: str) -> bool:
-    return matches(member, packaged_table("libraries")["opened"]["required"])
-
-
-def is_optional(member: str) -> bool:
-    return matches(member, packaged_table("libraries")["opened"]["optional"])

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,6 +11,9 @@ from cudalock.model.nevra import Nevra
 from cudalock.plumbing.symlinks import follow_symlinks
 
 _DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
+Way = Literal[
+    "loaded", "path", "DT_RPATH", "LD_LIBRARY_PATH", "DT_RUNPATH", "system", "unsearched", "missing"
+]
 _MERGED_USR = {"/lib": "usr/lib", "/lib64": "usr/lib64", "/bin": "usr/bin", "/sbin": "usr/sbin"}
 
 
@@ -21,6 +24,7 @@ class Supplier:
     title: str
     is_audited: bool = False
     nevra: Nevra | None = None  # of a locked RPM
+    version: str = ""  # of a wheel
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,18 +56,19 @@ class Tree:
 
     arch: str
     loader_folders: list[str] = field(default_factory=list)  # the folders that ld.so.conf lists
+    library_path: tuple[str, ...] = ()  # the folders in LD_LIBRARY_PATH
     files: dict[str, Library] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=lambda: dict(_MERGED_USR))
     _by_soname: dict[tuple[str, str], Library] = field(default_factory=dict)
 
     def add_link(self, path: str, target: str) -> None:
-        self.links[self._place(path)] = target
+        self.links[self.place(path)] = target
 
     def add(self, library: Library) -> None:
         """Add a library. Add the symbolic links before it, since it may be installed through one."""
         if library.elf and library.elf.arch != self.arch:  # the loader passes over these
             return
-        path = self._place(library.path)
+        path = self.place(library.path)
         self.files[path] = library
         self._by_soname[posixpath.dirname(path), library.soname] = library
 
@@ -80,25 +85,28 @@ class Tree:
                 return found, folder
         return None
 
-    def _place(self, path: str) -> str:
+    def place(self, path: str) -> str:
+        """Where a file of that path is put: links are followed in its folder, but not in its name."""
         folder, name = posixpath.split(path)
         return f"{self.real_path(folder)}/{name}"
 
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """One DT_NEEDED entry, and how it was met."""
+    """One DT_NEEDED entry or call of dlopen, and how it was met."""
 
     needer: Library
     name: str
     found: Library | None
-    way: Literal["loaded", "path", "DT_RPATH", "DT_RUNPATH", "system", "unsearched", "missing"]
+    way: Way
 
 
 @dataclass(frozen=True, slots=True)
 class Process:
     scope: tuple[Library, ...]  # in the order in which symbols are looked up
     links: Mapping[Library, Mapping[str, Link]]
+    origins: Mapping[Library, str]  # the value of each file's $ORIGIN
+    rpaths: Mapping[Library, tuple[str, ...]]  # each file's DT_RPATH, then those of the files that loaded it
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,43 +115,58 @@ class Loader:
     outside: Callable[[str], Library | None]  # finds libraries with no known path, such as the driver's
     unsearched: Callable[[Library, str], Library | None]  # finds one that other code may have loaded
 
-    def load(self, root: Library, first: Mapping[str, Library] | None = None) -> Process:
+    def load(
+        self, root: Library, first: Mapping[str, Library] | None = None, rpath: tuple[str, ...] = ()
+    ) -> Process:
         """The process that loading `root` gives, in ld.so's order. Those in `first` are already loaded."""
         loaded = {root.soname: root, **(first or {})}
         scope = [root]
         origins = {root: posixpath.dirname(root.path)}
-        inherited: dict[Library, tuple[str, ...]] = {root: ()}
+        rpaths = {root: rpath}
         links: dict[Library, dict[str, Link]] = {}
         for needer in scope:
             if not (elf := needer.elf):
                 continue
-            own = () if elf.runpath is not None else tuple(search_folders(elf.rpath, origins[needer]))
-            rpath = (*own, *inherited[needer])
-            searched = rpath if elf.runpath is None else tuple(search_folders(elf.runpath, origins[needer]))
+            if elf.runpath is None:
+                rpaths[needer] = (*search_folders(elf.rpath, origins[needer]), *rpaths[needer])
             links[needer] = {}
             for name in elf.needed:
                 if earlier := loaded.get(name):
                     link, origin = Link(needer, name, earlier, "loaded"), posixpath.dirname(earlier.path)
                 else:
-                    link, origin = self._search(needer, name, searched, origins[needer])
+                    link, origin = self._search(needer, name, rpaths[needer], origins[needer])
                 links[needer][name] = link
                 if found := link.found:
                     loaded.setdefault(name, found)
                     loaded.setdefault(found.soname, found)
                     if found not in origins:
-                        origins[found], inherited[found] = origin, rpath
+                        origins[found], rpaths[found] = origin, rpaths[needer]
                         scope.append(found)
-        return Process(tuple(scope), links)
+        return Process(tuple(scope), links, origins, rpaths)
 
-    def _search(self, needer: Library, name: str, folders: tuple[str, ...], origin: str) -> tuple[Link, str]:
+    def open(self, process: Process, opener: Library, name: str) -> tuple[Link, Process]:
+        """What `dlopen(name)` finds when `opener` calls it, and the process of that library, if it is new."""
+        loaded = {library.soname: library for library in reversed(process.scope)}
+        if name in loaded:
+            return Link(opener, name, loaded[name], "loaded"), process
+        link, _ = self._search(opener, name, process.rpaths[opener], process.origins[opener])
+        return link, self.load(link.found, loaded, process.rpaths[opener]) if link.found else process
+
+    def _search(self, needer: Library, name: str, rpath: tuple[str, ...], origin: str) -> tuple[Link, str]:
         if "/" in name:
             path = next(search_folders(name, origin), "")
             found = self.tree.at(path)
             return Link(needer, name, found, "path" if found else "missing"), posixpath.dirname(path)
-        for folder in folders:
-            if found := self.tree.at(f"{folder}/{name}"):
-                has_runpath = needer.elf is not None and needer.elf.runpath is not None
-                return Link(needer, name, found, "DT_RUNPATH" if has_runpath else "DT_RPATH"), folder
+        runpath = needer.elf.runpath if needer.elf else None
+        ways: dict[Way, Iterable[str]] = {
+            "DT_RPATH": rpath if runpath is None else (),
+            "LD_LIBRARY_PATH": self.tree.library_path,
+            "DT_RUNPATH": search_folders(runpath or "", origin),
+        }
+        for way, folders in ways.items():
+            for folder in folders:
+                if found := self.tree.at(f"{folder}/{name}"):
+                    return Link(needer, name, found, way), folder
         if on_path := self.tree.on_system_path(name):
             return Link(needer, name, on_path[0], "system"), on_path[1]
         if found := self.outside(name):

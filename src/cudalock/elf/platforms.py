@@ -28,6 +28,7 @@ class Platform:
     name: str
     ceilings: Versions
     arch: str = ""
+    has_large_pages: bool = False  # on aarch64, 64 KiB
 
     def for_arch(self, arch: str) -> "Platform":
         return from_tag(self.name, arch) or replace(self, arch=arch)
@@ -82,7 +83,11 @@ def from_tag(tag: str, arch: str = "", *, generous: bool = False) -> Platform | 
 @cache
 def _distributions() -> dict[str, Platform]:
     return {
-        f"{name}-{release}": Platform(f"{name}-{release}", _numbers(table))
+        f"{name}-{release}": Platform(
+            f"{name}-{release}",
+            _numbers(table),
+            has_large_pages=release in distribution.get("large-pages", ()),
+        )
         for distribution in _data()["distribution"]
         for name in distribution["names"]
         for release, table in distribution["releases"].items()

@@ -97,6 +97,7 @@ class Stage:
     omit_wheels: tuple[str, ...] = ()
     sdists: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
+    must_load: tuple[str, ...] = ()
     weak_deps: bool = False
     allow_erasing: bool = False
     upgrade_base: bool = False

@@ -16,13 +16,16 @@ from cudalock.model.lock import Lock, LockedStage
 from cudalock.net.client import Client
 from cudalock.plumbing.words import counted, human_size
 from cudalock.verify.contents import package_checks as checks
-from cudalock.verify.contents.clashes import path_clashes
+from cudalock.verify.contents.base_image import base_packages, read_base_image
+from cudalock.verify.contents.clashes import path_clashes, rpm_clashes
 from cudalock.verify.contents.gpu_checks import check_gpu_code
 from cudalock.verify.contents.gpu_table import gpu_table
-from cudalock.verify.contents.links import check_links
+from cudalock.verify.contents.links import LinkCheck
 from cudalock.verify.contents.locked_files import Opened, open_files, signature_findings
 from cudalock.verify.contents.packages import Package
-from cudalock.verify.contents.stage_image import StageImage, base_packages
+from cudalock.verify.contents.refusals import loader_refusals
+from cudalock.verify.contents.runs import unused_must_load
+from cudalock.verify.contents.stage_image import StageImage
 from cudalock.verify.subject import Subject
 
 NO_LINK_CHECK = Finding(
@@ -63,11 +66,11 @@ def check_against_stage(subject: Subject, stage: LockedStage, built: Sequence[Pa
     locked = [item.package for file in files if (item := opened[file]).package]
     if not _all_readable(files, opened):
         return [*found, *(f for package in locked for f in checks.damage(package)), NO_LINK_CHECK]
-    image = StageImage(lock, stage, [*locked, *built], base_packages(client, lock, stage))
+    image = StageImage(lock, stage, [*locked, *built], read_base_image(client, lock, stage))
     wheels = [package for package in (*locked, *built) if package.supplier.kind == "wheel"]
     clashes = path_clashes(wheels, lock.manifest.target.python)
     found += (clash for clash in clashes if ("wheel", clash.package) in names)
-    return found + check_links(image, [package.supplier for package in built])
+    return found + LinkCheck(image, [package.supplier for package in built]).findings()
 
 
 def in_stage(lock: Lock, stage: LockedStage, findings: Sequence[Finding]) -> list[Finding]:
@@ -138,22 +141,29 @@ def _stage_findings(
     if rated:
         found = highest(floor for package in rated for floor in floors(package.rated_files(stage.arch)))
         extent = "" if _all_readable(files, opened) else " that could be read"
-        yield checks.runs_on(f"the code in the wheels and NVIDIA RPMs{extent}", found, stage.arch)
+        code = [file for package in rated for file in package.files_for(stage.arch)]
+        yield checks.runs_on(f"the code in the wheels and NVIDIA RPMs{extent}", found, stage.arch, code)
         if target:
-            count = sum(len(package.files_for(stage.arch)) for package in rated)
-            done.append(f"the floors of {counted(count, 'ELF file')}, against {target.name}")
+            done.append(f"the floors of {counted(len(code), 'ELF file')}, against {target.name}")
         else:
             yield checks.NO_TARGET
     yield from path_clashes(wheels, lock.manifest.target.python)
-    loadable = None
+    if rpms := [package for file, package in packages.items() if file.kind == "rpm"]:
+        yield from rpm_clashes(rpms, base_packages(client, lock, stage).kept)
+    loadable, required = None, set()
+    compiled = [wheel.supplier for wheel in wheels if wheel.files_for(stage.arch)]
     if not _all_readable(files, opened):
         yield NO_LINK_CHECK
-    elif compiled := [wheel.supplier for wheel in wheels if wheel.files_for(stage.arch)]:
-        image = StageImage(lock, stage, list(packages.values()), base_packages(client, lock, stage))
-        yield from check_links(image, compiled)
+    elif compiled or any(lock.settings(member).must_load for member in lock.lineage(stage)):
+        image = StageImage(lock, stage, list(packages.values()), read_base_image(client, lock, stage))
+        links = LinkCheck(image, compiled)
+        yield from (*links.findings(), *unused_must_load(image, lock.settings(stage).must_load))
+        loadable, required = links.loadable(), links.required()
         done.append(f"the libraries and symbols needed by {counted(len(compiled), 'compiled wheel')}")
     else:
         done.append("no link check, since the stage has no wheel with compiled code")
+    for package in rated:
+        yield from loader_refusals(package, stage.arch, target, required) if target else ()
     table = gpu_table(list(packages.values()), Fleet.of(lock, stage), stage.arch, loadable)
     subject.gpu_tables.append(table := replace(table, stage=stage.name))
     yield from check_gpu_code(table)

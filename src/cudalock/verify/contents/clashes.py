@@ -1,4 +1,4 @@
-"""Where wheels install their files, and the paths at which two wheels install different files."""
+"""Where wheels install their files, and the paths at which two wheels or two RPMs have different files."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from cudalock.findings import Finding
 from cudalock.plumbing.words import counted
+from cudalock.rpm.file.marks import are_in_conflict
+from cudalock.rpm.installed import InstalledPackage
 from cudalock.verify.contents.packages import Package
+
+_MERGED_FOLDER = re.compile(r"^/(?=(lib|lib64|bin|sbin)/)")
+_DOCUMENTATION = ("/usr/share/doc/", "/usr/share/man/", "/usr/share/info/")
 
 
 def install_path(member: str, python: str) -> str:
@@ -38,3 +43,30 @@ def path_clashes(wheels: Sequence[Package], python: str) -> Iterator[Finding]:
             hint="whichever is installed last wins: keep one of them; `cudalock why` tells what brings each",
             details=(member for _, member in members),
         )
+
+
+def rpm_clashes(rpms: Sequence[Package], base: Sequence[InstalledPackage]) -> Iterator[Finding]:
+    """Report the paths for which rpm refuses a locked RPM: another package has something else there."""
+    owners: defaultdict[str, list[tuple[str, int]]] = defaultdict(list)
+    for package in base if rpms else ():
+        for path, mark in zip(package.files, package.marks, strict=False):
+            owners[_MERGED_FOLDER.sub("/usr/", path)].append((f"the base image's {package.nevra}", mark))
+    for rpm in rpms:
+        title = rpm.supplier.title
+        clashes: defaultdict[str, list[str]] = defaultdict(list)
+        for path, mark in rpm.contents.checksums.items():
+            earlier = owners[_MERGED_FOLDER.sub("/usr/", path)]
+            for other, its_mark in earlier:
+                if other != title and are_in_conflict(mark, its_mark):
+                    clashes[other].append(path)
+            earlier.append((title, mark))
+        for other, paths in clashes.items():
+            # Images are often set to leave documentation out, and then rpm doesn't compare it.
+            is_certain = not all(path.startswith(_DOCUMENTATION) for path in paths)
+            yield rpm.finding(
+                code="path-clash",
+                severity="error" if is_certain else "warning",
+                text=f"and {other} have different files at {counted(len(paths), 'path')}",
+                hint="rpm refuses to install both: keep one of them; `cudalock why` tells what brings each",
+                details=paths,
+            )

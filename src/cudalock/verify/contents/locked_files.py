@@ -17,7 +17,7 @@ from cudalock.net.client import Client
 from cudalock.net.failures import MismatchError, MissingError
 from cudalock.net.parallel import parallel_map
 from cudalock.plumbing.words import counted
-from cudalock.verify.contents.packages import Package, as_details, platform_tags
+from cudalock.verify.contents.packages import Package, as_details, platform_tags, wheel_version
 from cudalock.verify.subject import Subject
 
 _SIGNATURES = "rpm-signature"
@@ -89,7 +89,9 @@ def _open(client: Client, release: str, readers: threading.Semaphore, file: Arti
                     remember(client.cache, _SIGNATURES, key, b"verified")
     except (MismatchError, MissingError) as error:
         return Opened(None, (_unobtainable(release, file, error),))
-    supplier = Supplier(file.kind, file.name, file.title, nevra=file.nevra)
+    supplier = Supplier(
+        file.kind, file.name, file.title, nevra=file.nevra, version=wheel_version(file.file_name)
+    )
     package = Package(supplier, contents, () if file.repo else platform_tags(file.file_name))
     return Opened(package, tuple(_disagreements(release, package, file)), problem, was_cached)
 

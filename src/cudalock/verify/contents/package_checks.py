@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from cudalock.elf.facts import ElfFile
-from cudalock.elf.floors import Floor, above, as_versions, floors, unplaced_needs, uses_musl
+from cudalock.elf.floors import Floor, above, as_versions, floors, other_c_library, unplaced_needs
 from cudalock.elf.platforms import Platform, from_tag, oldest_policy, spelled, where_it_runs
 from cudalock.findings import Finding, Severity
 from cudalock.plumbing.words import counted
 from cudalock.verify.contents.packages import Package
+from cudalock.verify.contents.refusals import exceptions_to_the_floor
 
 NO_TARGET = Finding(
     "not-checked", "note", "floors were not compared with a target: the manifest has no distro and no glibc"
@@ -63,9 +64,10 @@ def wrong_architecture(package: Package, arch: str) -> Iterator[Finding]:
 
 def exceeds_target(package: Package, arch: str, target: Platform) -> Iterator[Finding]:
     files = package.rated_files(arch)
-    if musl := [file.path for file in files if uses_musl(file)]:
-        text = f"is built for musl, and {target.name} has glibc"
-        yield package.finding(code="exceeds-target", severity="error", text=text, details=musl)
+    foreign = list(filter(other_c_library, files))
+    if system := other_c_library(foreign[0]) if foreign else package.other_system:
+        text, paths = f"is built for {system}, and {target.name} has glibc", (file.path for file in foreign)
+        yield package.finding(code="exceeds-target", severity="error", text=text, details=paths)
     if excess := above(floors(files), target):
         hint = f"build it on {target.name}, or raise the target{_to_fit(files, arch)}"
         if not package.supplier.is_audited:
@@ -92,8 +94,9 @@ def exceeds_tag(package: Package, arch: str, severity: Severity) -> Iterator[Fin
     if policy and (excess := above(found, policy)):
         text = f"needs {_names(excess)}, but its tag {policy.name} allows {_ceilings(excess, policy)}"
         details = _reasons(files, policy)
-    elif policy and (details := [file.path for file in files if uses_musl(file)]):
-        text = f"is built for musl, but its tag is {policy.name}"
+    elif policy and (foreign := list(filter(other_c_library, files))):
+        text = f"is built for {other_c_library(foreign[0])}, but its tag is {policy.name}"
+        details = [file.path for file in foreign]
     elif package.tags == ("any",) and files:
         text, details = "has compiled code, but its tag is `any`", [file.path for file in files]
     elif is_musllinux and not policy and "GLIBC" in as_versions(found):
@@ -120,12 +123,15 @@ def unknown_versions(package: Package, arch: str) -> Iterator[Finding]:
         )
 
 
-def runs_on(subject: str, found: Sequence[Floor], arch: str) -> Finding:
+def runs_on(subject: str, found: Sequence[Floor], arch: str, files: Sequence[ElfFile]) -> Finding:
     needs = as_versions(found)
     policy = oldest_policy(needs, arch)
     fits = f"fits {policy.name}" if policy else "fits no known manylinux policy"
-    details = [*map(str, found), "glibc is a minimum, not a match: any later release will do"]
     message = f"{subject} {fits}, and runs on {where_it_runs(needs)}"
+    promise = "glibc is a minimum, not a match: any later release will do"
+    if exceptions := exceptions_to_the_floor(files):
+        message, promise = f"{message}, with exceptions", f"but not {', or '.join(exceptions)}"
+    details = [*map(str, found), promise]
     return Finding("runs-on", "note", message, details=tuple(details))
 
 

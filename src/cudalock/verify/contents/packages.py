@@ -11,6 +11,7 @@ from cudalock.findings import Finding, Severity
 from cudalock.plumbing.words import abridged
 
 _MOST_DETAILS = 20
+_OTHER_SYSTEMS = {"android": "Android", "ios": "iOS", "macosx": "macOS", "win": "Windows", "win32": "Windows"}
 _TAG_ARCH = re.compile(r"(?:linux|(?:many|musl)linux_\d+_\d+|manylinux\d+)_(\w+)")
 
 
@@ -30,6 +31,12 @@ class Package:
         """The architecture in the package's tags or NEVRA, or "" unless there is exactly one."""
         arches = self.claimed_arches
         return arches.pop() if len(arches) == 1 else ""
+
+    @property
+    def other_system(self) -> str:
+        """The system that a wheel's tags name, if none of them is for Linux."""
+        systems = [_OTHER_SYSTEMS.get(tag.partition("_")[0], "") for tag in self.tags]
+        return systems[0] if systems and all(systems) else ""
 
     def files_for(self, arch: str) -> list[ElfFile]:
         return [file for file in self.contents.files if file.arch == arch]
@@ -52,6 +59,10 @@ def as_details(lines: Iterable[str]) -> tuple[str, ...]:
     """The lines, abridged unless that would hide only one."""
     listed = tuple(lines)
     return abridged(listed, _MOST_DETAILS) if len(listed) > _MOST_DETAILS + 1 else listed
+
+
+def wheel_version(file_name: str) -> str:
+    return file_name.split("-")[1] if platform_tags(file_name) else ""
 
 
 def platform_tags(file_name: str) -> tuple[str, ...]:

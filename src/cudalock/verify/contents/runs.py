@@ -1,13 +1,20 @@
 """Which files the link check loads, each in a process of its own, and which of them must load."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from typing import NamedTuple
 
 from cudalock.elf import known
 from cudalock.elf.binding import Binder, Unbound
 from cudalock.elf.loader import Library, Link, Process, Supplier
+from cudalock.findings import Finding, Severity
+from cudalock.verify.contents.project_rules import rules_for
 from cudalock.verify.contents.stage_image import StageImage
+
+_TORCH = re.compile(r"lib(c10|torch)(_\w+)?\.so")
+_PYTHON_TAG = re.compile(r"\.cpython-(\d)(\d+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +24,7 @@ class Run:
     root: Library
     process: Process
     judged: tuple[Library, ...]
+    unbound: tuple[Unbound, ...]
     is_required: bool
     in_python: bool
 
@@ -24,41 +32,146 @@ class Run:
     def links(self) -> list[Link]:
         return [link for library in self.judged for link in self.process.links.get(library, {}).values()]
 
-    def unbound(self, binder: Binder) -> list[Unbound]:
-        found = (binder.unbound(library, self.process, in_python=self.in_python) for library in self.judged)
-        return list(chain.from_iterable(found))
+    @property
+    def broken(self) -> set[Library]:
+        """The judged files that lack a library, or a symbol that one of their libraries should have."""
+        lacking = {link.needer for link in self.links if not link.found}
+        return lacking | {item.needer for item in self.unbound if item.owner}
 
-    def loads(self, binder: Binder) -> bool:
-        return all(link.found for link in self.links) and not any(item.owner for item in self.unbound(binder))
+
+class Opening(NamedTuple):
+    """A library that a file which must load opens by name."""
+
+    link: Link
+    severity: Severity  # if it is missing
 
 
-def runs_for(image: StageImage, suppliers: Sequence[Supplier], binder: Binder) -> Iterator[Run]:
-    """The runs for these packages. Modules and programs must load; other libraries may never be opened."""
-    libraries = [library for supplier in suppliers for library in image.libraries[supplier]]
-    needed = {name for library in libraries if library.elf for name in library.elf.needed}
-    libraries.sort(key=lambda library: library.soname in needed)  # needed ones may inherit an RPATH
-    reached: set[Library] = set()
+class Runs:
+    """The runs for some packages' files, and for the files that the manifest says must load."""
 
-    def start(root: Library, *, is_required: bool) -> Run:
-        process = image.loader.load(root)
-        judged = tuple(library for library in process.scope if is_required or library not in reached)
-        reached.update(process.scope)
-        return Run(root, process, judged, is_required, _runs_in_python(image, root))
+    def __init__(self, image: StageImage, suppliers: Sequence[Supplier], wanted: Sequence[Library]) -> None:
+        self.image, self.binder = image, Binder()
+        self.all: list[Run] = []
+        self.openings: list[Opening] = []
+        self._reached: set[Library] = set()
+        self._broken: set[Library] = set()
+        libraries = [library for supplier in suppliers for library in image.libraries[supplier]]
+        needed = {name for library in libraries if library.elf for name in library.elf.needed}
+        libraries.sort(key=lambda library: library.soname in needed)  # needed ones may inherit an RPATH
+        self.alternatives = _alternatives(libraries)
+        self._require_entry_points(libraries)
+        for library in (*wanted, *filter(self._is_essential, libraries)):
+            if library not in self._reached:
+                self._keep(self._start(library, is_required=True))
+        self._try_the_rest(libraries)
+        self._follow_openings()
 
-    essential = [library for library in libraries if not known.is_optional(library.member)]
-    for library in essential:
-        if library.elf and (library.elf.is_module or library.elf.kind == "program"):
-            yield start(library, is_required=True)
-    for library in essential:
-        if library not in reached and (library.supplier.is_audited or known.is_required(library.member)):
-            yield start(library, is_required=True)
-    # A wheel that only ctypes opens has no module or program. At least one of its libraries must load.
-    used = {library.supplier for library in reached if library.elf and library.elf.kind != "program"}
-    rest = [start(library, is_required=False) for library in libraries if library not in reached]
-    used |= {run.root.supplier for run in rest if run.root.supplier not in used and run.loads(binder)}
-    for run in rest:
-        is_required = run.root.supplier not in used and not known.is_optional(run.root.member)
-        yield replace(run, is_required=is_required)
+    def loads(self, run: Run) -> bool:
+        return self._broken.isdisjoint(run.process.scope) and not run.broken
+
+    def unbound(self, libraries: Iterable[Library], process: Process, in_python: bool) -> tuple[Unbound, ...]:
+        found = (self.binder.unbound(library, process, in_python=in_python) for library in libraries)
+        return tuple(item for items in found for item in items)
+
+    def _require_entry_points(self, libraries: Sequence[Library]) -> None:
+        """Modules and programs must load, except one that lacks a library while another build of it loads."""
+        entries = [library for library in libraries if self._is_entry_point(library)]
+        runs = {library: self._start(library, is_required=True) for library in entries}
+        for library, run in runs.items():
+            others = (runs[other] for other in self.alternatives.get(library, ()) if other in runs)
+            if all(link.found for link in run.links) or all(other.broken for other in others):
+                self._keep(run)
+
+    def _try_the_rest(self, libraries: Sequence[Library]) -> None:
+        """A wheel that only ctypes opens has no entry point. At least one of its libraries must load."""
+        used = {
+            library.supplier for library in self._reached if library.elf and library.elf.kind != "program"
+        }
+        first = len(self.all)
+        for library in libraries:
+            if library not in self._reached:
+                self._keep(self._start(library, is_required=False))
+        used |= {run.root.supplier for run in self.all[first:] if self.loads(run)}
+        for index, run in enumerate(self.all[first:], first):
+            may_be_idle = run.root in self.alternatives or self._role(run.root) == "optional"
+            if run.root.supplier not in used and not may_be_idle:
+                self.all[index] = replace(run, is_required=True)
+
+    def _follow_openings(self) -> None:
+        """Load what the required files open by name, and what that opens in turn."""
+        seen: set[Library] = set()
+        for run in self.all:  # which grows
+            for opener in run.process.scope if run.is_required else ():
+                if opener not in seen:
+                    seen.add(opener)
+                    self.all += list(self._opened_by(opener, run))
+
+    def _opened_by(self, opener: Library, run: Run) -> Iterator[Run]:
+        for rule in rules_for(opener, self.image.cuda):
+            for name in rule.opened_by(opener):
+                link, process = self.image.loader.open(run.process, opener, name)
+                self.openings.append(Opening(link, rule.missing))
+                if link.found and (
+                    judged := tuple(lib for lib in process.scope if lib not in run.process.scope)
+                ):
+                    unbound = self.unbound(judged, process, run.in_python)
+                    yield Run(link.found, process, judged, unbound, rule.missing == "error", run.in_python)
+
+    def _start(self, root: Library, *, is_required: bool) -> Run:
+        process, in_python = self.image.loader.load(root), _runs_in_python(self.image, root)
+        judged = tuple(library for library in process.scope if is_required or library not in self._reached)
+        return Run(root, process, judged, self.unbound(judged, process, in_python), is_required, in_python)
+
+    def _keep(self, run: Run) -> None:
+        self.all.append(run)
+        self._reached.update(run.process.scope)
+        self._broken |= run.broken
+
+    def _is_entry_point(self, library: Library) -> bool:
+        elf = library.elf
+        return bool(elf and (elf.is_module or elf.kind == "program")) and self._role(library) != "optional"
+
+    def _is_essential(self, library: Library) -> bool:
+        """Whether a library that is no entry point must load. torch's extensions are opened by their path."""
+        if role := self._role(library):
+            return role == "required"
+        elf = library.elf
+        extends_torch = elf is not None and bool(elf.gpu) and any(map(_TORCH.fullmatch, elf.needed))
+        return library.supplier.is_audited or (extends_torch and library not in self.alternatives)
+
+    def _role(self, library: Library) -> str:
+        tag = _PYTHON_TAG.search(library.name)
+        if tag and not library.supplier.is_audited and f"{tag[1]}.{tag[2]}" != self.image.python:
+            return "optional"  # this Python never looks at a module for another
+        return next((rule.role for rule in rules_for(library, self.image.cuda) if rule.role), "")
+
+
+def wanted_files(image: StageImage, suppliers: Iterable[Supplier]) -> list[Library]:
+    """The files of these packages that the stage's `must-load` names."""
+    libraries = (library for supplier in suppliers for library in image.libraries[supplier])
+    return [library for library in libraries if known.matches(library.member, image.must_load)]
+
+
+def unused_must_load(image: StageImage, globs: Iterable[str]) -> Iterator[Finding]:
+    members = [library.member for libraries in image.libraries.values() for library in libraries]
+    for glob in globs:
+        if not any(known.matches(member, [glob]) for member in members):
+            hint = "give a wheel's file by its path below site-packages, and an RPM's by its whole path"
+            yield Finding(
+                "must-load-unused", "warning", f"`must-load` has {glob}, which matches no ELF file", hint
+            )
+
+
+def _alternatives(libraries: Iterable[Library]) -> dict[Library, list[Library]]:
+    """For each of a locked wheel's files whose paths differ only by numbers, all the files of its group.
+
+    They are taken for builds of one thing, such as for each version of CUDA, among which the package chooses.
+    """
+    groups: defaultdict[tuple[Supplier, str], list[Library]] = defaultdict(list)
+    for library in libraries:
+        if not library.supplier.is_audited:
+            groups[library.supplier, re.sub(r"\d+", "0", library.member)].append(library)
+    return {library: group for group in groups.values() if len(group) > 1 for library in group}
 
 
 def _runs_in_python(image: StageImage, root: Library) -> bool:

@@ -10,11 +10,10 @@ from pathlib import Path
 from cudalock.cuda.naming import needs_loader_path
 from cudalock.cuda.sonames import is_driver_library, rpm_with_library
 from cudalock.elf import known
-from cudalock.elf.loader import Library, Loader, Supplier, Tree
-from cudalock.images.base import read_base
+from cudalock.elf.loader import Library, Loader, Supplier, Tree, search_folders
 from cudalock.model.lock import Lock, LockedStage
-from cudalock.net.client import Client
 from cudalock.rpm.installed import InstalledPackage
+from cudalock.verify.contents.base_image import BaseImage
 from cudalock.verify.contents.clashes import install_path
 from cudalock.verify.contents.packages import Package
 
@@ -28,30 +27,28 @@ _PROVIDE = re.compile(r"([^\s()]+\.so[^\s()]*)\(([^()]*)\)\(64bit\)")
 _TOOLKIT = re.compile(r"/usr/local/cuda-(\d+)\.(\d+)/")
 
 
-def base_packages(client: Client, lock: Lock, stage: LockedStage) -> list[InstalledPackage]:
-    """The base image's packages that are still installed once the stage is."""
-    root = lock.lineage(stage)[0]
-    base = read_base(client, lock.settings(root), stage.arch, root.digest)
-    kept = lock.installed_nevras(stage) - {rpm.nevra for rpm in lock.installed_rpms(stage)}
-    return [package for package in base.packages if package.nevra in kept]
-
-
 class StageImage:
-    def __init__(
-        self, lock: Lock, stage: LockedStage, packages: Sequence[Package], base: Iterable[InstalledPackage]
-    ) -> None:
+    def __init__(self, lock: Lock, stage: LockedStage, packages: Sequence[Package], base: BaseImage) -> None:
         self.cuda = stage.cuda or lock.manifest.target.cuda
+        self.python = lock.manifest.target.python
         self.omitted = lock.omitted_wheels(stage)
-        self._python = lock.manifest.target.python
+        self.must_load = [glob for member in lock.lineage(stage) for glob in lock.settings(member).must_load]
+        self.packages = {package.supplier: package for package in packages}
         self._provided = lock.provided(stage)
         self._outside: dict[str, Library] = {}
         self._by_name: dict[str, list[Library]] = {}
+        self._in_base_wheels: dict[str, Library] = {}
         self.libraries: dict[Supplier, list[Library]] = {}
-        self.tree = Tree(stage.arch)
+        self.tree = Tree(
+            stage.arch, library_path=tuple(search_folders(base.library_path.replace(";", ":"), ""))
+        )
+        if base.libraries.files:
+            self._add_base_files(base)
         for package in packages:
             for path, target in package.contents.symlinks.items():
                 self.tree.add_link(path, target)
-        self._add_base(base)
+        if not base.libraries.files:
+            self._add_base_database(base.kept)
         for package in packages:
             self._add(package)
         self._link_toolkit()
@@ -65,8 +62,9 @@ class StageImage:
 
     def system_copy(self, name: str) -> Library | None:
         """The library of that name that a program with no search path of its own would get."""
+        first = (self.tree.at(f"{folder}/{name}") for folder in self.tree.library_path)
         found = self.tree.on_system_path(name)
-        return found[0] if found else None
+        return next(filter(None, first), found[0] if found else None)
 
     def _add(self, package: Package) -> None:
         supplier, contents = package.supplier, package.contents
@@ -86,10 +84,30 @@ class StageImage:
 
     def _path(self, supplier: Supplier, member: str) -> str:
         is_wheel = supplier.kind == "wheel"
-        return install_path(member, self._python) if is_wheel else str(Path(member).absolute())
+        return install_path(member, self.python) if is_wheel else str(Path(member).absolute())
 
-    def _add_base(self, base: Iterable[InstalledPackage]) -> None:
-        """Add the base image's libraries. Its rpm database names them, but not ld.so.conf.d's folders."""
+    def _add_base_files(self, base: BaseImage) -> None:
+        """Add the base image's libraries, less those of the packages that the stage upgrades or erases."""
+        tree = self.tree
+        tree.links = dict(base.libraries.symlinks)
+        tree.loader_folders += base.libraries.loader_folders
+        owners = {
+            tree.place(path): package.nevra.name if is_kept else None
+            for packages, is_kept in ((base.removed, False), (base.kept, True))
+            for package in packages
+            for path in package.files
+            if ".so" in path
+        }
+        tree.links = {path: target for path, target in tree.links.items() if owners.get(path, True)}
+        for file in base.libraries.files:
+            # The container runtime mounts the driver's libraries over any stubs.
+            if (name := owners.get(file.path, "base")) and not is_driver_library(file.soname):
+                tree.add(library := Library(file.path, Supplier("outside", name, BASE), file))
+                if "-packages/" in file.path:
+                    self._in_base_wheels.setdefault(library.soname, library)
+
+    def _add_base_database(self, base: Iterable[InstalledPackage]) -> None:
+        """Add the libraries that an rpm database names. It lacks their symbols, and the loader's folders."""
         for package in base:
             supplier = Supplier("outside", package.nevra.name, BASE)
             versions: dict[str, list[str]] = {}
@@ -108,9 +126,9 @@ class StageImage:
     def _link_toolkit(self) -> None:
         """Add the /usr/local/cuda symbolic links, which NVIDIA's scriptlets make and ld.so.conf.d uses."""
         found = {(int(m[1]), int(m[2])) for m in filter(None, map(_TOOLKIT.match, self.tree.files))}
-        for major, minor in sorted(found, reverse=True):
+        for major, minor in sorted(found):
             for link in ("/usr/local/cuda", f"/usr/local/cuda-{major}"):
-                self.tree.links.setdefault(link, f"cuda-{major}.{minor}")
+                self.tree.links[link] = f"cuda-{major}.{minor}"
 
     def _from_outside(self, name: str) -> Library | None:
         if name not in self._outside and (source := self._source_of(name)):
@@ -123,7 +141,7 @@ class StageImage:
             return DRIVER
         if known.matches(name, capabilities) or rpm_with_library(name, self.cuda) in capabilities:
             return PROVIDED
-        if name.startswith(f"libpython{self._python or 3}."):
+        if name.startswith(f"libpython{self.python or 3}."):
             return INTERPRETER
         return ASSUMED if not self._is_whole and known.is_manylinux_library(name) else None
 
@@ -138,4 +156,7 @@ class StageImage:
             if (in_python and library.supplier.kind == "wheel")
             or (needer.supplier.is_audited and library.supplier.is_audited)
         ]
-        return min(candidates, key=lambda lib: (lib.supplier != needer.supplier, len(lib.path)), default=None)
+        in_base = self._in_base_wheels.get(name) if in_python else None
+        return min(
+            candidates, key=lambda lib: (lib.supplier != needer.supplier, len(lib.path)), default=in_base
+        )

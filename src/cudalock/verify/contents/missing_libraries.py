@@ -1,0 +1,151 @@
+"""Findings on the libraries that a stage lacks: those that files link, and those that they open by name."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from cudalock.cuda.sonames import holder_of, how_to_get, is_driver_library, rpm_with_library
+from cudalock.elf.loader import Library, Link, Supplier
+from cudalock.findings import Finding, Severity
+from cudalock.plumbing.words import counted, listed
+from cudalock.verify.contents.packages import as_details
+from cudalock.verify.contents.project_rules import calls_dlopen
+from cudalock.verify.contents.runs import Run, Runs
+from cudalock.verify.contents.stage_image import StageImage
+
+
+def missing_libraries(runs: Runs) -> Iterator[Finding]:
+    image = runs.image
+    linked = (link for run in runs.all if run.is_required for link in run.links)
+    yield from _lacking(image, linked, "needs", "error")
+    for severity in dict.fromkeys(opening.severity for opening in runs.openings):
+        opened = (opening.link for opening in runs.openings if opening.severity == severity)
+        yield from _lacking(image, opened, "opens", severity)
+    yield from _plug_ins(runs)
+    yield from _no_build_loads(runs)
+    yield from _named_in_strings(runs)
+
+
+def _lacking(image: StageImage, links: Iterable[Link], verb: str, severity: Severity) -> Iterator[Finding]:
+    needers: defaultdict[tuple[Supplier, str], dict[str, None]] = defaultdict(dict)
+    for link in links:
+        if not link.found:
+            needers[link.needer.supplier, link.name][link.needer.member] = None
+    for (supplier, name), members in needers.items():
+        subject = next(iter(members)) if supplier.kind == "files" else supplier.title
+        problem = "is off its search path" if image.named(name) else "nothing in the stage supplies"
+        how = "needed by" if verb == "needs" else "opened by name, by"
+        details = as_details(
+            f"{how} {member}" for member in members if (member, len(members)) != (subject, 1)
+        )
+        message = f"{subject} {verb} {name}, which {problem}"
+        yield Finding(
+            "missing-library", severity, message, _where_to_get(image, name), details, supplier.name
+        )
+
+
+def _where_to_get(image: StageImage, name: str) -> str:
+    if copies := image.named(name):
+        advice = "add its folder to the RPATH or to ld.so.conf.d"
+        return f"{copies[0].supplier.title} has {copies[0].member}, where the loader doesn't look: {advice}"
+    return how_to_get(name, image.cuda)
+
+
+def _plug_ins(runs: Runs) -> Iterator[Finding]:
+    """Report files that need not load, and don't. A plug-in for another CUDA was hardly meant to be idle."""
+    image = runs.image
+    groups: defaultdict[tuple[Supplier, bool], dict[str, list[str]]] = defaultdict(dict)
+    for run in (run for run in runs.all if not run.is_required):
+        missing = [link for link in run.links if not link.found]
+        is_wrong = run.root not in runs.alternatives and any(_other_cuda(image, m.name) for m in missing)
+        for link in missing:
+            groups[link.needer.supplier, is_wrong].setdefault(link.needer.member, []).append(link.name)
+    for (supplier, is_wrong), plugins in groups.items():
+        details = as_details(
+            f"{member} needs {', '.join(_with_rpm(image, name) for name in dict.fromkeys(names))}"
+            for member, names in plugins.items()
+        )
+        if is_wrong:
+            text = f"has {counted(len(plugins), 'plug-in')} for another CUDA than {image.cuda}"
+            yield _for_another_cuda(image, supplier, text, details)
+        else:
+            message = f"{supplier.title} has {counted(len(plugins), 'optional plug-in')} that won't load"
+            yield Finding("optional-library", "note", message, details=details, package=supplier.name)
+
+
+def _no_build_loads(runs: Runs) -> Iterator[Finding]:
+    """Report a library with GPU code that a wheel has in several builds, of which none loads."""
+    optional = {run.root: run for run in runs.all if not run.is_required}
+    able = {run.root.supplier for run in runs.all if _has_gpu_code(run.root) and runs.loads(run)}
+    for library, group in runs.alternatives.items():
+        is_idle = library is group[0] and all(member in optional for member in group)
+        if is_idle and _has_gpu_code(library) and library.supplier not in able:
+            able.add(library.supplier)
+            yield Finding(
+                "missing-library",
+                "warning",
+                f"{library.supplier.title} has {len(group)} builds of its GPU code, and none of them loads",
+                "lock a release of it that has a build for the stage's CUDA, and the libraries that it needs",
+                as_details(f"{member.member} {_why_not(optional[member])}" for member in group),
+                library.supplier.name,
+            )
+
+
+def _why_not(run: Run) -> str:
+    names = [link.name for link in run.links if not link.found]
+    return f"needs {listed(names, 2)}" if names else "lacks symbols"
+
+
+def _named_in_strings(runs: Runs) -> Iterator[Finding]:
+    """Report NVIDIA libraries in the strings of a file that calls dlopen, if it would find none of them."""
+    image, told = runs.image, {(opening.link.needer, opening.link.name) for opening in runs.openings}
+    groups: defaultdict[tuple[Supplier, bool], dict[str, str]] = defaultdict(dict)
+    openers = {lib: run for run in reversed(runs.all) if run.is_required for lib in run.process.scope}
+    for opener, run in openers.items():
+        if opener.supplier.kind == "outside" or not (families := _named_versions(opener)):
+            continue
+        for names in families if calls_dlopen(opener) else ():
+            if any((opener, n) in told or image.loader.open(run.process, opener, n)[0].found for n in names):
+                continue
+            fitting = [name for name in names if not _other_cuda(image, name)]
+            groups[opener.supplier, not fitting].setdefault((fitting or names)[-1], opener.member)
+    for (supplier, is_wrong), members in groups.items():
+        details = as_details(f"{member} names {_with_rpm(image, name)}" for name, member in members.items())
+        text = f"may open {listed(sorted(members), 3)} by name"
+        if is_wrong:
+            yield _for_another_cuda(image, supplier, f"{text}, of another CUDA than {image.cuda}", details)
+        else:
+            message = f"{supplier.title} {text}, which the stage lacks"
+            yield Finding("optional-library", "note", message, details=details, package=supplier.name)
+
+
+def _named_versions(library: Library) -> list[list[str]]:
+    """For each NVIDIA library in the file's strings, the sonames under which the file may look for it."""
+    if not (elf := library.elf):
+        return []
+    families: defaultdict[str, list[str]] = defaultdict(list)
+    for name in elf.mentions:
+        if holder_of(name, "") and not is_driver_library(name):
+            families[name.partition(".")[0]].append(name)
+    linked = {name.partition(".")[0] for name in (library.soname, *elf.needed)}
+    return [names for stem, names in families.items() if stem not in linked]
+
+
+def _other_cuda(image: StageImage, name: str) -> bool:
+    holder = holder_of(name, image.cuda)
+    return bool(holder and holder.other_cuda and str(holder.other_cuda.major) != image.cuda.partition(".")[0])
+
+
+def _for_another_cuda(image: StageImage, supplier: Supplier, text: str, details: tuple[str, ...]) -> Finding:
+    hint = (
+        f"take a build of it for CUDA {image.cuda.partition('.')[0]}; this one fails there, or uses the CPU"
+    )
+    return Finding("other-cuda", "warning", f"{supplier.title} {text}", hint, details, supplier.name)
+
+
+def _has_gpu_code(library: Library) -> bool:
+    return bool(library.elf and library.elf.gpu)
+
+
+def _with_rpm(image: StageImage, name: str) -> str:
+    rpm = rpm_with_library(name, image.cuda)
+    return f"{name} (in {rpm})" if rpm else name

@@ -1,0 +1,120 @@
+"""Findings on the symbols that a stage's libraries lack, with the change of versions that would mend them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from cudalock.elf.binding import Unbound
+from cudalock.elf.loader import Library, Supplier
+from cudalock.findings import Finding, Severity
+from cudalock.plumbing.words import counted
+from cudalock.verify.contents.packages import as_details
+from cudalock.verify.contents.runs import Run, Runs
+from cudalock.verify.contents.stage_image import StageImage
+
+
+def missing_symbols(runs: Runs) -> Iterator[Finding]:
+    for run in runs.all:
+        # Of a package's builds for several versions of a library, all but one are expected not to fit.
+        if run.is_required or run.root not in runs.alternatives:
+            yield from (_finding(runs, run, unbound) for unbound in run.unbound)
+
+
+def described(library: Library) -> str:
+    supplier = library.supplier
+    if supplier.kind == "files":
+        return library.member
+    return f"{library.member if supplier.kind == 'wheel' else library.soname} of {supplier.title}"
+
+
+def readable(symbols: Iterable[str]) -> tuple[str, ...]:
+    """The symbols as a finding's details, with C++ names as the source spells them."""
+    return as_details(map(_demangled, symbols))
+
+
+def _demangled(symbol: str) -> str:
+    from pycxxfilt import demangle
+
+    name, at, version = symbol.partition("@")
+    with suppress(ValueError):
+        name = (name.startswith("_Z") and demangle(name)) or name
+    return name + at + version
+
+
+def _finding(runs: Runs, run: Run, unbound: Unbound) -> Finding:
+    needer, owner = unbound.needer, unbound.owner
+    count, details = counted(len(unbound.names), "symbol"), readable(unbound.names)
+    if owner and not _exported_by(runs, run, unbound, [needer.supplier]):
+        message = f"{described(owner)} lacks {count} that {described(needer)} imports"
+        severity: Severity = "error" if run.is_required else "warning"
+        hint = _shadowing(runs.image, run, owner) or _other_version(runs.image, unbound, owner.supplier)
+        return Finding("missing-symbol", severity, message, hint, details, owner.supplier.name)
+    message = f"{described(needer)} imports {count} that none of its libraries exports"
+    wheels = [supplier for supplier in runs.image.libraries if supplier.kind == "wheel"]
+    if needer.elf and needer.elf.kind == "program" and run.is_required:
+        severity = "error"
+    elif run.is_required and (needer.supplier.is_audited or not _exported_by(runs, run, unbound, wheels)):
+        severity = "warning"
+    else:
+        return Finding("missing-symbol", "note", message, details=details, package=needer.supplier.name)
+    hint = "it loads only into a process that has them already"
+    return Finding("missing-symbol", severity, message, hint, details, needer.supplier.name)
+
+
+def _exported_by(runs: Runs, run: Run, unbound: Unbound, suppliers: Iterable[Supplier]) -> bool:
+    """Whether a library of these packages, which Python code may load first, exports all the symbols."""
+    linked = {library.soname for library in run.process.scope}
+    libraries = (library for supplier in suppliers for library in runs.image.libraries.get(supplier, ()))
+    return any(
+        runs.binder.exports(lib).issuperset(unbound.names) for lib in libraries if lib.soname not in linked
+    )
+
+
+def _shadowing(image: StageImage, run: Run, owner: Library) -> str:
+    """The hint for a library that the base image's LD_LIBRARY_PATH puts before a wheel's copy."""
+    hidden = next((lib for lib in image.named(owner.soname) if lib.supplier.kind == "wheel"), owner)
+    if hidden is owner or not any(
+        link.found is owner and link.way == "LD_LIBRARY_PATH" for link in run.links
+    ):
+        return ""
+    return (
+        f"the base image's LD_LIBRARY_PATH puts {owner.path} before the copy in {hidden.supplier.title}: "
+        f"start from another image, or clear the variable and allow `missing-symbol:{owner.supplier.name}`"
+    )
+
+
+def _other_version(image: StageImage, unbound: Unbound, owner: Supplier) -> str:
+    needer = unbound.needer.supplier
+    for wheel in image.omitted:
+        if owner.nevra and wheel.rpm == str(owner.nevra):
+            return f"it replaces {wheel.name} {wheel.version}: lock that version of it, or a newer one"
+    if owner.is_audited:
+        return "build the two against each other again"
+    if owner.kind == "outside":
+        return f"start from a newer image, or build against {owner.title}"
+    instead = "build it against" if needer.is_audited else f"a release of {needer.name} that is built for"
+    if asked := _built_for(image, needer, owner):
+        direction = "an older" if asked < Version(owner.version) else "a newer"
+        return f"it is built for {direction} {owner.name}, {asked}: lock that one, or {instead} {owner.title}"
+    # A C library only gains symbols. Those of C++ change with their signatures, in either direction.
+    if any(name.startswith("_Z") for name in unbound.names):
+        return f"lock the {owner.name} that it is built for, which may be older, or {instead} {owner.title}"
+    return f"lock a newer {owner.name}, or build against this one"
+
+
+def _built_for(image: StageImage, needer: Supplier, owner: Supplier) -> Version | None:
+    """Another version of `owner` that a wheel pins, or has in its own, as in `2.8.3+cu12torch2.8`."""
+    named = re.findall(rf"\+.*{re.escape(owner.name)}(\d+\.\d+)", needer.version)
+    for line in image.packages[needer].contents.requires if needer in image.packages else ():
+        with suppress(InvalidRequirement):
+            if canonicalize_name((requirement := Requirement(line)).name) == owner.name:
+                pins = (spec for spec in requirement.specifier if spec.operator in ("==", "~="))
+                named += (spec.version.removesuffix(".*") for spec in pins)
+    with suppress(InvalidVersion):
+        locked = Version(owner.version).release
+        return next((v for v in map(Version, named) if locked[: len(v.release)] != v.release), None)
+    return None
