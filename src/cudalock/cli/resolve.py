@@ -9,7 +9,7 @@ import click
 from cudalock.cli import output
 from cudalock.cli.options import Run, complete_release, examples, shared_options
 from cudalock.cuda.driver import lowest_driver
-from cudalock.cuda.summary import download_size, key_versions
+from cudalock.cuda.summary import download_size, shown_versions
 from cudalock.errors import CudalockError, worst_status
 from cudalock.model.changes import Change
 from cudalock.model.lock import Lock, LockedStage
@@ -185,8 +185,8 @@ def _stage_lines(lock: Lock, stage: LockedStage) -> Iterator[str]:
     for action, nevra, successor in _removals(stage):
         yield f"  {action} {nevra.name} {nevra.evr}{f' -> {successor}' if successor else ''}"
     parent = lock.find_stage(stage.parent, stage.arch)
-    versions = key_versions(lock, stage)
-    if versions and not (parent and versions == key_versions(lock, parent)):
+    versions = shown_versions(lock, stage)
+    if versions and not (parent and versions == shown_versions(lock, parent)):
         rows = [(row.title, row.version, str(row.cuda or ""), row.source, row.decided_by) for row in versions]
         table = output.table(("library", "version", "CUDA", "from", "decided by"), rows)
         yield from (f"  {line}" for line in table.splitlines())
@@ -218,5 +218,7 @@ def _stage_json(lock: Lock, stage: LockedStage) -> dict[str, Any]:
         "removals": [
             {"action": action, "old": str(nevra), "new": new} for action, nevra, new in _removals(stage)
         ],
-        "versions": [asdict(row) | {"cuda": row.cuda and str(row.cuda)} for row in key_versions(lock, stage)],
+        "versions": [
+            asdict(row) | {"cuda": row.cuda and str(row.cuda)} for row in shown_versions(lock, stage)
+        ],
     }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cudalock.cuda.inventory import InstalledNvidiaRpm, Inventory
-from cudalock.cuda.naming import TOOLKIT, CudaBuild, is_runtime, wheel_cuda, wheel_library
+from cudalock.cuda.naming import TOOLKIT, CudaBuild, is_nvidia_project, is_runtime, wheel_cuda, wheel_library
 from cudalock.cuda.table import standalone_libraries
 from cudalock.model.lock import Lock, LockedStage, LockedWheel
 from cudalock.model.reasons import VersionReason, rpm_chosen_by, wheel_chosen_by
@@ -38,6 +38,21 @@ def key_versions(lock: Lock, stage: LockedStage) -> list[KeyVersion]:
     return rows + [
         _wheel_row("torch", wheel, inventory.torch_cuda()) for wheel in wheels if wheel.name == "torch"
     ]
+
+
+def shown_versions(lock: Lock, stage: LockedStage) -> list[KeyVersion]:
+    """The key versions, with the toolkit that loose wheels make up and the wheels that CUDA held back."""
+    rows, wheels = key_versions(lock, stage), lock.installed_wheels(stage)
+    if not any(row.title == TOOLKIT and row.source == "wheel" for row in rows):
+        runtimes = (wheel for wheel in wheels if wheel.name.startswith("nvidia-cuda-runtime"))
+        place = sum(row.title == TOOLKIT for row in rows)
+        rows[place:place] = [_wheel_row(TOOLKIT, wheel) for wheel in runtimes]
+    shown = {row.package for row in rows}
+    for wheel in (wheel for wheel in wheels if wheel.name not in shown):
+        is_held = any(one.kind not in ("python", "sdist", "no-wheel") for one in wheel.passed_over)
+        if is_held and (wheel.requested or not is_nvidia_project(wheel.name)):
+            rows.append(_wheel_row(wheel.name, wheel))
+    return rows
 
 
 def download_size(stage: LockedStage) -> int:

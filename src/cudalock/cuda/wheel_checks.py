@@ -3,18 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from cudalock.cuda.driver import driver_for
 from cudalock.cuda.facts import StageFacts
+from cudalock.cuda.index_hints import index_hint, nvidia_index_table
 from cudalock.cuda.inventory import AnyWheel, InstalledNvidiaRpm, Inventory
 from cudalock.cuda.naming import (
     TORCH_COMPANIONS,
     classify,
+    is_built_for_torch,
     is_nvidia_project,
     is_placeholder,
+    is_runtime,
+    newest_toolkit,
     replaces_wheel,
+    torch_built_for,
     wheel_library,
 )
-from cudalock.cuda.rules import reaches, wheel_version_for_rpms
-from cudalock.cuda.table import table
+from cudalock.cuda.rules import is_newer_minor, is_same_version, reaches, wheel_version_for_rpms
+from cudalock.cuda.table import standalone_libraries, table
 from cudalock.findings import Finding
 from cudalock.model.lock import LockedWheel, OmittedWheel
 from cudalock.model.nevra import Nevra, version_key
@@ -101,15 +107,20 @@ def _torch(facts: StageFacts) -> Iterator[Finding]:
     for wheel in wheels:
         if target and is_placeholder(wheel.name, wheel.version):
             message = f"{wheel.name} {wheel.version} is a placeholder, not the library"
-            hint = f"bind {wheel.name} to NVIDIA's index, https://pypi.nvidia.com, and give a version"
+            hint = f"take it from NVIDIA's own index:{nvidia_index_table([wheel.name])}"
             yield Finding("placeholder", "error", message, hint, package=wheel.name)
     torch = next((wheel for wheel in wheels if wheel.name == "torch"), None)
     if torch is None:
         return
     if target and facts.inventory.torch_cuda() is None:
         message = f"torch {torch.version} shows no sign of CUDA, but the target is CUDA {target}"
-        hint = f"bind torch to one of PyTorch's indexes for CUDA {target.major}: whl/cu{target.major}N"
+        hint = index_hint(facts.inventory, "torch", target)
         yield Finding("cpu-torch", "error", message, hint, package="torch")
+    for wheel in (wheel for wheel in wheels if not is_built_for_torch(wheel.version, torch.version)):
+        built_for = torch_built_for(wheel.version)
+        message = f"{wheel.name} {wheel.version} is built for torch {built_for}, but torch is {torch.version}"
+        hint = f'ask for a build of {wheel.name} for that torch, or for "torch=={built_for}.*"'
+        yield Finding("torch-build", "warning", message, hint, package=wheel.name)
     for wheel in (wheel for wheel in wheels if wheel.name in TORCH_COMPANIONS):
         builds = {each.version.partition("+")[2] for each in (torch, wheel)} - {""}
         if wheel.index != torch.index or len(builds) > 1:
@@ -121,6 +132,44 @@ def _torch(facts: StageFacts) -> Iterator[Finding]:
                 (_source(torch), _source(wheel)),
                 wheel.name,
             )
+
+
+def _newer_toolkit(facts: StageFacts) -> Iterator[Finding]:
+    """One warning for the wheels of the newest minor, if that is newer than the target."""
+    inventory, target = facts.inventory, facts.target
+    wheels = [wheel for wheel in inventory.wheels if isinstance(wheel, LockedWheel)]
+    cuda = newest_toolkit(((w.name, w.version) for w in wheels), target.major) if target else None
+    if not (target and cuda and is_newer_minor(cuda, target)):
+        return
+    own = (wheel for wheel in wheels if newest_toolkit([(wheel.name, wheel.version)], cuda.major) == cuda)
+    wheel = min(own, key=lambda wheel: len(inventory.chain_to(wheel.name)))
+    yield Finding(
+        "newer-minor",
+        "warning",
+        f"{wheel.name} {wheel.version} is for CUDA {cuda}, which is newer than the target {target}",
+        f"it may need that version's driver: {driver_for(cuda).native or 'see its release notes'}; "
+        "`resolve --upgrade` takes older wheels where the requirements allow",
+        (f"needed through {' -> '.join(inventory.chain_to(wheel.name))}",) if wheel.needed_by else (),
+        wheel.name,
+    )
+
+
+def _exact_libraries(facts: StageFacts) -> Iterator[Finding]:
+    refused = {wheel.name for wheel, rpm in _pairs(facts, facts.inventory) if _is_older(rpm, wheel)}
+    for library in (library for library in standalone_libraries() if library.is_exact):
+        rpms = [rpm for rpm in facts.inventory.rpms if is_runtime(rpm.nevra, library) and rpm.nevra.version]
+        wheels = [wheel for wheel in facts.inventory.wheels if wheel_library(wheel.name) is library]
+        if not rpms or any(wheel.name in refused for wheel in wheels):
+            continue
+        for wheel in wheels:
+            version = wheel_version_for_rpms(wheel.version)
+            if not any(is_same_version(rpm.nevra.version, version) for rpm in rpms):
+                message = (
+                    f"{library.title} has two versions: {rpms[0].label} and {wheel.name} {wheel.version}"
+                )
+                hint = "they must agree exactly: pin only one of them, to a version that both have"
+                yield Finding("versions-differ", "warning", message, hint, package=wheel.name)
+                break
 
 
 def _source(wheel: LockedWheel) -> str:
@@ -143,4 +192,4 @@ def _omitted(facts: StageFacts) -> Iterator[Finding]:
         )
 
 
-CHECKS = (_against_wheels, _against_other_stages, _torch, _omitted)
+CHECKS = (_against_wheels, _against_other_stages, _torch, _newer_toolkit, _exact_libraries, _omitted)

@@ -53,6 +53,17 @@ class LockedRpm:
 
 
 @dataclass(frozen=True, slots=True)
+class PassedOver:
+    """A newer release than the locked one, and what kept it out."""
+
+    version: str
+    kind: str  # other-major, newer-minor, other-torch, no-cuda, python, sdist or no-wheel
+    project: str  # where the obstacle lies: the wheel's own project, or one that the release needs
+    project_version: str
+    detail: str = ""  # the CUDA, torch or Python in question
+
+
+@dataclass(frozen=True, slots=True)
 class LockedWheel:
     """A Python project's file: a wheel, or an sdist that the script builds into one."""
 
@@ -65,6 +76,7 @@ class LockedWheel:
     license: str = ""
     requested: tuple[str, ...] = ()
     needed_by: tuple[str, ...] = ()
+    passed_over: tuple[PassedOver, ...] = ()
     installs_as: str = ""  # the version in a wheel's METADATA, if that lacks the file name's local part
     subdirectory: str = ""  # this field and the rest are for sdists
     against: tuple[str, ...] = ()  # the projects that the build takes from the stage itself

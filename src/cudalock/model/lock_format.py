@@ -11,7 +11,16 @@ from packaging.utils import canonicalize_name
 
 from cudalock.errors import InputError
 from cudalock.model import checksums
-from cudalock.model.lock import Lock, LockedKey, LockedRepo, LockedRpm, LockedStage, LockedWheel, OmittedWheel
+from cudalock.model.lock import (
+    Lock,
+    LockedKey,
+    LockedRepo,
+    LockedRpm,
+    LockedStage,
+    LockedWheel,
+    OmittedWheel,
+    PassedOver,
+)
 from cudalock.model.manifest import Manifest
 from cudalock.model.manifest_format import MODULE_STREAM, manifest_as_table, module_stream, parse_manifest
 from cudalock.model.nevra import Nevra
@@ -143,6 +152,7 @@ _READERS: Readers = {
     "text": partial(Table.text, multiline=True),
     "keys": _records(LockedKey),
     "omitted": _records(OmittedWheel),
+    "passed-over": _records(PassedOver),
     Nevra: _nevra,
     tuple[Nevra, ...]: partial(Table.each, parse=Nevra.parse),
 }

@@ -1,9 +1,10 @@
 """Why a package is in a lock, has its version, or is excluded. Code reads a reason's kind, never its text."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from cudalock.model.lock import LockedRpm, LockedWheel, OmittedWheel
+from cudalock.model.lock import LockedRpm, LockedWheel, OmittedWheel, PassedOver
 from cudalock.model.nevra import Nevra
 from cudalock.model.specs import bounds_wheel, gives_version, spec_matches
 
@@ -26,6 +27,8 @@ _VERSION_TEXTS = {
     "required": "the requirement of {}",
     "own-requirements": "what its newer versions require",
     "other-major": "target.cuda, which is {}: that build is for another CUDA major",
+    "passed-over": "the newest that fits: {}",
+    "obstacle": "a rule ({})",
     "solver": "another package's requirement, or a repository's priority or excludes",
 }
 
@@ -55,11 +58,39 @@ def rpm_held_back_by(rpm: LockedRpm, newer: Nevra) -> VersionReason:
 
 
 def wheel_chosen_by(wheel: LockedWheel, constraints: Sequence[str] = ()) -> VersionReason:
+    if wheel.passed_over:
+        first = {one.kind: one for one in reversed(wheel.passed_over)}.values()
+        told = "; ".join(passed_over_reason(wheel.name, one) for one in reversed(first))
+        return VersionReason("passed-over", told + sdists_line(wheel.passed_over))
     for text in (*wheel.requested, *constraints):
         if bounds_wheel(text, wheel.name):
             is_pin = text in wheel.requested and "==" in text.partition(";")[0]
             return VersionReason("manifest" if is_pin else "spec", text)
     return VersionReason("allowed" if wheel.needed_by else "fitting", ", ".join(wheel.needed_by))
+
+
+_OBSTACLE_TEXTS = {
+    "other-major": "is for CUDA {}",
+    "newer-minor": "is for a newer CUDA than {}",
+    "other-torch": "is built for torch {}",
+    "no-cuda": "has no CUDA in it",
+    "python": "requires Python {}",
+    "sdist": "has no wheel for the target, only an sdist",
+    "no-wheel": "has no wheel for the target",
+}
+
+
+def passed_over_reason(name: str, passed: PassedOver) -> str:
+    """Such as `2.0 needs torch 2.14.0, which is for CUDA 13`, for a release of the project `name`."""
+    obstacle = _OBSTACLE_TEXTS.get(passed.kind, "does not fit").format(passed.detail)
+    cause = "" if passed.project == name else f"needs {passed.project} {passed.project_version}, which "
+    return f"{passed.version} {cause}{obstacle}"
+
+
+def sdists_line(passed_over: Iterable[PassedOver]) -> str:
+    """The manifest's line that would let the sdists in, in brackets. Empty if there are none."""
+    projects = [one.project for one in passed_over if one.kind == "sdist"]
+    return f" (sdists = {json.dumps(projects)})" if projects else ""
 
 
 def requested(entry: Entry | None) -> tuple[str, ...]:

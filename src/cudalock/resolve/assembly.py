@@ -43,11 +43,12 @@ def assemble(
     reading = _start_bases(client, manifest, previous)
     wheels: dict[StageKey, StageWheels] = {}
     findings: list[Finding] = []
+    resolver = None
     if any(manifest.stages[name].for_arch(arch).wheels for name, arch in keys):
         from cudalock.resolve.wheels.solve import WheelResolver  # the solvers take long to import
 
-        solved = WheelResolver(client, release, manifest, previous).resolve()
-        wheels, findings = solved.stages, solved.findings
+        resolver = WheelResolver(client, release, manifest, previous)
+        wheels = resolver.resolve().stages
     bases = {key: reading[key].result() if key in reading else BaseSystem() for key in keys}
     upgrading = {arch for (_, arch), base in bases.items() if previous.may_upgrade(base.packages, arch)}
     fetching |= _start_repositories(client, manifest, previous, sorted(upgrading.difference(asking)))
@@ -69,6 +70,11 @@ def assemble(
             repos += result.repos
         findings += result.findings
         offered[arch] = result.nvidia
+    if resolver:
+        chosen = [(arch, rpm.nevra) for (_, arch), stage in rpms.items() for rpm in stage.rpms]
+        chosen += [(arch, package.nevra) for (_, arch), base in bases.items() for package in base.packages]
+        solved = resolver.following(chosen)
+        wheels, findings = solved.stages, [*solved.findings, *findings]
     if has_errors(findings := without_false_alarms(findings, old)):
         raise RefusedError.of(findings)
     stages = tuple(

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from packaging.requirements import Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
 
 from cudalock.cuda.naming import classify, parse_cuda
-from cudalock.model.lock import Lock, LockedRpm, LockedStage, LockedWheel
+from cudalock.model.lock import Lock, LockedRpm, LockedStage, LockedWheel, PassedOver
 from cudalock.model.nevra import Nevra, version_key
-from cudalock.model.reasons import VersionReason, rpm_held_back_by
+from cudalock.model.reasons import VersionReason, passed_over_reason, rpm_held_back_by, sdists_line
 from cudalock.model.specs import bounds_wheel
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
@@ -19,7 +19,6 @@ from cudalock.rpm.solve.catalog import Catalog
 from cudalock.rpm.solve.modules import Modules
 from cudalock.wheels.indexes import Indexes
 from cudalock.wheels.offers import Offers
-from cudalock.wheels.pages import Link
 from cudalock.wheels.platform import Platform
 
 Cause = Literal["pin", "rule", "dependency"]
@@ -85,16 +84,25 @@ def held_back_wheels(client: Client, lock: Lock) -> Iterator[HeldBack]:
         offered = parallel_map(offers, [wheel.name for _, wheel in wheels])
         for (stage, wheel), links in zip(wheels, offered, strict=True):
             newer = offers.releases_after(wheel.name, wheel.version)
-            if newest := next((one for one in newer if _suits_python(links[one], offers.platform)), None):
-                cause = _cause(lock, _wheel_reason(lock, stage, wheel))
+            newer = [one for one in newer if offers.platform.runs(links[one].requires_python)]
+            newer += offers.lacking(wheel.name, Version(wheel.version))
+            cause: tuple[Cause, str]
+            for passed in {one.version: one for one in reversed(wheel.passed_over)}.values():
+                # Dozens of the toolkit's wheels follow one rule, so only --all lists them.
+                cause = (
+                    "dependency" if wheel.needed_by and not wheel.requested else "rule",
+                    _obstacle(wheel, passed),
+                )
+                yield HeldBack(stage.name, arch, "wheel", wheel.name, wheel.version, passed.version, *cause)
+            if newer and not wheel.passed_over:
+                newest, cause = max(newer, key=Version), _cause(lock, _wheel_reason(lock, stage, wheel))
                 yield HeldBack(stage.name, arch, "wheel", wheel.name, wheel.version, newest, *cause)
 
 
-def _suits_python(link: Link, platform: Platform) -> bool:
-    try:
-        return platform.markers["python_full_version"] in SpecifierSet(link.requires_python)
-    except InvalidSpecifier:  # installers ignore a bound that they can't read
-        return True
+def _obstacle(wheel: LockedWheel, passed: PassedOver) -> str:
+    return passed_over_reason(wheel.name, passed) + sdists_line(
+        wheel.passed_over if passed.kind == "sdist" else ()
+    )
 
 
 def _wheel_reason(lock: Lock, stage: LockedStage, wheel: LockedWheel) -> VersionReason:

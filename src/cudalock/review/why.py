@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from cudalock.errors import RefusedError
-from cudalock.model.lock import Lock, LockedRpm, LockedStage, LockedWheel, OmittedWheel
+from cudalock.model.lock import Lock, LockedRpm, LockedStage, LockedWheel, OmittedWheel, PassedOver
 from cudalock.model.reasons import Entry, chains_to, requested, rpm_chosen_by, wheel_chosen_by
 from cudalock.model.requirements import project_name
 from cudalock.model.specs import spec_matches
@@ -30,6 +30,7 @@ class Reason:
     chains: tuple[Chain, ...] = ()  # the shortest chain through each package that needs this one
     rule: str = ""
     decided_by: str = ""
+    passed_over: tuple[PassedOver, ...] = ()
 
 
 def explain(lock: Lock, name: str, stage: str | None = None, arch: str | None = None) -> list[Reason]:
@@ -65,7 +66,9 @@ def _reasons(lock: Lock, stage: LockedStage, name: str) -> Iterator[Reason]:
         if isinstance(entry, LockedWheel):
             source = f"the {entry.index} index" if entry.index else "its URL"
             chains, reason = _chains(entry, wheels), wheel_chosen_by(entry, lock.settings(stage).constraints)
-            yield Reason(*key, "wheel", entry.name, entry.version, source, chains, decided_by=str(reason))
+            yield Reason(
+                *key, "wheel", entry.name, entry.version, source, chains, "", str(reason), entry.passed_over
+            )
         elif isinstance(entry, OmittedWheel):
             yield Reason(*key, "omitted", entry.name, entry.version, entry.rpm, _chains(entry, wheels))
     for nevra in stage.base:

@@ -22,9 +22,9 @@ class LoopbackIndex(ThreadingTCPServer):
     request_queue_size = 128
 
     def __init__(
-        self, offers: Callable[[str], Mapping[str, Link]], metadata: Callable[[Link], bytes]
+        self, offers: Callable[[str], Mapping[str, Link]], metadata: Callable[[str, str], bytes]
     ) -> None:
-        """`offers` gives a project's file for each version."""
+        """`offers` gives a project's file for each version, and `metadata` that of a project and version."""
         super().__init__(("127.0.0.1", 0), _Handler)
         self.offers, self.metadata = offers, metadata
         self.failures: list[Exception] = []  # uv only learns that there was one
@@ -85,5 +85,5 @@ class _Handler(BaseHTTPRequestHandler):
             case [self.server.secret, project]:
                 return self.server.page(project)
             case [self.server.secret, project, version, name] if name.endswith(".metadata"):
-                return self.server.metadata(self.server.offers(project)[version])
+                return self.server.metadata(project, version)
         return None

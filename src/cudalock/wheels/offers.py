@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 from urllib.parse import urldefrag
 
@@ -63,6 +63,24 @@ class Offers:
         """The final releases that are newer and not yanked, the newest first."""
         usable = (Version(text) for text, link in self(project).items() if not link.yanked)
         return [str(v) for v in sorted(usable, reverse=True) if v > Version(version) and not v.is_prerelease]
+
+    def lacking(self, project: str, after: Version | None = None) -> dict[str, list[Link]]:
+        """The releases for this Python that have no file to offer, each with its other files.
+
+        With `after`, only the final releases that are newer.
+        """
+
+        def is_lacking(name: str) -> bool:
+            version = _version_in(name)
+            is_wanted = version and (after is None or (version > after and not version.is_prerelease))
+            return bool(is_wanted) and version not in offered
+
+        offered = set(map(_version, self(project)))
+        lacking: dict[str, list[Link]] = defaultdict(list)
+        for link in () if project in self.direct else self.indexes.links(project, is_lacking):
+            if not link.yanked and self.platform.runs(link.requires_python):
+                lacking[str(_version_in(link.file_name))].append(link)
+        return dict(lacking)
 
     def bind_url(self, requirement: Requirement) -> str:
         """Make `name @ url` the project's only file, and give the requirement as a pin on its version."""
@@ -140,3 +158,25 @@ class Offers:
                 )
                 elsewhere = f", only for {found}" if found else ""
                 yield Availability(f"{project} {version} has no wheel for the target{elsewhere}")
+
+
+def _sdist_version(name: str) -> Version | None:
+    match = re.fullmatch(r".*-([^-]+?)\.(tar\.gz|tar\.bz2|zip|tgz)", name)
+    try:
+        return Version(match[1]) if match else None
+    except InvalidVersion:
+        return None
+
+
+def _version_in(file_name: str) -> Version | None:
+    if not file_name.endswith(".whl"):
+        return _sdist_version(file_name)
+    return _version(file_name.partition("-")[2].partition("-")[0])
+
+
+@cache
+def _version(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None

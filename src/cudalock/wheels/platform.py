@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from packaging import tags
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
@@ -43,6 +44,15 @@ class Platform:
     def fits(self, file_name: str) -> bool:
         wheel = parse_wheel_name(file_name)
         return wheel is not None and self.rank(wheel) is not None
+
+    def runs(self, requires_python: str) -> bool:
+        """Whether pip accepts that Requires-Python. With no patch number in the target, it must for any."""
+        try:
+            bound = SpecifierSet(requires_python)
+        except InvalidSpecifier:  # installers ignore a bound that they can't read
+            return True
+        patches = [self.python] if self.python.count(".") == 2 else [f"{self.python}.0", f"{self.python}.99"]
+        return all(patch in bound for patch in patches)
 
     @cached_property
     def _ranks(self) -> dict[tags.Tag, int]:

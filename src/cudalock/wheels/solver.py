@@ -1,9 +1,10 @@
 """Solving wheels for one platform, and keeping as many wanted versions as can stay."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from cudalock.errors import UnavailableError
 from cudalock.net.parallel import Memo
@@ -14,6 +15,18 @@ from cudalock.wheels.pages import Link
 from cudalock.wheels.uv import NoSolution, UvRequest, compile_versions
 
 Versions = dict[str, str]
+
+# To rule a release out once its metadata is read, we make it require one of these, which never exist.
+OTHER_PYTHON, OTHER_CUDA = "another-python", "another-cuda"
+
+
+class Sieve(Protocol):
+    """Rules on releases. uv meets them as it goes, so they cost no run of their own."""
+
+    def shows(self, project: str, version: str) -> bool: ...
+
+    def adds(self, project: str, version: str, metadata: Metadata) -> Iterable[str]:
+        """Requirements that the release is to have besides its own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,18 +43,47 @@ class Demand:
 
 class WheelSolver:
     def __init__(self, offers: Offers, metadata: Memo[Link, Metadata], scratch: Path) -> None:
-        self._offers, self._scratch, self.releases_after = offers, scratch, offers.releases_after
+        self._offers, self._scratch = offers, scratch
         self._only: Mapping[str, str] = {}
         self._asked: set[str] = set()
-        self._index = LoopbackIndex(self._narrowed, lambda link: metadata(link).text)
+        self._metadata = metadata
+        self._sieves: Sequence[Sieve] = ()
+        self._sieve: Sieve | None = None
+        self._loosens_for_pins = self._has_hidden = False
+        self._other_pythons: dict[tuple[str, str], str] = {}
+        self._index = LoopbackIndex(self._narrowed, self._amended)
 
     def close(self) -> None:
         self._index.close()
 
     def _narrowed(self, project: str) -> Mapping[str, Link]:
+        if project in (OTHER_PYTHON, OTHER_CUDA):
+            return {}
         self._asked.add(project)
-        offered, version = self._offers(project), self._only.get(project, "")
-        return {version: offered[version]} if version in offered else offered
+        offered, only = self._offers(project), self._only.get(project, "")
+        if only in offered:
+            offered = {only: offered[only]}
+        shown = {version: link for version, link in offered.items() if self._shows(project, version)}
+        self._has_hidden |= len(shown) < len(offered)
+        return shown
+
+    def _shows(self, project: str, version: str) -> bool:
+        return self._sieve is None or self._sieve.shows(project, version)
+
+    def _amended(self, project: str, version: str) -> bytes:
+        metadata = self._metadata(self._offers(project)[version])
+        added = list(self._sieve.adds(project, version, metadata)) if self._sieve else []
+        if not self._offers.platform.runs(metadata.requires_python):  # uv ignores upper bounds; pip doesn't
+            self._other_pythons[project, version] = metadata.requires_python
+            added.append(OTHER_PYTHON)
+        return "".join(f"Requires-Dist: {line}\n" for line in added).encode() + metadata.text
+
+    def use(self, sieves: Sequence[Sieve], *, loosens_for_pins: bool = False) -> None:
+        """From now on, `settle` takes the first of `sieves` that leaves a solution. Each is looser."""
+        self._sieves, self._loosens_for_pins = sieves, loosens_for_pins
+
+    def releases_after(self, project: str, version: str) -> list[str]:
+        return [v for v in self._offers.releases_after(project, version) if self._shows(project, v)]
 
     def solve(
         self, demand: Demand, only: Mapping[str, str], prefer: Mapping[str, str]
@@ -57,7 +99,36 @@ class WheelSolver:
             raise
         if isinstance(result, NoSolution):
             self._raise_index_failure()
+            return self._with_pythons(result)
         return result
+
+    def _with_pythons(self, failure: NoSolution) -> NoSolution:
+        """The explanation, with each release's real Requires-Python in place of our made-up project."""
+        said = " ".join(failure.explanation)
+        if OTHER_PYTHON not in said:
+            return failure
+        absent = rf"( and )?{OTHER_PYTHON} was not found in the package registry(?(1)|( and )?)"
+        lines = (re.sub(absent, "", line) for line in failure.explanation)
+        worded = (re.sub(rf"depend(s?) on {OTHER_PYTHON}", r"need\1 another Python", line) for line in lines)
+        bounds = {project: (v, bound) for (project, v), bound in sorted(self._other_pythons.items())}
+        facts = (f"{name} {v} requires Python {bound}" for name, (v, bound) in bounds.items() if name in said)
+        return NoSolution((*worded, *facts))
+
+    def _strictest(
+        self, demand: Demand, only: Mapping[str, str], prefer: Mapping[str, str], sieves: Sequence[Sieve]
+    ) -> Versions | NoSolution:
+        """Solve under the first sieve that leaves a solution. That sieve stays in force for `solve`."""
+
+        def under(sieve: Sieve | None) -> Versions | NoSolution:
+            self._sieve, self._has_hidden = sieve, False
+            return self.solve(demand, only, prefer)
+
+        result = under(sieves[0] if sieves else None)
+        if not isinstance(result, NoSolution) or len(sieves) < 2 or not self._has_hidden:
+            return result
+        if isinstance(under(sieves[-1]), NoSolution):
+            return result
+        return next((r for r in map(under, sieves[1:]) if not isinstance(r, NoSolution)), result)
 
     def _raise_index_failure(self) -> None:
         """Raise any error of our loopback index, since that is the real cause of uv's failure."""
@@ -69,22 +140,26 @@ class WheelSolver:
     ) -> Versions | NoSolution:
         """A solution that keeps as many `wanted` versions as it can: all at once, or else one by one."""
         first = {project: versions[0] for project, versions in wanted.items()}
-        result = self.solve(demand, {**first, **required}, {})
+        sieves = self._sieves if self._loosens_for_pins or not first else self._sieves[:1]
+        result = self._strictest(demand, {**first, **required}, {}, sieves)
         if not isinstance(result, NoSolution) or not first:
             return result
-        result = self.solve(demand, required, first)
+        result = self._strictest(demand, required, first, self._sieves)
         if isinstance(result, NoSolution):
             return result
         kept = {
             project: version for project, version in first.items() if result.get(project, version) == version
         }
         for project in sorted(wanted.keys() - kept.keys() - required.keys()):
-            for version in (version for version in wanted[project] if version in self._offers(project)):
+            for version in (version for version in wanted[project] if self._is_offered(project, version)):
                 attempt = self.solve(demand, {**kept, project: version, **required}, result)
                 if not isinstance(attempt, NoSolution):
                     result, kept[project] = attempt, version
                     break
         return result
+
+    def _is_offered(self, project: str, version: str) -> bool:
+        return version in self._offers(project) and self._shows(project, version)
 
     def mentioned(self, failure: NoSolution) -> list[str]:
         """The projects that an explanation speaks of."""

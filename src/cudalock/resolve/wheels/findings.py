@@ -1,21 +1,29 @@
 """The findings about one stage's wheels."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from packaging.requirements import Requirement
 
+from cudalock.cuda.index_hints import nvidia_index_table
+from cudalock.cuda.naming import is_nvidia_project
 from cudalock.findings import Finding
 from cudalock.model.lock import LockedWheel
 from cudalock.model.manifest import Stage
-from cudalock.model.reasons import VersionReason
+from cudalock.model.reasons import VersionReason, passed_over_reason
 from cudalock.model.requirements import project_of
 from cudalock.resolve.halves import StageWheels
 from cudalock.resolve.previous import Previous
 from cudalock.resolve.upstream_findings import held_back_finding, missing_pins_finding
+from cudalock.resolve.wheels.fit import tells_cuda
 from cudalock.wheels.graph import Node
+from cudalock.wheels.metadata import Metadata
 from cudalock.wheels.offers import Offers
+
+# These only require the others, and come as sdists on every index.
+_TENSORRT_METAS = ("tensorrt", "tensorrt-cu1?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +40,9 @@ class SolvedWheels:
         }
         return own | {VersionReason("required", user): bound for user, bound in node.needed_by.items()}
 
+    def all_bounds(self, name: str) -> list[Requirement]:
+        return list(self.bounds(name).values())
+
 
 def wheel_findings(
     solved: SolvedWheels, locked: StageWheels, pins: Sequence[LockedWheel], previous: Previous
@@ -40,7 +51,12 @@ def wheel_findings(
         yield missing_pins_finding(moves, replaced=previous.replace_missing)
     for name, version in locked.versions.items():
         if previous.names_wheel(name):
-            yield from _held_back(solved, name, version)
+            yield from _held_back(solved, name, version, locked)
+    for wheel in (wheel for wheel in locked.wheels if wheel.index):
+        if any(link.yanked for link in solved.offers.indexes.links(wheel.name, wheel.file_name.__eq__)):
+            message = f"{wheel.name} {wheel.version} was yanked: its publisher has withdrawn it"
+            hint = f"drop any pin of it from the manifest, and resolve with --upgrade-package {wheel.name}"
+            yield Finding("yanked", "warning", message, hint, package=wheel.name)
     for name, node in solved.nodes.items():
         for extra in sorted(node.unknown_extras):
             yield Finding(
@@ -51,6 +67,40 @@ def wheel_findings(
             message = f"omit-wheels has `{pattern}`, which matches no dependency"
             hint = "a wheel that `wheels` names is never omitted"
             yield Finding("omit-unused", "warning", message, hint, package=pattern)
+
+
+def passed_over_findings(
+    stage: Stage, wheels: Sequence[LockedWheel], metadata: Callable[[str], Metadata]
+) -> Iterator[Finding]:
+    for wheel in (wheel for wheel in wheels if wheel.passed_over):
+        name, kinds = wheel.name, {one.kind: one for one in reversed(wheel.passed_over)}
+        if lack := kinds.get("sdist") or kinds.get("no-wheel"):
+            message = f"{name} is locked at {wheel.version}, since {passed_over_reason(name, lack)}"
+            if sdists := [one.project for one in wheel.passed_over if one.kind == "sdist"]:
+                hint = f'to stay, pin "{name}=={wheel.version}"; to move, {sdists_hint(sdists, stage.sdists)}'
+                yield Finding("passed-over", "warning", message, hint, package=name)
+            else:
+                yield Finding("passed-over", "note", message, package=name)
+        other = kinds.get("other-major")
+        if other and other.version != wheel.version and not tells_cuda(name, wheel.version, metadata(name)):
+            message = f"{name} {wheel.version} doesn't say which CUDA it is for"
+            hint = f'check it by hand, and then pin "{name}=={wheel.version}"'
+            details = (f"it was taken since {passed_over_reason(name, other)}",)
+            yield Finding("unknown-cuda-major", "warning", message, hint, details, name)
+
+
+def sdists_hint(projects: Sequence[str], listed: Sequence[str]) -> str:
+    """What to paste for projects that have only an sdist. `listed` is the stage's `sdists` so far."""
+    stubs = [name for name in projects if is_nvidia_project(name)]
+    built = [name for name in projects if name not in stubs]
+    if any(name.startswith("tensorrt") for name in stubs):
+        built += _TENSORRT_METAS
+    line = f"sdists = {json.dumps(list(dict.fromkeys((*listed, *built))))}"
+    if not stubs:
+        return f"add to the stage: {line}"
+    # NVIDIA's sdists of libraries are stubs, which download the real wheel while they are built.
+    also = f"add to the stage: {line}\nand " if built else ""
+    return f"{also}take NVIDIA's wheels from its own index:{nvidia_index_table(stubs)}"
 
 
 def _moves_for_dropped_pins(
@@ -82,9 +132,15 @@ def _is_listed(solved: SolvedWheels, pin: LockedWheel) -> bool:
     return any(link.file_name == pin.file_name for link in solved.offers(pin.name).values())
 
 
-def _held_back(solved: SolvedWheels, name: str, version: str) -> Iterator[Finding]:
+def _held_back(solved: SolvedWheels, name: str, version: str, locked: StageWheels) -> Iterator[Finding]:
     for newest in solved.offers.releases_after(name, version)[:1]:
         bounds = solved.bounds(name).items()
         reasons = [reason for reason, bound in bounds if not bound.specifier.contains(newest)]
+        passed = (one for wheel in locked.wheels if wheel.name == name for one in wheel.passed_over)
+        reasons += [
+            VersionReason("obstacle", passed_over_reason(name, one))
+            for one in passed
+            if one.version == newest
+        ][:1]
         remedy = f'write "{name}=={newest}" in stages.{solved.asked.name}.wheels'
         yield held_back_finding(name, version, newest, reasons or [VersionReason("own-requirements")], remedy)

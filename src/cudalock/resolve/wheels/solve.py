@@ -1,15 +1,18 @@
 """The wheel half of a release."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from cudalock.cuda.naming import is_runtime, parse_cuda, torch_built_for, wheel_library
+from cudalock.cuda.rules import is_same_version, wheel_version_for_rpms
 from cudalock.findings import Finding, apply_allow
-from cudalock.model.lock import LockedWheel, OmittedWheel
+from cudalock.model.lock import LockedWheel, OmittedWheel, PassedOver
 from cudalock.model.manifest import Manifest, Stage
+from cudalock.model.nevra import Nevra
 from cudalock.model.places import snapshot_index
 from cudalock.model.requirements import project_of
 from cudalock.model.sdists import is_sdist
@@ -19,7 +22,10 @@ from cudalock.resolve.halves import StageWheels
 from cudalock.resolve.previous import Previous
 from cudalock.resolve.upstream_findings import republished_finding
 from cudalock.resolve.wheels.builds import BuildLocker
-from cudalock.resolve.wheels.findings import SolvedWheels, wheel_findings
+from cudalock.resolve.wheels.findings import SolvedWheels, passed_over_findings, wheel_findings
+from cudalock.resolve.wheels.fit import CudaFit, is_toolkit_project
+from cudalock.resolve.wheels.passed_over import Obstacles
+from cudalock.resolve.wheels.toolkit import ToolkitWheels
 from cudalock.resolve.wheels.versions import Wanted, shared_versions, unsolvable_finding
 from cudalock.wheels.graph import Node, applies, closure
 from cudalock.wheels.indexes import Indexes
@@ -52,6 +58,25 @@ class WheelResolver:
             wheel.sha256: wheel.size for stage in old for wheel in (*stage.wheels, *stage.build_wheels)
         }
         self._result = WheelResult()
+        self._rpm_versions: dict[tuple[str, str], str] = {}  # for wheels to follow, by project and arch
+        minors = {tuple(one.target.cuda.split(".")[:2]) for one in (manifest, previous.lock.manifest)}
+        self._has_same_cuda = len(minors) == 1 or not manifest.target.cuda
+
+    def following(self, rpms: Sequence[tuple[str, Nevra]]) -> WheelResult:
+        """The result, solved again if wheels differ from RPMs that they must match. Each RPM has its arch.
+
+        The RPMs follow the wheels where they can; a pin, a base image or a lagging repository stops that.
+        """
+        for (_, arch), stage in self._result.stages.items():
+            for name, version in stage.versions.items():
+                if (library := wheel_library(name)) and library.is_exact:
+                    own = [n.version for rpm_arch, n in rpms if rpm_arch == arch and is_runtime(n, library)]
+                    if own and not any(is_same_version(v, wheel_version_for_rpms(version)) for v in own):
+                        self._rpm_versions[name, arch] = own[0]
+        if not self._rpm_versions:
+            return self._result
+        self._result = WheelResult()
+        return self.resolve()
 
     def resolve(self) -> WheelResult:
         target = self._manifest.target
@@ -71,14 +96,14 @@ class WheelResolver:
             self._client.cache.scratch() as scratch,
             closing(WheelSolver(offers, self._metadata, scratch)) as solver,
         ):
-            results = shared_versions(
-                solver, demands, lambda names: self._wanted(names, platform.arch), self._previous.names_wheel
-            )
-            for name, result in results.items():
+            fit = self._fit(offers, demands.values())
+            for name, result in self._solve(solver, demands, offers, fit).items():
                 if isinstance(result, NoSolution):
-                    findings = [unsolvable_finding(offers, result, solver.mentioned(result))]
+                    findings = [
+                        unsolvable_finding(offers, result, solver.mentioned(result), stages[name].sdists)
+                    ]
                 else:
-                    findings = self._lock_stage(stages[name], result, offers, pins)
+                    findings = self._lock_stage(stages[name], result, offers, pins, fit)
                 findings = apply_allow(findings, self._manifest.allowed(name, platform.arch))
                 self._result.findings += [
                     replace(finding, stage=name, arch=platform.arch) for finding in findings
@@ -91,21 +116,69 @@ class WheelResolver:
             else read_metadata(self._client, link)
         )
 
+    def _fit(self, offers: Offers, demands: Iterable[Demand]) -> CudaFit | None:
+        if not self._manifest.target.cuda:
+            return None
+        target, arch = parse_cuda(self._manifest.target.cuda), offers.platform.arch
+        asked: dict[str, list[Requirement]] = {}
+        for text in (text for demand in demands for text in (*demand.requirements, *demand.constraints)):
+            asked.setdefault(project_of(text), []).append(Requirement(text))
+        old = (wheel for stage in self._previous.stages(arch) for wheel in stage.projects)
+        pins = {
+            (w.name, w.version) for w in old if self._has_same_cuda and self._previous.keeps_wheel(w.name)
+        }
+        allowed = [entry for name in self._manifest.stages for entry in self._manifest.allowed(name, arch)]
+        toolkit = ToolkitWheels(offers, self._metadata)
+        return CudaFit(target, target, offers, toolkit, asked, pins, allowed).raised_to(pins)
+
+    def _solve(
+        self, solver: WheelSolver, demands: Mapping[str, Demand], offers: Offers, fit: CudaFit | None
+    ) -> dict[str, Versions | NoSolution]:
+        """Where nothing fits, a solution that ignores CUDA lets the checks say which package is at fault."""
+
+        def under(rules: CudaFit | None, names: Iterable[str]) -> dict[str, Versions | NoSolution]:
+            solver.use(rules.loosened() if rules else (), loosens_for_pins=self._has_same_cuda)
+            own = {name: demands[name] for name in names}
+            return shared_versions(
+                solver, own, lambda first: self._wanted(first, offers), self._previous.names_wheel
+            )
+
+        results = under(fit, demands)
+        if not fit or not (failed := [name for name in demands if isinstance(results[name], NoSolution)]):
+            return results
+        results |= under(None, failed)
+        versions = (v for result in results.values() if isinstance(result, dict) for v in result.values())
+        if any(map(torch_built_for, versions)):  # a build for another torch is no reason to ignore CUDA
+            again = under(replace(fit, follows_torch=False), demands)
+            results |= {name: result for name, result in again.items() if isinstance(result, dict)}
+        return results
+
     def _is_file_kept(self, wheel: LockedWheel, platform: Platform) -> bool:
         """Whether the wheel's very file is still a pin, and not just its version."""
         fits = self._sdists.admits(wheel.name) if wheel.is_sdist else platform.fits(wheel.file_name)
         is_offered = fits and self._previous.has_same_index(wheel, self._manifest)
         return is_offered and self._previous.keeps_wheel(wheel.name)
 
-    def _wanted(self, names: Sequence[str], arch: str) -> Wanted:
+    def _wanted(self, names: Sequence[str], offers: Offers) -> Wanted:
         """Each project's versions in order of preference: the old pins, then other architectures' choices."""
+        arch = offers.platform.arch
         old = (wheel for stage in self._previous.stages(arch, first=names) for wheel in stage.projects)
-        kept = [(wheel.name, wheel.version) for wheel in old if self._previous.keeps_wheel(wheel.name)]
+        kept = [(wheel.name, wheel.version) for wheel in old if self._keeps_version(wheel.name)]
+        matching = [
+            (name, version)
+            for (name, own_arch), rpm_version in self._rpm_versions.items()
+            for version in (reversed([*offers(name)]) if own_arch == arch else ())
+            if is_same_version(wheel_version_for_rpms(version), rpm_version)
+        ]
         fresh = [pin for stage in self._result.stages.values() for pin in stage.versions.items()]
         wanted: Wanted = {}
-        for name, version in dict.fromkeys((*kept, *fresh)):
+        for name, version in dict.fromkeys((*matching, *kept, *fresh)):
             wanted.setdefault(name, []).append(version)
         return wanted
+
+    def _keeps_version(self, name: str) -> bool:
+        """The toolkit's wheels move with target.cuda, as its RPMs do."""
+        return self._previous.keeps_wheel(name) and (self._has_same_cuda or not is_toolkit_project(name))
 
     def _sharing(self, stage: Stage, arch: str) -> list[Stage]:
         return [
@@ -132,12 +205,27 @@ class WheelResolver:
         )
 
     def _lock_stage(
-        self, stage: Stage, versions: Versions, offers: Offers, pins: Sequence[LockedWheel]
+        self,
+        stage: Stage,
+        versions: Versions,
+        offers: Offers,
+        pins: Sequence[LockedWheel],
+        fit: CudaFit | None,
     ) -> list[Finding]:
         arch = offers.platform.arch
         links = {name: offers(name)[str(Version(version))] for name, version in versions.items()}
         nodes = self._nodes(stage, versions, offers.platform, lambda name: self._metadata(links[name]))
         before = {wheel.file_name: wheel for old in self._previous.stages(arch) for wheel in old.wheels}
+        solved, obstacles = (
+            SolvedWheels(stage, nodes, offers),
+            Obstacles(offers, self._metadata, fit, versions),
+        )
+
+        def passed_over(name: str, old: LockedWheel | None) -> tuple[PassedOver, ...]:
+            # What was published after a kept pin was chosen must not change its entry.
+            is_kept = old in pins and self._has_same_cuda
+            among = [one.version for one in old.passed_over] if old and is_kept else None
+            return obstacles.passed_over(name, solved.all_bounds(name), among)
 
         def entry(name: str) -> LockedWheel:
             link, node = links[name], nodes[name]
@@ -149,7 +237,8 @@ class WheelResolver:
             index = "" if name in offers.direct else self._indexes.index_of(name).name
             licence = self._metadata(link).license
             edges = tuple(sorted(node.requested)), tuple(sorted(node.needed_by))
-            return LockedWheel(name, versions[name], url, sha256, size, index, licence, *edges)
+            wheel = LockedWheel(name, versions[name], url, sha256, size, index, licence, *edges)
+            return replace(wheel, passed_over=passed_over(name, old))
 
         wheels = tuple(parallel_map(entry, [name for name, node in nodes.items() if not node.omitted]))
         present = self._inherited(stage, arch).versions | {name: versions[name] for name in nodes}
@@ -163,7 +252,10 @@ class WheelResolver:
             if node.omitted
         )
         locked = self._result.stages[stage.name, arch] = StageWheels(wheels, omitted)
-        findings = wheel_findings(SolvedWheels(stage, nodes, offers), locked, pins, self._previous)
+        findings = [
+            *wheel_findings(solved, locked, pins, self._previous),
+            *passed_over_findings(stage, wheels, lambda name: self._metadata(links[name])),
+        ]
         return [*self._republished(wheels, before), *findings]
 
     def _nodes(

@@ -6,8 +6,8 @@ from operator import or_
 
 from packaging.version import Version
 
-from cudalock.cuda.naming import is_nvidia_project
 from cudalock.findings import Finding
+from cudalock.resolve.wheels.findings import sdists_hint
 from cudalock.wheels.offers import Offers
 from cudalock.wheels.solver import Demand, Versions, WheelSolver
 from cudalock.wheels.uv import NoSolution
@@ -84,16 +84,16 @@ def _before(solutions: Sequence[Versions | NoSolution], wanted: Wanted) -> Wante
     }
 
 
-def unsolvable_finding(offers: Offers, failure: NoSolution, projects: Sequence[str]) -> Finding:
+def unsolvable_finding(
+    offers: Offers, failure: NoSolution, projects: Sequence[str], listed: Sequence[str]
+) -> Finding:
+    """`projects` are those that the failure speaks of, and `listed` is the stage's `sdists`."""
     explanation = " ".join(failure.explanation)
     facts = [(project, fact) for project in projects for fact in offers.describe(project, explanation)]
     sdists = [project for project, fact in facts if fact.is_sdist]
     absent = [project for project in projects if not offers(project)]
-    if stubs := [project for project in sdists if is_nvidia_project(project)]:
-        table = f'url = "https://pypi.nvidia.com" and packages = ["{stubs[0]}"]'
-        hint = f"NVIDIA keeps the wheel on its own index: add [indexes.nvidia] with {table}"
-    elif set(sdists) & set(absent):
-        hint = "cudalock builds nothing: build the wheel yourself, and serve it from an index of your own"
+    if sdists:
+        hint = sdists_hint(list(dict.fromkeys(sdists)), listed)
     elif absent:
         hint = (
             f"check the name and the target, or list {absent[0]} in the `packages` of the index that has it"
