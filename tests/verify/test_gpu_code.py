@@ -1,0 +1,301 @@
+"""GPU code and drivers, on stand-in fat binaries. test_real_gpu_code.py has real ones."""
+
+import json
+
+import pytest
+
+from cudalock.demo.fat_binaries import fat_binary
+from cudalock.elf import members, scan
+from cudalock.elf.fat_binaries import ZSTD
+from cudalock.net.cache import Cache, file_digest
+from cudalock.net.settings import Settings
+from support.binaries import compiled_wheel, library, module, save
+from support.repos import rpm
+
+KIND_AT, FLAGS_AT, PLAIN_SIZE_AT = 16, 56, 72  # of the first entry
+
+
+def kernels(soname, *fat_binaries, **more):
+    built = [fat_binary(one) if isinstance(one, str) else one for one in fat_binaries]
+    return library(soname, fat_binaries=built, **more)
+
+
+def with_field(entries, offset, value):
+    data = fat_binary(entries)
+    return data[:offset] + value.to_bytes(2, "little") + data[offset + 2 :]
+
+
+def app(*fat_binaries, name="app", files=None):
+    own = {
+        f"{name}/_C.so": module([f"lib{name}.so"], runpath="$ORIGIN"),
+        f"{name}/lib{name}.so": kernels(f"lib{name}.so", *fat_binaries),
+    }
+    return compiled_wheel(name, own | (files or {}))
+
+
+def target(**keys):
+    keys = {"python": "3.12", "glibc": "2.39"} | keys
+    return "[target]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+
+
+@pytest.fixture
+def audit(project):
+    def run(wheel, *options, status=0):
+        save(project.folder / "dist", wheel)
+        return project.run("audit", "dist", *options, status=status)
+
+    return run
+
+
+@pytest.fixture
+def locked(project, repo, index):
+    def lock(wheels=(), rpms=(), stage="", status=0, **keys):
+        index.add(*wheels)
+        repo.add(*rpms)
+        lines = f"[stages.s]\nwheels = {[w.name for w in wheels]}\nrpms = {[r.nevra for r in rpms]}\n{stage}"
+        return project.manifest(target(**keys), repo.toml(), index.toml(), lines).resolve(
+            "--json", status=status
+        )
+
+    return lock
+
+
+def coverage(table, name="app"):
+    (row,) = (row for row in table["packages"] if row["name"] == name)
+    return {cell["sm"].removeprefix("sm_"): cell["code"] for cell in row["gpus"] if cell["code"] != "none"}
+
+
+@pytest.mark.parametrize(
+    ("entries", "cubin", "ptx"),
+    [
+        ("80", "80 86 89", ""),
+        ("86", "86 89", ""),
+        ("87", "87", ""),
+        ("90a 90a:8.2", "90", ""),
+        ("90a 90:8.2", "90", "100 103 110 120 121"),
+        ("100a 120a", "100 120", ""),
+        ("100f 120f", "100 103 120 121", ""),
+        ("100f:8.8", "", "100 103"),
+        ("101", "110", ""),
+    ],
+)
+def test_which_gpus_take_an_entry(audit, entries, cubin, ptx):
+    (table,) = audit(app(entries), "--gpu", "8.7,10.3,11.0,12.1", "--json", status=None).json["gpu_code"]
+    assert coverage(table) == dict.fromkeys(cubin.split(), "cubin") | dict.fromkeys(ptx.split(), "ptx")
+
+
+def test_audit_lists_architectures_and_shows_the_table_with_no_gpu_named(audit):
+    assert audit(app("75 80 90a", "80 80:9.2")).out.splitlines()[1:] == [
+        "  GPU code        sm_75 sm_80 sm_90a; PTX for sm_80, in app/libapp.so",
+        "Which GPUs each package has code for (x86_64)",
+        "                      Volta  Turing  Ampere  Ampere  Ada    Hopper  Blackwell  Blackwell",
+        "                      V100   T4      A100    A10     L4     H100    B200       RTX 50",
+        "  package             sm_70  sm_75   sm_80   sm_86   sm_89  sm_90   sm_100     sm_120     driver",
+        "  app                 no     yes     yes     yes     yes    yes     PTX        PTX        580",
+        "  lowest driver       -      580     580     580     580    580     580        580",
+        "  to compile all PTX  -      580     580     580     580    595     595        595",
+        "  PTX: the driver compiles it",
+    ]
+
+
+def test_the_table_as_markdown(audit):
+    text = audit(app("80 120:8.7"), "--markdown").out
+    assert text.startswith("### ")
+    assert "| no | no | yes | yes | yes | no | no | PTX | 525 |" in text
+    assert audit(app("80 120:8.7"), "--markdown", "--json").json["markdown"] == text.rstrip("\n")
+
+
+def test_a_package_with_no_code_for_a_named_gpu_is_refused_unless_allowed(project, locked):
+    locked([app("80 90a")], gpus=["NVIDIA A100-SXM4-80GB", "rtx 5090"])
+    finding = project.run("verify", "r", "--contents", "--json", status=1).finding("no-gpu-code")
+    assert finding["message"] == "app 1.0 has no code for RTX 5090 (sm_120)"
+    assert finding["details"] == ["it has sm_80 sm_90a"]
+    locked([app("80 90a")], stage='allow = ["no-gpu-code:app"]', gpus=["A100", "RTX 5090"])
+    assert (
+        project.run("verify", "r", "--contents", "--strict", "--json").finding("no-gpu-code")["severity"]
+        == "note"
+    )
+
+
+def test_an_rpm_is_judged_too(project, locked):
+    locked(
+        rpms=[rpm("kernels-1-1", files={"/usr/lib64/libk.so.1": kernels("libk.so.1", "80")})], gpus=["H100"]
+    )
+    assert (
+        project.run("verify", "r", "--contents", "--json", status=1).finding("no-gpu-code")["package"]
+        == "kernels"
+    )
+
+
+def test_one_library_without_code_is_a_note_in_a_wheel_and_a_warning_in_a_folder(project, audit):
+    hopper = kernels("libhopper.so", "90a")
+    found = audit(app("80 90", files={"app/libhopper.so": hopper}), "--gpu", "A100", "--strict", "--json")
+    assert found.finding("partial-gpu-code")["details"] == ["app/libhopper.so has none for A100 (sm_80)"]
+    (folder := project.folder / "lib").mkdir()
+    (folder / "libhopper.so").write_bytes(hopper)
+    (folder / "liball.so").write_bytes(kernels("liball.so", "80 90"))
+    assert project.run("audit", "lib", "--gpu", "A100", "--json").codes("warning") == ["partial-gpu-code"]
+    named = project.run("audit", "lib/liball.so", "lib/libhopper.so", "--gpu", "A100", "--json", status=1)
+    assert named.finding("no-gpu-code")["package"] == "libhopper.so"
+
+
+def test_a_vendored_nvidia_library_does_not_vouch_for_its_wheel(audit):
+    copy = {"app.libs/libnvjpeg.36e11081.so.13": kernels("libnvjpeg.36e11081.so.13", "80 90")}
+    assert audit(app("80", files=copy), "--gpu", "H100", "--json", status=1).codes("error") == ["no-gpu-code"]
+
+
+def test_a_library_that_cannot_load_does_not_vouch_for_its_wheel(project, locked):
+    idle = {"app/libapp_cuda118.so": kernels("libapp_cuda118.so", "90", needed=["libcudart.so.11.0"])}
+    locked([app("80", files=idle)], gpus=["H100"])
+    assert project.run("verify", "r", "--contents", "--json", status=1).codes("error") == ["no-gpu-code"]
+
+
+def test_a_cubin_with_no_kernel_neither_fails_nor_passes_a_package(audit):
+    assert (
+        audit(app(with_field("75", PLAIN_SIZE_AT, 1000)), "--gpu", "H100", "--json").json["gpu_code"][0][
+            "packages"
+        ]
+        == []
+    )
+    audit(app("80", with_field("90", PLAIN_SIZE_AT, 1700)), "--gpu", "H100", status=1)
+
+
+@pytest.mark.parametrize(
+    "odd", [fat_binary("90")[:-8], with_field("90", KIND_AT, 64)], ids=["cut off", "new kind"]
+)
+def test_code_that_cannot_be_read_is_never_a_pass(audit, odd):
+    found = audit(app("80", odd), "--gpu", "H100", "--strict", "--json", status=1)
+    assert (found.codes("error"), found.codes("warning")) == ([], ["unread-gpu-code"])
+    assert audit(app("80", odd), "--gpu", "A100", "--json").finding("unread-gpu-code")["severity"] == "note"
+
+
+@pytest.mark.parametrize(
+    ("gpu", "driver", "codes"),
+    [
+        ("H100", "580", ["ptx-too-new"]),
+        ("H100", "595.58.03", []),
+        ("A100", "580", []),
+        ("A100", "570", ["old-driver"]),
+    ],
+)
+def test_ptx_counts_only_where_the_gpu_has_no_cubin(audit, gpu, driver, codes):
+    found = audit(app("80 90 120:9.3", "80 80:9.2"), "--gpu", gpu, "--driver", driver, "--json", status=None)
+    assert (found.codes("error", "warning"), found.status) == (codes, int(codes == ["old-driver"]))
+
+
+def test_a_new_gpu_has_a_driver_that_knows_it_whatever_the_oldest_is(audit):
+    audit(app("80 90:8.7"), "--gpu", "A100,B200", "--driver", "535", "--strict")
+
+
+def test_zstd_needs_its_driver_only_on_the_gpu_that_takes_the_entry(audit):
+    wheel = app(with_field("90 80", FLAGS_AT, ZSTD))
+    assert audit(wheel, "--gpu", "H100", "--driver", "535", "--json").codes("warning") == ["old-driver"]
+    audit(wheel, "--gpu", "A100", "--driver", "535", "--strict")
+
+
+@pytest.mark.parametrize(
+    ("keys", "errors", "warnings"),
+    [
+        ({"cuda": "13.0", "gpus": ["V100", "A100"]}, ["no-gpu-code"], []),
+        ({"cuda": "13.0", "driver": 550}, ["old-driver"], []),
+        ({"cuda": "13.0", "driver": "580.10"}, ["old-driver"], []),
+        ({"cuda": "13.4", "gpus": "T4", "driver": "R580"}, [], []),
+        ({"cuda": "12.9", "gpus": ["V100", "B300"], "driver": "535"}, [], []),
+        ({"cuda": "12.4", "gpus": ["B200"]}, [], ["no-gpu-code"]),
+    ],
+)
+def test_what_versions_tell_is_found_by_resolve(locked, keys, errors, warnings):
+    found = locked(rpms=[rpm("a-1-1")], status=len(errors), **keys)
+    assert (found.codes("error"), found.codes("warning")) == (errors, warnings)
+
+
+def test_with_no_target_cuda_the_wheels_tell_it_and_offline_verify_agrees(project, locked):
+    wheels = [compiled_wheel("nvidia-nccl-cu13", {})]
+    refusal = locked(wheels, status=1, driver="550").finding("old-driver")
+    assert refusal["message"] == "CUDA 13 needs driver 580.65.06 or later, but the oldest driver is 550"
+    locked(wheels, driver="580")
+    for path in project.locks.glob("r.*.toml"):
+        path.write_text(path.read_text().replace('driver = "580"', 'driver = "550"'))
+    assert "old-driver" in project.run("verify", "r", "--offline", "--json", status=1).codes("error")
+
+
+def test_cuda_compat_makes_an_old_driver_a_warning(locked):
+    found = locked(rpms=[rpm("cuda-compat-13-0-580.65.06-1")], cuda="13.0", driver="535")
+    assert found.codes("warning") == ["old-driver"]
+
+
+def test_audit_takes_the_gpus_of_a_release_unless_others_are_named(locked, audit):
+    locked(rpms=[rpm("a-1-1")], gpus=["H100"])
+    audit(app("80"), "--release", "r", status=1)
+    audit(app("80"), "--release", "r", "--gpu", "A10")
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"gpus": ["H10O"]}, "target.gpus[0]"),
+        ({"driver": "13.0"}, "target.driver"),
+        ({"driver": 570.1}, "must be quoted"),
+    ],
+)
+def test_a_bad_gpu_or_driver_in_a_manifest_is_named(locked, keys, words):
+    assert words in locked(rpms=[rpm("a-1-1")], status=2, **keys).finding("bad-input")["message"]
+
+
+@pytest.mark.parametrize("option", ["--gpu", "--driver"])
+def test_a_bad_gpu_or_driver_on_the_command_line_is_named(audit, option):
+    assert f"{option}: 'new' is no" in audit(app("80"), option, "new", status=2).err
+
+
+def test_what_compiles_at_run_time_is_named_and_no_gpu_code_is_no_proof(audit):
+    found = audit(compiled_wheel("triton", {"triton/_C.so": module()}), "--gpu", "H100")
+    assert "at run time, so not seen here: kernels of triton" in found.out
+    assert "no GPU code was found" in found.err
+
+
+def test_a_large_stack_that_passes_takes_one_screen(project, locked):
+    plugin = library("libplugin.so", ["libabsent.so"])
+    wheels = [
+        app("80 90" if n % 2 else "80", name=f"w{n}", files={f"w{n}/libplugin.so": plugin}) for n in range(40)
+    ]
+    locked(wheels, gpus=["A100"])
+    short, full = (project.run("verify", "r", "--contents", *more) for more in ([], ["-v"]))
+    lines = [
+        line
+        for line in (short.out + short.err).splitlines()
+        if not line.startswith(("reading", "downloading"))
+    ]
+    assert len(lines) <= 20
+    assert "w0 and 19 more" in short.out
+    assert (short.err.count("[optional-library]"), full.err.count("[optional-library]")) == (1, 40)
+    assert "w39" in full.out
+    found = project.run("verify", "r", "--contents", "--json")
+    assert (
+        len(found.json["releases"][0]["gpu_code"][0]["packages"])
+        == found.codes().count("optional-library")
+        == 40
+    )
+    assert (
+        len(
+            project.run("audit", *(save(project.folder / "dist", wheel) for wheel in wheels)).out.splitlines()
+        )
+        < 12
+    )
+
+
+def test_facts_that_were_cached_without_gpu_code_are_read_again(project, audit):
+    path = save(project.folder / "dist", app("80"))
+    old = b'{"size": 1, "files": [], "loader_folders": []}\n'
+    Cache(Settings.from_environment().cache_dir).name("contents-2", f"wheel {file_digest(path)}", old)
+    project.run("audit", "dist", "--gpu", "H100", status=1)
+
+
+def test_a_large_loose_file_is_read_once_while_it_stays_the_same(project, monkeypatch):
+    monkeypatch.setattr(scan, "_SETTLED_NS", -1)
+    (path := project.folder / "libk.so").write_bytes(kernels("libk.so", "80") + bytes(2 << 20))
+    project.run("audit", path, "--gpu", "H100", status=1)
+    with monkeypatch.context() as patch:
+        patch.delattr(members, "Collector")
+        project.run("audit", path, "--gpu", "H100", status=1)
+    path.write_bytes(kernels("libk.so", "80 90") + bytes(2 << 20))
+    project.run("audit", path, "--gpu", "H100")
