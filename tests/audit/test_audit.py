@@ -32,7 +32,7 @@ def test_a_wheel_that_exceeds_its_tag_fails_with_file_symbol_and_true_floor(proj
     assert result.err == (
         "note: all of it fits manylinux_2_34, and runs on EL 9, Ubuntu 22.04, Debian 12, Amazon Linux 2023"
         " or later [runs-on]\n"
-        "  glibc is a minimum, not a match: any later release will do\n"
+        "  hint: -v shows the notes in full\n"
         "error: dist/a-1.0-py3-none-manylinux_2_28_x86_64.whl needs GLIBC_2.34, but its tag manylinux_2_28"
         " allows GLIBC_2.28 [exceeds-tag]\n"
         "  a/vendor/x/y/blob needs GLIBC_2.34 of libc.so.6 for dlopen\n"

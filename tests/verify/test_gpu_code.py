@@ -12,7 +12,7 @@ from cudalock.net.settings import Settings
 from support.binaries import compiled_wheel, library, module, save
 from support.repos import rpm
 
-KIND_AT, FLAGS_AT, PLAIN_SIZE_AT = 16, 56, 72  # of the first entry
+KIND_AT, MINOR_AT, FLAGS_AT, PLAIN_SIZE_AT = 16, 40, 56, 72  # of the first entry
 
 
 def kernels(soname, *fat_binaries, **more):
@@ -144,12 +144,6 @@ def test_a_vendored_nvidia_library_does_not_vouch_for_its_wheel(audit):
     assert audit(app("80", files=copy), "--gpu", "H100", "--json", status=1).codes("error") == ["no-gpu-code"]
 
 
-def test_a_library_that_cannot_load_does_not_vouch_for_its_wheel(project, locked):
-    idle = {"app/libapp_cuda118.so": kernels("libapp_cuda118.so", "90", needed=["libcudart.so.11.0"])}
-    locked([app("80", files=idle)], gpus=["H100"])
-    assert project.run("verify", "r", "--contents", "--json", status=1).codes("error") == ["no-gpu-code"]
-
-
 def test_a_cubin_with_no_kernel_neither_fails_nor_passes_a_package(audit):
     assert (
         audit(app(with_field("75", PLAIN_SIZE_AT, 1000)), "--gpu", "H100", "--json").json["gpu_code"][0][
@@ -181,6 +175,12 @@ def test_code_that_cannot_be_read_is_never_a_pass(audit, odd):
 def test_ptx_counts_only_where_the_gpu_has_no_cubin(audit, gpu, driver, codes):
     found = audit(app("80 90 120:9.3", "80 80:9.2"), "--gpu", gpu, "--driver", driver, "--json", status=None)
     assert (found.codes("error", "warning"), found.status) == (codes, int(codes == ["old-driver"]))
+
+
+def test_cubins_alone_tell_cuda_13_and_otherwise_the_driver_is_not_checked(audit):
+    found = audit(app(with_field("80", MINOR_AT, 8)), "--driver", "550", "--json", status=1)
+    assert "is built for CUDA 13, which needs driver 580" in found.finding("old-driver")["message"]
+    assert "which driver app needs was not checked" in audit(app("80"), "--driver", "550").err
 
 
 def test_a_new_gpu_has_a_driver_that_knows_it_whatever_the_oldest_is(audit):

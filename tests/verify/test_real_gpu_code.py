@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cudalock.cuda.gpu_rules import has_kernels
+from cudalock.cuda.gpu_rules import built_with, has_kernels
 from cudalock.elf.members import Collector
 from support.binaries import library
 from support.judges import run
@@ -114,6 +114,7 @@ def test_what_nvidias_tools_write_is_read_back(programs, scratch, compression, k
     assert [f"{entry.name} {entry.isa}".strip() for entry in found.entries] == [
         *("sm_75", "sm_89", "sm_90a", "sm_100f", "sm_120", "sm_75 8.8")
     ]
+    assert built_with(found.entries).major == 13  # though its PTX is CUDA 12's
     assert has_kernels(found) == bool(kernel)
     assert {entry.is_zstd for entry in found.entries if entry.kind == "cubin"} == {"size" in compression}
 

@@ -90,10 +90,7 @@ def _header(table: GpuTable) -> list[list[str]]:
 
 
 def _cells(table: GpuTable, row: Row) -> list[str]:
-    lowest = branch(row.driver) or min(
-        (cell.driver for cell in row.cells.values() if cell.has_code), default=""
-    )
-    return [*(_WORDS[row.cells[gpu.sm].coverage] for gpu in table.columns), lowest or "?"]
+    return [*(_WORDS[row.cells[gpu.sm].coverage] for gpu in table.columns), branch(row.driver) or "?"]
 
 
 def _folded(rows: Sequence[list[str]]) -> list[list[str]]:

@@ -8,6 +8,7 @@ from cudalock.elf.facts import FatBinary, GpuEntry
 from cudalock.model.gpus import Gpu, gpu_of
 
 _CUDA_MINUS_PTX = 4  # CUDA 13 writes PTX 9, and CUDA 12 PTX 8
+_BLACKWELL_ABI = 8  # CUDA 12 writes this format from sm_100 up, and CUDA 13 for every GPU
 
 
 def runs_on(entry: GpuEntry, gpu: Gpu, cuda: CudaBuild | None = None) -> bool:
@@ -36,10 +37,18 @@ def has_kernels(fat_binary: FatBinary) -> bool:
     return not cubins or not all(entry.is_empty for entry in cubins)
 
 
-def cuda_of_ptx(entries: Iterable[GpuEntry]) -> CudaBuild | None:
-    """The CUDA major that wrote the newest PTX."""
-    majors = [int(entry.isa.partition(".")[0]) for entry in entries if entry.isa]
-    return CudaBuild(max(majors) + _CUDA_MINUS_PTX) if majors else None
+def built_with(entries: Iterable[GpuEntry]) -> CudaBuild | None:
+    """The oldest CUDA major that can have written all the entries, if they tell."""
+    major = max(map(_oldest_writer, entries), default=0)
+    return CudaBuild(major) if major else None
+
+
+def _oldest_writer(entry: GpuEntry) -> int:
+    if entry.isa:
+        return int(entry.isa.partition(".")[0]) + _CUDA_MINUS_PTX
+    if entry.abi < _BLACKWELL_ABI:
+        return 0
+    return 12 if entry.sm >= 100 else 13
 
 
 def architectures(entries: Iterable[GpuEntry]) -> dict[str, list[str]]:

@@ -13,7 +13,8 @@ def fat_binary(entries: str) -> bytes:
     """`entries` is like `80 90a 90:8.7`: cubins for sm_80 and sm_90a, and PTX 8.7 for sm_90."""
     body = b""
     for sm, suffix, major, minor in re.findall(r"(\d+)([af]?)(?::(\d+)\.(\d+))?", entries):
-        kind, version = (layout.PTX, (int(minor), int(major))) if major else (layout.CUBIN, (8, 1))
+        abi = 8 if int(sm) >= 100 else 7
+        kind, version = (layout.PTX, (int(minor), int(major))) if major else (layout.CUBIN, (abi, 1))
         sizes = (layout.ENTRY.size, len(_PAYLOAD), len(_PAYLOAD))
         body += layout.ENTRY.pack(
             kind, layout.ENTRY_MARK, *sizes, *version, int(sm), _SUFFIXES[suffix], _PLAIN_SIZE

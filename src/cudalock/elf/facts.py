@@ -41,6 +41,7 @@ class GpuEntry(NamedTuple):
     isa: str = ""  # the version of PTX
     is_zstd: bool = False
     is_empty: bool = False  # a cubin too small for a kernel, which nvcc makes of a source that has none
+    abi: int = 0  # the version of a cubin's format
 
     @property
     def name(self) -> str:

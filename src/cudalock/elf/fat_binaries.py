@@ -75,7 +75,8 @@ class FatBinaryFinder:
             self._cursor, self._end = self._cursor + HEADER.size, end
             return
         # Code that writes fat binaries has the magic as a constant, with one of the signs at most.
-        is_cut_off = signs[0] and self._cursor + len(data) > self._size and size > 0
+        left = self._size - self._cursor
+        is_cut_off = signs[0] and (left < HEADER.size or (left < len(data) and size > 0))
         self._unreadable += magic == MAGIC and (sum(signs) == 2 or is_cut_off)
         self._cursor += _ALIGNMENT
 
@@ -92,8 +93,9 @@ class FatBinaryFinder:
         if is_known:
             suffix = "a" if flags & SUFFIX_A else "f" if flags & SUFFIX_F else ""
             isa = f"{major}.{minor}" if kind == PTX else ""
+            abi = minor if kind == CUBIN else 0
             is_empty = kind == CUBIN and (plain_size or payload_size) < _smallest_kernel(sm)
-            self._entries.add(GpuEntry(_KINDS[kind], sm, suffix, isa, bool(flags & ZSTD), is_empty))
+            self._entries.add(GpuEntry(_KINDS[kind], sm, suffix, isa, bool(flags & ZSTD), is_empty, abi))
         else:
             self._entries.add(GpuEntry("unknown", 0))
         self._cursor = following

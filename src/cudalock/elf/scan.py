@@ -19,7 +19,7 @@ Format = Literal["wheel", "rpm"]
 READERS = min(os.cpu_count() or 1, 4)
 
 # The names of the facts are part of the key, so that an entry from before a fact was added is not used.
-_FACTS = "contents-3"
+_FACTS = "contents-4"
 _FACT_NAMES = " ".join(item.name for item in (*fields(Contents), *fields(ElfFile)))
 _DIGESTS = "file-digest"
 _WORTH_CACHING_BYTES = 1 << 20

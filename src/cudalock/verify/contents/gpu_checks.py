@@ -7,7 +7,7 @@ from cudalock.cuda.fleet import Fleet
 from cudalock.cuda.gpu_rules import spelled_architectures
 from cudalock.findings import Finding, Severity
 from cudalock.model.gpus import Gpu, gpu_names
-from cudalock.plumbing.words import counted
+from cudalock.plumbing.words import counted, listed
 from cudalock.verify.contents.gpu_table import GpuTable, Row, is_partly_unread
 from cudalock.verify.contents.packages import as_details
 
@@ -21,6 +21,9 @@ def check_gpu_code(table: GpuTable) -> Iterator[Finding]:
         if fleet.driver:
             # With no GPU named, any of the table's may be in the fleet.
             yield from _too_new_for_the_driver(row, fleet, fleet.gpus or table.columns)
+    if fleet.driver and (names := [row.supplier.name for row in table.rows if not row.driver]):
+        message = f"which driver {listed(names, 3)} needs was not checked: nothing tells its CUDA version"
+        yield Finding("not-checked", "note", message)
     if not table.rows and fleet.gpus:
         message = "no GPU code was found, so nothing was checked against the named GPUs"
         yield Finding("not-checked", "note", message)

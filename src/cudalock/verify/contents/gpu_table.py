@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from cudalock.cuda import driver as drivers
 from cudalock.cuda.fleet import Fleet, oldest_gpu
-from cudalock.cuda.gpu_rules import architectures, cuda_of_ptx, entry_for, has_kernels
+from cudalock.cuda.gpu_rules import architectures, built_with, entry_for, has_kernels
 from cudalock.cuda.naming import CudaBuild, classify, is_nvidia_project, wheel_cuda
 from cudalock.cuda.sonames import rpm_with_library
 from cudalock.elf.facts import ElfFile, FatBinary, GpuEntry
@@ -190,7 +190,7 @@ def _cuda_of(supplier: Supplier, files: Iterable[ElfFile], fleet: Fleet) -> Cuda
 def _cuda_of_file(file: ElfFile) -> CudaBuild | None:
     runtimes = (_RUNTIME.fullmatch(_VENDORING_HASH.sub("", name)) for name in file.needed)
     linked = (CudaBuild(int(match[1])) for match in runtimes if match)
-    return next(linked, None) or cuda_of_ptx(file.gpu.entries)
+    return next(linked, None) or built_with(file.gpu.entries)
 
 
 def _cell(files: Sequence[ElfFile], gpu: Gpu, cuda: CudaBuild | None) -> Cell:
