@@ -170,3 +170,41 @@ def test_a_closed_pipe_is_no_traceback(stale, arguments):
 def test_a_full_stdout_is_not_success(stale):
     with open("/dev/full", "w") as full:  # noqa: PTH123
         assert subprocess.run([*PROGRAM, "emit", "urls", "r"], cwd=stale.folder, stdout=full).returncode == 3
+
+
+STUCK = """
+import signal, threading, cudalock.cli as cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+def main():
+    try:
+        signal.raise_signal(signal.SIGINT)
+    finally:
+        threading.Event().wait()  # as for a worker that waits for an import lock which this thread holds
+
+cli.main = main
+cli.run()
+"""
+
+
+def test_ctrl_c_ends_a_run_whose_cleanup_is_stuck():
+    assert subprocess.run([sys.executable, "-c", STUCK], timeout=60).returncode == 130
+
+
+@pytest.mark.parametrize("keeps_its_tail", [False, True])
+def test_a_cache_name_that_points_at_another_object_is_not_followed(stale, tmp_path, keeps_its_tail):
+    stale.resolve()
+    names = sorted(path for path in (tmp_path / "cache/names").rglob("*") if path.is_file())
+    texts = [path.read_text() for path in names]
+    for path, own, other in zip(names, texts, [*texts[1:], texts[0]], strict=True):
+        path.write_text(other[:64] + own[64:] if keeps_its_tail else other)
+    assert not stale.resolve("--upgrade", "--json").json["changed"]
+
+
+def test_a_script_that_a_checkout_gave_crlf_line_ends_is_named_for_that(stale):
+    stale.resolve()
+    (stale.folder / "Dockerfile").write_text("FROM scratch\n")
+    stale.run("emit", "dockerfile", "r", "--into", "Dockerfile", "--no-from")
+    for script in stale.folder.glob("cudalock/*.sh"):
+        script.write_bytes(script.read_bytes().replace(b"\n", b"\r\n"))
+    assert "CRLF" in stale.run("verify", "--offline", "--json", status=1).finding("stale-script")["message"]

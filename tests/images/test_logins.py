@@ -7,6 +7,7 @@ import pytest
 
 from cudalock.errors import InputError, UnavailableError
 from cudalock.images.logins import Login, stored_login
+from cudalock.plumbing.progress import Progress
 from support.images import DATABASE, Registry, publish_statically
 from support.judges import program, run
 from support.server import status
@@ -196,3 +197,18 @@ def test_a_real_registry_with_tls_and_a_password(tmp_path, new, names, docker_co
         assert SECRET not in str(caught.value.findings)
         docker_config(auths={registry.host: {"auth": AUTH}})
         assert names(f"{registry.host}/a:1") == ["new"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_tokens_of_a_web_login_are_not_taken_for_the_password(tmp_path, monkeypatch, order):
+    hub, other = "https://index.docker.io/v1/", {"auth": base64.b64encode(b"me:other").decode()}
+    keys = [hub, "docker.io", f"{hub}access-token", f"{hub}refresh-token"][::order]
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+
+    def login(keys):
+        auths = {key: {"auth": AUTH} if key == hub else other for key in keys}
+        (tmp_path / "config.json").write_text(json.dumps({"auths": auths}))
+        return stored_login("docker.io", "library/a", Progress())
+
+    assert login(keys) == Login("me", SECRET)
+    assert login([key for key in keys if key.endswith("token")]) is None

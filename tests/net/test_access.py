@@ -33,7 +33,7 @@ def test_a_prefix_ends_at_a_path_boundary_and_the_longest_wins():
     assert mirrors.apply("https://a.invalid/xy") == "http://m/a/xy"
     assert mirrors.apply("https://a.invalid/x/y") == "http://u:p@m/x/y"
     assert mirrors.apply("https://a.invalid.org/x") == "https://a.invalid.org/x"
-    assert mirrors.canonical("http://m/x/y") == "https://a.invalid/x/y"
+    assert mirrors.canonical("http://m/x/y", "https://a.invalid/x") == "https://a.invalid/x/y"
 
 
 def test_the_lock_is_the_same_through_a_mirror_a_folder_and_a_redirect_to_the_origin(

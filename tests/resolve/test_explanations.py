@@ -2,7 +2,10 @@
 
 import pytest
 
+from cudalock.rpm.repo.createrepo import RepoEntry
+from support.installing import Root
 from support.manifests import stage, text_of
+from support.modular import modular_rpm
 from support.repos import default_yaml, module_yaml, rpm
 
 
@@ -53,11 +56,20 @@ def test_a_package_of_an_inactive_stream_names_the_stream(project, repo):
     assert "nvidia-driver:615-open" in project.run("emit", "dnf", "r").out
 
 
-def test_a_modular_package_without_its_metadata_is_refused(project, repo):
-    repo.add("llvm-17-1.module+el8.10+1+abc")
-    result = project.manifest(repo.toml(), stage(rpms=["llvm"])).resolve("--json", status=1)
+def test_a_modular_package_without_its_metadata_is_refused(project, repo, tmp_path):
+    built = modular_rpm(tmp_path / "build", "llvm:17:1:abc", "1.module+el8.10+1+abc")
+    repo.entries["modular"] = RepoEntry(built.rename(repo.folder / built.name), built.name)
+    repo.add(rpm("scripts-1-1", provides=["only-to-install", "also-to-erase"]))
+    result = project.manifest(repo.toml(), stage(rpms=["modular"])).resolve("--json", status=1)
     assert result.codes() == ["module-metadata-missing"]
-    project.manifest(repo.toml(more="module_hotfixes = true"), stage(rpms=["llvm"])).resolve()
+    project.manifest(repo.toml(more="module_hotfixes = true"), stage(rpms=["modular"])).resolve()
+
+
+def test_a_package_that_is_only_named_like_a_modular_one_installs(project, repo, tmp_path):
+    repo.add("llvm-17-1.module+el8.10+1+abc")
+    assert project.manifest(repo.toml(), stage(rpms=["llvm"])).resolve("--json").codes() == []
+    (root := Root(project, tmp_path)).install()
+    assert root.rpms() == ["llvm-17-1.module+el8.10+1+abc"]
 
 
 def test_an_excluded_package_names_the_setting(project, repo):

@@ -46,7 +46,11 @@ class Court:
 
     def ours(self, system, solver=None):
         self.catalog.set_installed(system.installed)
-        hidden = frozenset(self.modules.state(system.modules).hidden)
+        try:
+            self.modules.check_exist(system.modules)
+            hidden = frozenset(self.modules.state(system.modules).hidden)
+        except RefusedError:
+            return [None] * len(system.requests)
         solver = solver or LibsolvSolver(self.catalog)
         return [self._answer(solver, request, hidden) for request in system.requests]
 

@@ -6,7 +6,7 @@ from support.judges import program, run
 _SPEC = """\
 Name: modular
 Version: 1
-Release: 1
+Release: {release}
 Summary: A stand-in
 License: MIT
 BuildArch: noarch
@@ -18,9 +18,13 @@ Requires(post,postun): also-to-erase
 """
 
 
-def modular_database(folder, label):
+def modular_rpm(folder, label, release="1"):
     folder.mkdir()
-    (folder / "m.spec").write_text(_SPEC.format(label=label))
+    (folder / "m.spec").write_text(_SPEC.format(label=label, release=release))
     places = ("--define", f"_topdir {folder}", "--dbpath", folder / "db")
     run(program("rpmbuild"), *places, "-bb", folder / "m.spec")
-    return rpm_database(*folder.rglob("*.rpm"))
+    return next(folder.rglob("*.rpm"))
+
+
+def modular_database(folder, label):
+    return rpm_database(modular_rpm(folder, label))

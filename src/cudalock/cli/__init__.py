@@ -1,9 +1,12 @@
 """The command line: one module a command, and the only code that prints."""
 
+import _thread
 import gc
 import importlib
 import os
+import signal
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
@@ -14,12 +17,13 @@ import click
 
 from cudalock.cli.output import report
 from cudalock.errors import CudalockError, InputError, UnavailableError
-from cudalock.plumbing.files import DISK_HINT, shown
+from cudalock.plumbing.files import CACHE_HINT, shown
 
 COMMANDS = ("resolve", "emit", "verify", "snapshot", "audit", "init", "diff", "why", "outdated", "cache")
 
 INTERRUPTED = 130
 PIPE_CLOSED = 141
+CLEANUP_SECONDS = 2
 
 
 class _LazyGroup(click.Group):
@@ -93,11 +97,29 @@ def _refuse_empty(arguments: Sequence[str]) -> None:
 
 
 def _disk_error(error: OSError) -> UnavailableError:
-    place = f"{shown(Path(error.filename))}: " if isinstance(error.filename, str | Path) else ""
-    return UnavailableError(f"{place}{error.strerror or error}", hint=DISK_HINT, code="disk")
+    name = error.filename2 or error.filename  # a copy or a rename fails at its destination
+    place = f"{shown(Path(name))}: " if isinstance(name, str | Path) else ""
+    return UnavailableError(f"{place}{error.strerror or error}", hint=CACHE_HINT, code="disk")
+
+
+def _interrupt(*_: object) -> NoReturn:
+    """Raise KeyboardInterrupt, and end the process soon whatever becomes of that.
+
+    It can strike while this thread holds an import lock, and the cleanup then waits for a worker that waits
+    for the lock. `_thread` starts a thread without taking any lock.
+    """
+
+    def end() -> None:
+        time.sleep(CLEANUP_SECONDS)
+        os._exit(INTERRUPTED)
+
+    _thread.start_new_thread(end, ())
+    raise KeyboardInterrupt
 
 
 def run() -> NoReturn:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job ignores it
+        signal.signal(signal.SIGINT, _interrupt)
     gc.set_threshold(200_000)  # a run is short, and makes many objects that all stay alive
     sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115 - it is None after 2>&-
     status = main()

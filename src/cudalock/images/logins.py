@@ -18,6 +18,7 @@ from cudalock.plumbing.progress import Progress
 MAX_HELPER_SECONDS = 60
 
 _DOCKER_HUB_KEY = "https://index.docker.io/v1/"
+_OAUTH_KEYS = ("/access-token", "/refresh-token")
 _TOKEN_USER = "<token>"
 
 
@@ -65,7 +66,12 @@ def _normal_key(key: str) -> str:
 
 
 def _by_key(config: dict[str, Any], section: str) -> dict[str, Any]:
-    return {_normal_key(key): value for key, value in field(config, section, dict).items()}
+    """The section by host. As in Docker, the exact key beats other spellings of its host."""
+    entries = field(config, section, dict)
+    # A web login to Docker Hub leaves its OAuth tokens below the Hub's key. No registry may be sent those.
+    keys = [key for key in entries if not key.rstrip("/").endswith(_OAUTH_KEYS) or "://" not in key]
+    keys.sort(key=lambda key: (key == _DOCKER_HUB_KEY, key == _normal_key(key)))
+    return {_normal_key(key): entries[key] for key in keys}
 
 
 def _from_file(auths: dict[str, Any], name: str, path: Path) -> Login | None:

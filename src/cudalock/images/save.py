@@ -15,16 +15,23 @@ from cudalock.net.cache import file_digest
 from cudalock.net.client import Client
 from cudalock.net.failures import MissingError
 from cudalock.net.parallel import parallel_map
-from cudalock.plumbing.files import write_atomically
+from cudalock.plumbing.files import write_atomically, writing_to
 from cudalock.plumbing.urls import to_path
 
 _DOWNLOADS = 3
 
 
-def save_image(client: Client, stage: LockedStage, snapshot_dir: Path) -> Path:
-    """Save the image, and return its layout's folder. Files already there are kept if their hash is right."""
+def save_image(
+    client: Client, stage: LockedStage, snapshot_dir: Path, mended: list[Path] | None = None
+) -> Path:
+    """Save the image, and return its layout's folder. Damaged blobs are replaced, and added to `mended`."""
     snapshot = snapshot_dir.absolute().as_uri()
     folder = to_path(snapshot_image(snapshot, stage.digest))
+    damaged = [
+        path for path in sorted(folder.glob("blobs/sha256/[0-9a-f]*")) if file_digest(path) != path.name
+    ]
+    for path in damaged:
+        path.unlink()
     image = locked_image(client, stage.image, stage.digest, stage.arch, also_in=snapshot)
     manifest = image.manifest
     _write(folder / blob_path(stage.digest), manifest.data)
@@ -44,6 +51,8 @@ def save_image(client: Client, stage: LockedStage, snapshot_dir: Path) -> Path:
     # The index is written last, so a layout that has one is complete.
     index = {"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": [entry]}
     _write(folder / INDEX_FILE, json.dumps(index).encode())
+    if mended is not None:
+        mended += damaged
     return folder
 
 
@@ -58,14 +67,16 @@ def _save_blob(client: Client, image: Image, blob: Descriptor, folder: Path) -> 
     partial = path.with_name(f".{path.name}.tmp")
     with client.cache.resumable(str(path)):
         partial.unlink(missing_ok=True)
-        if _is_whole(path, blob):
+        if path.is_file():
             return
         try:
             if twin := next(_twins(folder, blob), None):
                 with suppress(OSError):  # not every file system has hard links
                     partial.hardlink_to(twin)
             if not partial.exists():
-                shutil.copyfile(twin or image.blob(blob), partial)
+                source = twin or image.blob(blob)
+                with writing_to(path):
+                    shutil.copyfile(source, partial)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

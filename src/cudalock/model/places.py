@@ -88,6 +88,11 @@ def wheel_places(wheel: LockedWheel, snapshot: str | None = None) -> list[str]:
     return [*saved, wheel.url, *twins(wheel.url)]
 
 
+def forbids_what_it_lacks(url: str) -> bool:
+    """Whether the host is an object store that answers 403, not 404, for a file that it doesn't have."""
+    return url.startswith(_PYTORCH_HOSTS)
+
+
 def twins(url: str) -> list[str]:
     pairs = (_PYTORCH_HOSTS, _PYTORCH_HOSTS[::-1])
     return [other + url.removeprefix(host) for host, other in pairs if url.startswith(host)]

@@ -1,7 +1,7 @@
 """A content-addressed cache that several runs can share.
 
 objects/SHA256    a file, checked against its name by each run that uses it
-names/KIND/KEY    the sha256 of an object that was derived from something else
+names/KIND/KEY    the sha256 of an object derived from something else, then a hash that ties it to KEY
 partial/          downloads under way, and scratch files
 """
 
@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cudalock.plumbing.files import write_atomically
+from cudalock.plumbing.files import CACHE_HINT, write_atomically
 
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
@@ -32,6 +32,11 @@ def stream_digest(chunks: Iterable[bytes]) -> str:
 
 def text_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
+
+
+def _name_text(kind: str, key: str, sha256: str) -> str:
+    """A name file's content. An object can prove its own bytes, but not that it is the one for this key."""
+    return f"{sha256} {text_digest(f'{kind} {key} {sha256}')}"
 
 
 class Cache:
@@ -71,20 +76,27 @@ class Cache:
     def put(self, data: bytes) -> Path:
         path = self.objects / hashlib.sha256(data).hexdigest()
         if not self.get(path.name):
-            write_atomically(path, data, sync=False)
+            write_atomically(path, data, sync=False, hint=CACHE_HINT)
         return path
 
     def named(self, kind: str, key: str) -> Path | None:
         """The object that `name` stored under this key, which may be any text."""
         try:
-            return self.get((self.names / kind / text_digest(key)).read_text(errors="replace"))
+            text = (self.names / kind / text_digest(key)).read_text(errors="replace")
         except OSError:
             return None
+        sha256 = text.partition(" ")[0]
+        return self.get(sha256) if text == _name_text(kind, key, sha256) else None
 
     def name(self, kind: str, key: str, content: Path | bytes) -> Path:
         """Store bytes, or remember an object, under a key. A kind's name changes with its format."""
         path = self.put(content) if isinstance(content, bytes) else content
-        write_atomically(self.names / kind / text_digest(key), path.name, sync=False)
+        write_atomically(
+            self.names / kind / text_digest(key),
+            _name_text(kind, key, path.name),
+            sync=False,
+            hint=CACHE_HINT,
+        )
         return path
 
     @contextmanager

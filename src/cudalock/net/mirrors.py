@@ -7,7 +7,14 @@ from typing import Self
 
 from cudalock.errors import InputError
 from cudalock.findings import redact
-from cudalock.plumbing.urls import absolute, is_remote, is_url, problem_with
+from cudalock.plumbing.urls import (
+    UNESCAPED_LOGIN_HINT,
+    absolute,
+    has_unescaped_login,
+    is_remote,
+    is_url,
+    problem_with,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +34,9 @@ class Mirrors:
                     "a mirror is not FROM=TO, with a URL before the sign and a URL or folder after it",
                     hint="write it like https://developer.download.nvidia.com=https://mirror.example/nvidia",
                 )
+            if has_unescaped_login(mirror):
+                message = f"the user or password in the mirror of {origin} has characters that a URL can't"
+                raise InputError(message, hint=UNESCAPED_LOGIN_HINT)
             pairs[origin.rstrip("/")] = absolute(mirror, Path()).rstrip("/")
         return cls(tuple(pairs.items()))
 
@@ -34,10 +44,18 @@ class Mirrors:
         """The URL to fetch in place of `url`: its mirror, or else `url` itself."""
         return _swap_prefix(url, self.pairs)
 
-    def canonical(self, url: str) -> str:
-        """The URL that a lock records for a link that points into a mirror."""
+    def canonical(self, url: str, source: str) -> str:
+        """The URL that a lock records for a link that was found under `source`, a URL of the manifest.
+
+        A link into a mirror is mapped back, unless the manifest itself names a place in that mirror.
+        """
         public = redact(url) if is_remote(url) else url
-        return _swap_prefix(public, [(redact(mirror), origin) for origin, mirror in self.pairs])
+        pairs = [(redact(mirror), origin) for origin, mirror in self.pairs]
+        if self.apply(source) == source:
+            pairs = [pair for pair in pairs if _swap_prefix(source, [pair]) == source]
+        # Where two origins share a mirror, the one that `source` was fetched through comes first.
+        pairs.sort(key=lambda pair: _swap_prefix(source, [pair[::-1]]) == source)
+        return _swap_prefix(public, pairs)
 
 
 def _swap_prefix(url: str, pairs: Iterable[tuple[str, str]]) -> str:

@@ -13,10 +13,11 @@ from urllib.parse import urljoin, urlsplit
 from cudalock.errors import InputError, UnavailableError
 from cudalock.findings import redact
 from cudalock.model.manifest import Tls
+from cudalock.model.places import forbids_what_it_lacks
 from cudalock.net.credentials import Credentials
 from cudalock.net.failures import MissingError, PassingFault, StatusError
 from cudalock.net.settings import Settings
-from cudalock.plumbing.urls import is_remote
+from cudalock.plumbing.urls import UNESCAPED_LOGIN_HINT, has_unescaped_login, is_remote
 
 if TYPE_CHECKING:
     import requests
@@ -52,6 +53,9 @@ def basic_authorization(user: str, password: str) -> str:
 
 class Transport:
     def __init__(self, settings: Settings, folder: Path, tls: Iterable[tuple[str, Tls]]) -> None:
+        if settings.snapshot and not settings.offline and has_unescaped_login(settings.snapshot):
+            message = "the user or password in the snapshot's location has characters that a URL can't"
+            raise InputError(message, hint=UNESCAPED_LOGIN_HINT)
         self._settings, self._folder = settings, folder
         self._tls = {_site(settings.mirrors.apply(url)): entry for url, entry in tls if is_remote(url)}
         self.retries = int(_number("CUDALOCK_RETRIES", 4))
@@ -208,7 +212,8 @@ class Transport:
             raise PassingFault(
                 f"HTTP {status}", retry_after=_seconds(response.headers.get("Retry-After", ""))
             )
-        kind = MissingError if status in (404, 410) else StatusError
+        is_absent = status in (404, 410) or (status == 403 and forbids_what_it_lacks(url))
+        kind = MissingError if is_absent else StatusError
         login = "if it needs a login, give one in ~/.netrc or CUDALOCK_CREDENTIALS"
         error = kind(
             f"cannot fetch {self.describe(url)}: HTTP {status}",

@@ -115,7 +115,7 @@ def _prune_downloads(cache: Cache, cutoff: float, dry_run: bool) -> tuple[list[_
 def _drop_dangling_names(cache: Cache, kinds: list[Path]) -> None:
     for name in (item.path for kind in kinds for item in _items(kind, _DIGEST) if item.path.is_file()):
         with suppress(FileNotFoundError):
-            target = name.read_text(errors="replace")
+            target = name.read_text(errors="replace").partition(" ")[0]
             if not (re.fullmatch(_DIGEST, target) and (cache.objects / target).exists()):
                 name.unlink()
 

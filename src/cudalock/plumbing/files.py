@@ -13,7 +13,8 @@ from typing import Self
 from cudalock.errors import InputError, UnavailableError
 
 MAX_TEXT_BYTES = 64 << 20
-DISK_HINT = "check permissions and free space; --cache-dir moves the cache"
+DISK_HINT = "check permissions and free space"
+CACHE_HINT = f"{DISK_HINT}; --cache-dir moves the cache"
 
 _CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
 
@@ -95,19 +96,28 @@ class TextFile:
         return f"{self.name}:{self.first_line + line - 1}"
 
 
-def write_atomically(path: Path, content: str | bytes, *, mode: int | None = None, sync: bool = True) -> None:
+def write_atomically(
+    path: Path, content: str | bytes, *, mode: int | None = None, sync: bool = True, hint: str = DISK_HINT
+) -> None:
     """Replace `path` whole or not at all. A symbolic link and the old file's permissions are kept."""
     data = content.encode() if isinstance(content, str) else content
-    try:
+    with writing_to(path, hint):
         if path.exists() and not path.is_file():
             path.write_bytes(data)  # /dev/stdout or a pipe, which a rename would destroy
-            return
-        _replace(Path(os.path.realpath(path)), data, mode, sync)
+        else:
+            _replace(Path(os.path.realpath(path)), data, mode, sync)
+
+
+@contextmanager
+def writing_to(path: Path, hint: str = DISK_HINT) -> Iterator[None]:
+    """Reports a failure of the disk as one to write `path`."""
+    try:
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:
         message = f"cannot write {shown(path)}: {error.strerror}"
-        raise UnavailableError(message, hint=DISK_HINT, code="disk") from None
+        raise UnavailableError(message, hint=hint, code="disk") from None
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from cudalock.findings import redact
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://|file:/")
 _SECRET_PARAMETER = r"(^|&)([\w-]*(token|signature|password|secret|credential|api[-_]?key)|sig)="
+UNESCAPED_LOGIN_HINT = "percent-encode them, as %3F for `?`, or give them in ~/.netrc or CUDALOCK_CREDENTIALS"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -57,6 +58,17 @@ def stays_inside(path: str) -> bool:
 def has_token(url: str) -> bool:
     """Whether the query has one of the usual names for a secret."""
     return "?" in url and re.search(_SECRET_PARAMETER, url.partition("?")[2], re.IGNORECASE) is not None
+
+
+def has_unescaped_login(url: str) -> bool:
+    """Whether the URL's user or password has a character such as `?` that ends or spoils the host."""
+    if not is_remote(url):
+        return False
+    try:
+        given, public = urlsplit(url), urlsplit(redact(url))
+    except ValueError:
+        return True
+    return (given.netloc.rpartition("@")[2], given[2:]) != (public.netloc, public[2:])
 
 
 def problem_with(location: str) -> str | None:

@@ -11,7 +11,8 @@ from cudalock.net.artifacts import fetch_artifact
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.net.settings import Settings
-from cudalock.plumbing.files import editing_in, read_text
+from cudalock.plumbing.files import editing_in, read_text, shown, writing_to
+from cudalock.plumbing.words import counted
 from cudalock.release import Release
 from cudalock.snapshot.index import write_index
 from cudalock.snapshot.repos import write_repos
@@ -37,7 +38,8 @@ def take_snapshot(release: Release, folder: Path, settings: Settings, *, images:
     client = Client(settings, release.folder, tls)
     files = {(a.sha256, a.file_name): a for stage in lock.stages for a in own_artifacts(lock, stage)}
     bases = tuple(dict.fromkeys(f"{stage.image} ({stage.arch})" for stage in lock.stages if stage.image))
-    folder.mkdir(parents=True, exist_ok=True)
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
     with editing_in(folder), Store(folder) as store:
         added = _save(client, store, files)
         write_repos(store, release.name, lock)
@@ -48,8 +50,14 @@ def take_snapshot(release: Release, folder: Path, settings: Settings, *, images:
             from cudalock.images.save import save_image
 
             for stage in {stage.digest: stage for stage in lock.stages if stage.image}.values():
-                save_image(client, stage, folder)
+                save_image(client, stage, folder, store.mended)
     findings = lock_warnings(release, lock, settings)
+    if store.mended:
+        message = f"replaced {counted(len(store.mended), 'damaged file')} in the snapshot"
+        hint = "check the disk, and update any copies of the snapshot"
+        findings.append(
+            Finding("snapshot-mended", "warning", message, hint, tuple(sorted(map(shown, store.mended))))
+        )
     if bases and not images:
         hint = "add --images, or builds will still need the registry"
         findings.append(Finding("images-not-saved", "note", "the base images were not saved", hint, bases))
@@ -69,9 +77,11 @@ def _save(client: Client, store: Store, files: dict[tuple[str, str], Artifact]) 
             untried.append(key)
             return False
         try:
-            store.add(*key, fetch_artifact(client, files[key]))
+            fetched = fetch_artifact(client, files[key])
         except (RefusedError, UnavailableError) as error:
             failures[key] = error
+        else:
+            store.add(*key, fetched)
         return True
 
     added = sum(parallel_map(save, sorted(files, key=lambda key: -files[key].size)))

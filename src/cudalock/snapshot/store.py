@@ -8,7 +8,7 @@ from typing import Self
 
 from cudalock.model.places import snapshot_file
 from cudalock.net.cache import file_digest
-from cudalock.plumbing.files import write_atomically
+from cudalock.plumbing.files import write_atomically, writing_to
 
 
 class Store:
@@ -17,9 +17,11 @@ class Store:
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
         self._scratch = self.root / ".cudalock-partial"
+        self.mended: list[Path] = []  # the files that had other bytes, and were replaced
 
     def __enter__(self) -> Self:
-        self._scratch.mkdir(exist_ok=True)
+        with writing_to(self.root):
+            self._scratch.mkdir(exist_ok=True)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -33,18 +35,37 @@ class Store:
         return path.is_file() and file_digest(path) == sha256
 
     def add(self, sha256: str, file_name: str, source: Path) -> None:
-        self._place(shutil.copyfile(source, self._new_name()), self.path(sha256, file_name))
+        path = self.path(sha256, file_name)
+        # A damaged file's hard links are damaged too, in the repositories of every release.
+        is_damaged = path.is_file()
+        others = (self.root / "releases").rglob("*.rpm") if is_damaged and path.stat().st_nlink > 1 else ()
+        links = [other for other in others if other.samefile(path)]
+        with writing_to(path):
+            self._place(shutil.copyfile(source, self._new_name()), path)
+        if is_damaged:
+            self.mended.append(path)
+        for link in links:
+            self._link(path, link)
 
     def share(self, sha256: str, file_name: str, target: Path) -> None:
         """Give a saved file a second name: a hard link, which any server or copy takes for a plain file."""
-        saved, scratch = self.path(sha256, file_name), self._new_name()
-        if target.is_file() and (target.samefile(saved) or file_digest(target) == sha256):
-            return
-        try:
-            scratch.hardlink_to(saved)
-        except OSError:
-            shutil.copyfile(saved, scratch)
-        self._place(scratch, target)
+        saved = self.path(sha256, file_name)
+        if target.is_file():
+            found = sha256 if target.samefile(saved) else file_digest(target)
+            if found == sha256:
+                return
+            if not self.path(found, "").is_dir():  # or else it is an earlier lock's file, at the same path
+                self.mended.append(target)
+        self._link(saved, target)
+
+    def _link(self, saved: Path, target: Path) -> None:
+        scratch = self._new_name()
+        with writing_to(target):
+            try:
+                scratch.hardlink_to(saved)
+            except OSError:
+                shutil.copyfile(saved, scratch)
+            self._place(scratch, target)
 
     def _new_name(self) -> Path:
         return self._scratch / os.urandom(8).hex()

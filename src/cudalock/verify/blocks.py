@@ -68,12 +68,15 @@ def _compare(written: str, place: str, wanted: "Snippet", context: Path) -> list
     if is_older and not block_installs(written, wanted, context):
         stale.append(Finding("stale-block", "error", f"{place}: the block is out of date"))
     for path, content in wanted.scripts.items():
-        # Line ends are compared too, since a script that a checkout gave CRLF doesn't run.
         script = read_bytes(path).decode(errors="replace") if path.is_file() else ""
         if script == content:
             continue
         is_older = True
-        if not (wanted.plan and script_installs(script, wanted.plan)):
+        if "\r\n" in script:
+            message = f"{shown(path)} has CRLF line ends, which sh can't run"
+            cause = "a checkout on Windows gives it those, unless .gitattributes has `*.sh text eol=lf`"
+            stale.append(Finding("stale-script", "error", message, details=(cause,)))
+        elif not (wanted.plan and script_installs(script, wanted.plan)):
             message = f"{shown(path)} is {'out of date' if path.is_file() else 'missing'}"
             stale.append(Finding("stale-script", "error", message))
     if stale or not is_older:

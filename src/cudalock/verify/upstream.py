@@ -17,13 +17,13 @@ from cudalock.net.client import Checksum
 from cudalock.net.failures import MissingError
 from cudalock.net.parallel import parallel_map
 from cudalock.net.transport import CONNECTIONS
-from cudalock.plumbing.urls import join
+from cudalock.plumbing.urls import file_name, join
 from cudalock.plumbing.words import counted
 from cudalock.resolve.upstream_findings import republished_finding
 from cudalock.rpm.repo.keys import fetch_keys
 from cudalock.rpm.repo.listing import listed_packages
 from cudalock.rpm.repo.repodata import fetch_repodata
-from cudalock.verify.contents.packages import as_details
+from cudalock.verify.snapshot_bytes import lacking_finding
 from cudalock.verify.subject import Outcome, Subject
 from cudalock.wheels.indexes import Indexes
 
@@ -42,7 +42,7 @@ def check_upstream(subject: Subject) -> list[Outcome]:
     with subject.client.progress.task("checking that the locked files are still upstream"):
         sources = list(upstream.sources(stages))
         files = [file for source in sources for file in source.files]
-        if subject.settings.snapshot:
+        if subject.settings.snapshot and not subject.options.contents:  # which checks more than sizes
             sources.append(_Source(partial(upstream.check_snapshot, files), ()))
         findings = [
             finding for found in parallel_map(upstream.ask, sources, CONNECTIONS) for finding in found
@@ -78,11 +78,12 @@ class _Upstream:
 
     def sources(self, stages: Sequence[LockedStage]) -> Iterator[_Source]:
         for repo in self._lock.repos:
-            rpms = {r.sha256: r for s in stages if s.arch == repo.arch for r in s.rpms if r.repo == repo.id}
+            own = (r for s in stages if s.arch == repo.arch for r in s.rpms if r.repo == repo.id)
+            rpms = {(r.nevra, r.path, r.sha256, r.size): r for r in own}
             if rpms:
                 files = {rpm: rpm_artifact(repo, rpm) for rpm in rpms.values()}
                 yield _Source(partial(self._check_repo, repo, files), list(files.values()))
-        wheels = {(wheel.url, wheel.sha256): wheel for stage in stages for wheel in stage.wheels}
+        wheels = {(wheel.url, wheel.sha256, wheel.size): wheel for stage in stages for wheel in stage.wheels}
         for wheel in wheels.values():
             file = wheel_artifact(wheel)
             yield _Source(partial(self._check_wheel, wheel, file), [file])
@@ -97,9 +98,7 @@ class _Upstream:
         """Warn of files that the snapshot lacks, since a build that uses it looks nowhere else."""
         saved = parallel_map(self.in_snapshot, files, CONNECTIONS)
         if lacking := {file.file_name for file, is_saved in zip(files, saved, strict=True) if not is_saved}:
-            message = f"the snapshot lacks {counted(len(lacking), 'locked file')} at the locked size"
-            hint = f"check its location, or run `cudalock snapshot {self._release} DIR` again"
-            yield Finding("snapshot-incomplete", "warning", message, hint, as_details(sorted(lacking)))
+            yield lacking_finding(self._release, sorted(lacking), " at the locked size")
 
     def _has(self, url: str, size: int | None = None) -> bool:
         try:
@@ -113,13 +112,26 @@ class _Upstream:
         repo = replace(next(asked, Repo(locked.id)), baseurl=locked.baseurl)
         keys = fetch_keys(self._client, sorted({key.url for key in locked.keys}))
         now, before = ({key.fingerprint for key in group} for group in (keys, locked.keys))
+        names = {name for rpm in files for name in (rpm.name, file_name(rpm.path).rsplit("-", 2)[0])}
         try:
             data = fetch_repodata(self._client, repo, ("primary",), [*locked.keys, *keys])
-            listing = listed_packages(data, {rpm.name for rpm in files})
+            listing = listed_packages(data, names)
         except MissingError:  # the whole repository has moved, for example to a vault
             listing = {}
 
+        at_path = {entry.path: nevra for nevra, entries in listing.items() for entry in entries}
+
         def check(rpm: LockedRpm) -> Finding | None:
+            is_listed_there = any(entry.path == rpm.path for entry in listing.get(rpm.nevra, ()))
+            if (
+                not is_listed_there
+                and (other := at_path.get(rpm.path))
+                and rpm.path.endswith(other.file_name)
+            ):
+                message = f"the lock has {rpm.nevra} at {rpm.path}, where {locked.id} lists {other}"
+                return Finding(
+                    "entry-mismatch", "error", message, self._move_hint(files[rpm]), package=rpm.name
+                )
             entries = sorted(listing.get(rpm.nevra, ()), key=lambda entry: entry.path != rpm.path)
             if not entries:
                 return self._check_file(files[rpm], None)

@@ -27,6 +27,7 @@ CHECKS: dict[str, Callable[[Subject], object]] = {
     "dependencies:check_dependencies": lambda s: (
         not (s.lock.has_checksums or s.settings.offline or s.options.image)
     ),
+    "snapshot_bytes:check_snapshot_bytes": lambda s: s.options.contents and s.settings.snapshot,
     "contents.check:check_contents": lambda s: s.options.contents and not s.options.image,
     "lock_checks:say_what_is_covered": lambda s: True,
     "bypasses:check_bypasses": lambda s: s.options.dockerfiles,

@@ -9,14 +9,11 @@ from cudalock.model.manifest import DEFAULT_INDEX, Index, Manifest
 from cudalock.model.places import twins
 from cudalock.model.requirements import project_name
 from cudalock.net.client import Client, Page
-from cudalock.net.failures import MissingError, StatusError
+from cudalock.net.failures import MissingError
 from cudalock.net.parallel import Memo, SharedWork
 from cudalock.plumbing.urls import absolute, has_token, is_remote, is_url, join, problem_with, relative
 from cudalock.wheels.pages import ACCEPT, Link, parse_page
 from cudalock.wheels.uv import default_index_url
-
-# Static indexes on an object store, which answers 403 for what it lacks.
-_FORBIDDEN_MEANS_ABSENT = ("download.pytorch.org",)
 
 
 class Indexes:
@@ -75,16 +72,15 @@ class Indexes:
             return f"{folder.as_uri()}/", [Link(name, quote(name)) for name in files]
         try:
             return self.client.read(location, parse, {"Accept": ACCEPT}, remember=True)
-        except StatusError as error:
-            is_static = urlsplit(location).hostname in _FORBIDDEN_MEANS_ABSENT
-            if project and (isinstance(error, MissingError) or (error.status == 403 and is_static)):
+        except MissingError:
+            if project:
                 return location, []
             raise
 
     def _canonical(self, link: Link, found_at: str, location: str) -> str:
         mirrors = self.client.settings.mirrors
         actual = redact(link.url if is_remote(link.url) else urljoin(found_at, link.url))
-        url = mirrors.canonical(actual)
+        url = mirrors.canonical(actual, location)
         if url == actual and link.url.startswith("/") and mirrors.apply(location) != location:
             url = urljoin(location, link.url)  # a plain copy keeps the origin's root-relative links
         if not is_url(location) and not is_remote(url):

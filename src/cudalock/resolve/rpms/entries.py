@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from cudalock.findings import Finding
+from cudalock.model.artifacts import rpm_artifact
 from cudalock.model.lock import LockedRpm
 from cudalock.model.nevra import Nevra, version_key
 from cudalock.model.reasons import rpm_held_back_by
+from cudalock.net.artifacts import fetch_artifact
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.plumbing.urls import has_control_characters, is_remote, join, problem_with, stays_inside
@@ -15,6 +17,7 @@ from cudalock.resolve.rpms.edges import needed_by
 from cudalock.resolve.rpms.repositories import FetchedRepo
 from cudalock.resolve.rpms.stage import SolvedStage
 from cudalock.resolve.upstream_findings import held_back_finding, republished_finding
+from cudalock.rpm.file.header import HeaderError, Tag, read_file_headers
 from cudalock.rpm.repo.repomd import bad_metadata
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageFile
 from cudalock.rpm.solve.specs import match_spec
@@ -45,7 +48,7 @@ def locked_rpms(
         before = previous.get(package.nevra)
         # An RPM that was found in an archive keeps the path that it had in its repository.
         place = before if before and package.source != repo.id else file
-        baseurl = client.settings.mirrors.canonical(place.baseurl) if place.baseurl else ""
+        baseurl = client.settings.mirrors.canonical(place.baseurl, repo.baseurl) if place.baseurl else ""
         entries.append(
             LockedRpm(
                 nevra=package.nevra,
@@ -114,7 +117,10 @@ def rpm_findings(
         is_same_repo = fetched.previous is not None and not fetched.key_changed
         if before and before.sha256 != rpm.sha256 and is_same_repo and not previous.names_rpm(rpm.name):
             yield republished_finding(rpm.name, str(rpm.nevra), before.sha256, rpm.sha256)
-        if ".module" in rpm.nevra.release and not rpm.module and not fetched.repo.module_hotfixes:
+        may_be_modular = (
+            ".module" in rpm.nevra.release and not rpm.module and not fetched.repo.module_hotfixes
+        )
+        if may_be_modular and _has_module_label(fetched, rpm):
             yield Finding(
                 "module-metadata-missing",
                 "error",
@@ -122,6 +128,16 @@ def rpm_findings(
                 f"dnf refuses it; add modules.yaml, or set repos.{rpm.repo}.module_hotfixes = true",
                 package=rpm.name,
             )
+
+
+def _has_module_label(fetched: FetchedRepo, rpm: LockedRpm) -> bool:
+    """dnf goes by the label in the RPM's header, which repodata doesn't have."""
+    path = fetch_artifact(fetched.data.client, rpm_artifact(fetched.locked(rpm.nevra.arch, ""), rpm))
+    with path.open("rb") as file:
+        try:
+            return Tag.MODULARITY_LABEL in read_file_headers(file).main
+        except HeaderError as error:
+            raise bad_metadata(str(rpm.nevra), f"is not an RPM: {error}") from None
 
 
 def held_back(catalog: Catalog, solved: SolvedStage, rpm: LockedRpm) -> Iterator[Finding]:

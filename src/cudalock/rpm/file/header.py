@@ -21,6 +21,8 @@ _BINARY_KIND = 7
 
 class Tag(IntEnum):
     IMMUTABLE = 63
+    DSA_HEADER = 267
+    RSA_HEADER = 268
     SHA1 = 269
     SHA256 = 273
     NAME = 1000

@@ -18,14 +18,19 @@ class Groups:
 
     def expand(self, spec: str, excludes: Container[PackageId]) -> list[str]:
         """A group's mandatory, default and conditional packages, less those that no repository offers."""
+        # Where repositories list one member of a group differently, dnf goes by the last that it loads.
+        members = {
+            (group.findtext("id"), (member.text or "").strip()): member
+            for group in self._groups_named(spec)
+            for member in group.iterfind("packagelist/packagereq")
+            if self._is_for_arch(member)
+        }
         specs = []
-        for group in self._groups_named(spec):
-            for member in group.iterfind("packagelist/packagereq"):
-                name, kind = (member.text or "").strip(), member.get("type", "mandatory")
-                if kind == "optional" or not self._is_for_arch(member):
-                    continue
-                if any(package.id not in excludes for package in self._catalog.named(name)):
-                    specs.append(f"({name} if {member.get('requires')})" if kind == "conditional" else name)
+        for (_, name), member in members.items():
+            kind = member.get("type", "mandatory")
+            is_offered = any(package.id not in excludes for package in self._catalog.named(name))
+            if kind != "optional" and is_offered:
+                specs.append(f"({name} if {member.get('requires')})" if kind == "conditional" else name)
         return sorted(set(specs))
 
     def ids(self) -> set[str]:

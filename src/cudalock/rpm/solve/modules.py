@@ -45,7 +45,8 @@ class Modules:
         }
         self._states: dict[tuple[tuple[str, ...], tuple[str, ...]], ModuleState] = {}
 
-    def check_exist(self, streams: Iterable[str]) -> None:
+    def check_exist(self, streams: Sequence[str]) -> None:
+        """Refuse a stream that `dnf module enable` would: it is unknown, or its newest build is broken."""
         known = {build.name_stream for build in self._builds}
         for stream in sorted(set(streams) - known):
             siblings = sorted(other for other in known if other.split(":")[0] == stream.split(":")[0])
@@ -53,6 +54,8 @@ class Modules:
             raise RefusedError(
                 f"no repository has the module stream {stream}", hint=hint or "", code="no-match"
             )
+        if streams:
+            self._active_builds(streams, (), attempts=(solv.Job.SOLVER_FORCEBEST,))
 
     def state(self, enabled: tuple[str, ...], disabled: tuple[str, ...] = ()) -> ModuleState:
         if (enabled, disabled) not in self._states:
@@ -71,8 +74,16 @@ class Modules:
         texts = module_documents(self._catalog.sources[source].data) if places else []
         return [texts[place] for place in places]
 
-    def _active_builds(self, enabled: Sequence[str], disabled: Sequence[str]) -> list[ModuleBuild]:
-        """The builds of the active streams. Streams require and exclude each other, so this is a solve."""
+    def _active_builds(
+        self,
+        enabled: Sequence[str],
+        disabled: Sequence[str],
+        attempts: Sequence[int] = (solv.Job.SOLVER_FORCEBEST, 0),
+    ) -> list[ModuleBuild]:
+        """The builds of the active streams. Streams require and exclude each other, so this is a solve.
+
+        As in dnf, a default stream whose newest build is broken is off. Only an enabled one may fall back.
+        """
         chosen = {stream.partition(":")[0] for stream in enabled}
         usable = [build for build in self._builds if build.name in chosen or build.name not in disabled]
         if not usable:
@@ -88,11 +99,16 @@ class Modules:
         for name in sorted(self._defaults.keys() - chosen):
             wanted[f"{name}:{self._defaults[name]}"] = install | solv.Job.SOLVER_WEAK
         offered = {build.name_stream for build in usable}
-        jobs = [pool.Job(how, pool.str2id(f"module({s})")) for s, how in wanted.items() if s in offered]
-        solver = pool.Solver()
-        if problems := solver.solve(jobs):
+        wanted = {stream: how for stream, how in wanted.items() if stream in offered}
+        for best in attempts:
+            solver = pool.Solver()
+            jobs = [pool.Job(how | best, pool.str2id(f"module({stream})")) for stream, how in wanted.items()]
+            if not (problems := solver.solve(jobs)):
+                break
+        else:
+            what = "streams {} can't be enabled together" if enabled[1:] else "stream {} can't be enabled"
             raise RefusedError(
-                f"the module streams {', '.join(enabled)} can't be enabled together",
+                f"the module {what.format(', '.join(enabled))}",
                 details=[rule.info().problemstr() for rule in problems[0].findallproblemrules()],
                 hint="change the stage's `modules`",
             )
