@@ -30,7 +30,9 @@ def edit(path, old, new):
 
 
 def test_each_variant_has_its_own_lock_and_they_share_what_is_fetched(project, common, server):
-    answer = project.run("resolve", "a", "b", "--json").json
+    project.manifest('extends = "b.in.toml"\n[stages.app]\nrpms = ["nothing"]', release="c")
+    answer = project.spawn("resolve", "a", "b", "c", "--json", status=1).json
+    assert answer["releases"].pop() == {"release": "c", "ok": False}
     assert [(one["release"], one["ok"], one["written"]) for one in answer["releases"]] == [
         ("a", True, True),
         ("b", True, True),

@@ -75,7 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except CudalockError as caught:
         error = caught
     except OSError as caught:
-        error = _disk_error(caught)
+        error = disk_error(caught)
     except ModuleNotFoundError as caught:
         is_linux_only = caught.name in ("solv", "createrepo_c") and sys.platform != "linux"
         hint = "it exists for Linux only; run this command there" if is_linux_only else "reinstall cudalock"
@@ -94,12 +94,6 @@ def _refuse_empty(arguments: Sequence[str]) -> None:
         if not argument or (argument.startswith("--") and option != argument and not value):
             what = option or (before if before.startswith("-") else "an argument")
             raise InputError(f"{what} is empty", hint="give a value, or leave it out", code="bad-usage")
-
-
-def _disk_error(error: OSError) -> UnavailableError:
-    name = error.filename2 or error.filename  # a copy or a rename fails at its destination
-    place = f"{shown(Path(name))}: " if isinstance(name, str | Path) else ""
-    return UnavailableError(f"{place}{error.strerror or error}", hint=CACHE_HINT, code="disk")
 
 
 def _interrupt(*_: object) -> NoReturn:

@@ -27,6 +27,12 @@ def shown(path: Path) -> str:
         return str(path)
 
 
+def disk_error(error: OSError) -> UnavailableError:
+    name = error.filename2 or error.filename  # a copy or a rename fails at its destination
+    place = f"{shown(Path(name))}: " if isinstance(name, str | Path) else ""
+    return UnavailableError(f"{place}{error.strerror or error}", hint=CACHE_HINT, code="disk")
+
+
 def home_path(text: str | Path) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 - Path's own raises for a user with no home
 

@@ -1,35 +1,84 @@
-"""Resolving several releases in one run. They see the same upstream, and one that fails stops no other."""
+"""Resolving several releases in one run. They share what is fetched, and one that fails stops no other."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import multiprocessing
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection
 
-from cudalock.errors import CudalockError
-from cudalock.net.parallel import SharedWork, parallel_map
+from cudalock.errors import CudalockError, UnavailableError
+from cudalock.findings import Finding
+from cudalock.net.parallel import SharedWork
 from cudalock.net.settings import Settings
+from cudalock.plumbing.files import disk_error
+from cudalock.plumbing.progress import Progress
+from cudalock.plumbing.words import counted
 from cudalock.release import Release
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.previous import Previous
 from cudalock.resolve.resolve_release import Resolution, resolve_release
 
-_AT_ONCE = 4  # each has a pool of all packages in memory
+MAX_PROCESSES = 4  # each has a pool of all packages in memory
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    exit_status: int
+    findings: tuple[Finding, ...]
+
+
+Outcome = Resolution | Failure
 
 
 def resolve_several(
     releases: Sequence[Release], options: ResolveOptions, settings: Settings, *, dry_run: bool
-) -> list[Resolution | CudalockError]:
+) -> list[Outcome]:
     settings = replace(settings, shared=SharedWork())
     known = {release: _patterns_in(release, options.upgrade_packages) for release in releases}
     # A name that some releases lack is no slip, unless they all lack it.
     unknown = [one for one in options.upgrade_packages if not any(one in own for own in known.values())]
 
-    def resolve(release: Release) -> Resolution | CudalockError:
+    def resolve(release: Release, progress: Progress) -> Outcome:
         own = replace(options, upgrade_packages=(*known[release], *unknown))
         try:
-            return resolve_release(release, own, settings, dry_run=dry_run)
-        except CudalockError as error:
-            return error
+            return resolve_release(release, own, replace(settings, progress=progress), dry_run=dry_run)
+        except (CudalockError, OSError) as caught:
+            error = disk_error(caught) if isinstance(caught, OSError) else caught
+            return Failure(error.exit_status, error.findings)
 
-    return parallel_map(resolve, releases, _AT_ONCE)
+    # The first goes alone, so that the others start with its pages, its imports and a warm cache.
+    first, rest = resolve(releases[0], settings.progress), releases[1:]
+    if len(rest) < 2 or sys.platform != "linux":
+        return [first, *(resolve(release, settings.progress) for release in rest)]
+    settings.progress.say(f"resolving {counted(len(rest), 'more release')}")
+    return [first, *_in_processes(lambda release: resolve(release, Progress()), rest)]
+
+
+def _in_processes(resolve: Callable[[Release], Outcome], releases: Sequence[Release]) -> list[Outcome]:
+    """libsolv holds the GIL, so threads would take turns."""
+
+    def work(share: Sequence[Release], answers: Connection) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        answers.send({release: resolve(release) for release in share})
+
+    count = min(len(releases), len(os.sched_getaffinity(0)), MAX_PROCESSES)
+    context, workers = multiprocessing.get_context("fork"), []
+    for number in range(count):
+        receiving, sending = context.Pipe(duplex=False)
+        worker = context.Process(target=work, args=(releases[number::count], sending), daemon=True)
+        worker.start()
+        sending.close()
+        workers.append((worker, receiving))
+    outcomes: dict[Release, Outcome] = {}
+    for worker, receiving in workers:
+        with receiving, suppress(EOFError):
+            outcomes |= receiving.recv()
+        worker.join()
+    died = UnavailableError("its process ended early", hint="resolve it alone", code="solver-failed")
+    return [outcomes.get(release, Failure(died.exit_status, died.findings)) for release in releases]
 
 
 def _patterns_in(release: Release, patterns: Sequence[str]) -> list[str]:
