@@ -11,7 +11,7 @@ from cudalock.errors import InputError
 from cudalock.images import tar
 from cudalock.images.base import read_base
 from cudalock.model.manifest import Stage
-from support.images import DATABASE, Link, module_state, publish_statically, tar_of, write_layout
+from support.images import DATABASE, PROGRAMS, Link, module_state, publish_statically, tar_of, write_layout
 from support.modular import modular_database
 
 SYSIMAGE = "usr/lib/sysimage/rpm/rpmdb.sqlite"
@@ -119,7 +119,7 @@ def test_stray_lines_in_a_module_state_are_passed_over(stack, new):
 
 
 def test_large_layers_below_the_database_are_not_fetched(server, read, log, old, new, tmp_path):
-    publish_statically(server, "a:1", [{DATABASE: old, "big": LARGE}, {DATABASE: new}, {"app": b""}])
+    publish_statically(server, "a:1", [{DATABASE: old, "big": LARGE}, {DATABASE: new}, PROGRAMS])
     assert only_name(read("reg.example/a:1", mirrors=[f"https://reg.example={server.url}"])) == "new"
     assert len(server.paths("/blobs/")) == 3  # the configuration and two layers
     assert any("did not search 1 large layer" in line for line in log.lines)
@@ -134,7 +134,7 @@ def test_a_large_layer_is_read_where_its_step_names_a_module(stack, new):
 
 def test_large_layers_are_read_until_each_modular_package_is_explained(stack, log, tmp_path):
     database = modular_database(tmp_path / "build", "nodejs:18:1:c0ffee")
-    system = stack({"a": LARGE}, {"b": LARGE} | module_state("nodejs", "18"), {DATABASE: database})
+    system = stack({"a": LARGE}, {"b": LARGE} | module_state("nodejs", "18"), {DATABASE: database} | PROGRAMS)
     assert system.modules == ("nodejs:18",)
     assert any("did not search 1 large layer" in line for line in log.lines)
 

@@ -18,6 +18,7 @@ from support.judges import program, run
 from support.repos import rpm
 
 DATABASE = "var/lib/rpm/rpmdb.sqlite"
+PROGRAMS = {f"usr/bin/{name}": b"" for name in ("sh", "sha256sum", "numfmt", "curl", "rpm")}
 
 _OCI = "application/vnd.oci.image"
 _COMPRESSORS = {
@@ -49,8 +50,7 @@ def module_state(name, stream, state="enabled"):
 
 def base_layer(*rpms):
     """An rpm database, and empty files for the programs that the installer needs."""
-    programs = ("sh", "sha256sum", "numfmt", "curl", "rpm")
-    return {DATABASE: rpm_database(*rpms), **{f"usr/bin/{name}": b"" for name in programs}}
+    return {DATABASE: rpm_database(*rpms), **PROGRAMS}
 
 
 @dataclass
@@ -93,13 +93,16 @@ def index_of(entries):
     return {"schemaVersion": 2, "mediaType": f"{_OCI}.index.v1+json", "manifests": entries}
 
 
-def write_layout(folder, layers, *, tag="latest", compression="gzip", steps=(), env=()):
+def write_layout(folder, layers, *, tag="latest", compression="gzip", steps=(), env=(), user=""):
     """Add an image to an OCI layout, or move its tag, and return each architecture's manifest digest.
 
     `layers` is a list for x86_64, the lowest first, or a dict of lists by architecture for an index.
     """
     by_arch = layers if isinstance(layers, dict) else {"x86_64": layers}
-    images = {arch: _add_image(folder, arch, own, compression, steps, env) for arch, own in by_arch.items()}
+    settings = {"Env": list(env), **({"User": user} if user else {})}
+    images = {
+        arch: _add_image(folder, arch, own, compression, steps, settings) for arch, own in by_arch.items()
+    }
     if isinstance(layers, dict):
         entries = [entry | {"platform": _platform(arch)} for arch, entry in images.items()]
         top = add_blob(folder, index_of(entries), f"{_OCI}.index.v1+json")
@@ -117,10 +120,10 @@ def _platform(arch):
     return {"os": "linux", "architecture": DOCKER_ARCHES[arch]}
 
 
-def _add_image(folder, arch, layers, compression, steps, env):
+def _add_image(folder, arch, layers, compression, steps, settings):
     tars = [layer if isinstance(layer, bytes) else tar_of(layer) for layer in layers]
     config = _platform(arch) | {
-        "config": {"Env": list(env)},
+        "config": settings,
         "rootfs": {"type": "layers", "diff_ids": list(map(digest, tars))},
         "history": [{"created_by": step} for step in steps],
     }

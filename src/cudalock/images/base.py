@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 from cudalock.errors import InputError
@@ -16,6 +16,7 @@ from cudalock.images.packages import (
     is_package_record,
     module_states,
 )
+from cudalock.images.programs import absent_programs
 from cudalock.images.registry import Registry
 from cudalock.model.lock import Lock
 from cudalock.model.manifest import Stage
@@ -27,7 +28,7 @@ from cudalock.plumbing.words import counted
 from cudalock.rpm.file.rpmdb import DATABASE_FOLDERS, DATABASE_NAMES, DatabaseEntry, read_database
 from cudalock.rpm.installed import BaseSystem, InstalledPackage
 
-_SYSTEMS = "image-system-2"
+_SYSTEMS = "image-system-3"
 _TAGS = "image-tag"
 
 
@@ -92,12 +93,14 @@ def _from_image(client: Client, image: Image, stage: Stage) -> BaseSystem:
                 code="no-rpmdb",
             )
         modules = image_modules(files, entries or ())
+        absent = absent_programs(files, entries or ())
     if files.unread:
         skipped = counted(len(files.unread), "large layer")
         client.progress.say(
             f"{image.name}: did not search {skipped} below the rpm database for module streams"
         )
-    return _system(entries or (), modules, image.manifest.digest)
+    system = _system(entries or (), modules, image.manifest.digest)
+    return replace(system, user=image.config.user, absent_programs=absent)
 
 
 def _from_copy(client: Client, path: Path, arch: str) -> BaseSystem:
@@ -135,12 +138,14 @@ def _system(entries: Sequence[DatabaseEntry], modules: Mapping[str, str | None],
 def _encode(system: BaseSystem) -> bytes:
     names = [field.name for field in fields(InstalledPackage)]
     packages = [{name: getattr(package, name) for name in names} for package in system.packages]
-    return zlib.compress(json.dumps([packages, system.modules, system.disabled_modules]).encode(), 1)
+    rest = [system.modules, system.disabled_modules, system.user, system.absent_programs]
+    return zlib.compress(json.dumps([packages, *rest]).encode(), 1)
 
 
 def _decode(data: bytes, digest: str) -> BaseSystem:
-    rows, modules, disabled = json.loads(zlib.decompress(data))
+    rows, modules, disabled, user, absent = json.loads(zlib.decompress(data))
     for row in rows:
         row.update({name: tuple(value) for name, value in row.items() if isinstance(value, list)})
         row["nevra"] = Nevra(*row["nevra"])
-    return BaseSystem(tuple(InstalledPackage(**row) for row in rows), digest, tuple(modules), tuple(disabled))
+    packages = tuple(InstalledPackage(**row) for row in rows)
+    return BaseSystem(packages, digest, tuple(modules), tuple(disabled), user, tuple(absent))

@@ -110,6 +110,7 @@ class LockedStage:
     arch: str
     image: str = ""
     digest: str = ""  # of this architecture's image manifest
+    user: str = ""  # the image's USER, unless that is root
     parent: str = ""
     cuda: str = ""
     modules: tuple[str, ...] = ()  # every stream that is enabled once the stage is installed

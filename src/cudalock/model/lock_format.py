@@ -21,7 +21,7 @@ from cudalock.model.lock import (
     OmittedWheel,
     PassedOver,
 )
-from cudalock.model.manifest import Manifest
+from cudalock.model.manifest import USER_NAME, Manifest
 from cudalock.model.manifest_format import MODULE_STREAM, manifest_as_table, module_stream, parse_manifest
 from cudalock.model.nevra import Nevra
 from cudalock.model.sdists import SUBDIRECTORY
@@ -141,6 +141,7 @@ _READERS: Readers = {
     "cuda": _matching(r"([0-9]+(\.[0-9]+)+)?"),
     "sha256": _matching(r"[0-9a-f]{64}"),
     "digest": _matching(r"(sha256:[0-9a-f]{64})?"),
+    "user": _matching(f"({USER_NAME})?"),
     "fingerprint": _matching(r"[0-9A-F]{40}|[0-9A-F]{64}"),
     "module": _matching(f"({MODULE_STREAM})?"),
     "modules": partial(Table.each, parse=module_stream),

@@ -18,6 +18,7 @@ from cudalock.model.nevra import Nevra, version_key
 from cudalock.net.client import Client
 from cudalock.net.parallel import in_background
 from cudalock.plumbing.words import counted, listed, nearest
+from cudalock.resolve.bases import check_bases, locked_user
 from cudalock.resolve.halves import StageRpms, StageWheels
 from cudalock.resolve.mending import trusted_part, without_false_alarms
 from cudalock.resolve.options import ResolveOptions
@@ -86,6 +87,7 @@ def assemble(
     )
     findings += [
         *check_coherence(lock, offered),
+        *check_bases(lock, bases),
         *_short_lived(release, lock),
         *_unmoved_upgrades(lock, previous),
     ]
@@ -155,6 +157,7 @@ def _joined(
         rpms=rpms.rpms,
         image=asked.image,
         digest=base.digest if asked.image else "",
+        user=locked_user(base),
         parent=asked.parent,
         base=tuple(sorted({package.nevra for package in base.packages})),
         wheels=wheels.wheels,

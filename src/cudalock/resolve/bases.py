@@ -1,0 +1,56 @@
+"""What the installer needs of a stage's base image: its programs, and its user."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from cudalock.findings import Finding
+from cudalock.model.lock import Lock, LockedStage
+from cudalock.model.manifest import USER_NAME
+from cudalock.rpm.installed import BaseSystem
+
+_PACKAGES = {"sh": "a shell", "sha256sum": "coreutils", "numfmt": "coreutils", "curl": "curl", "rpm": "rpm"}
+
+
+def locked_user(base: BaseSystem) -> str:
+    """The user that a block restores. Empty for root, and for one that can't be written after USER."""
+    is_root = re.fullmatch(r"(root|0)(:(root|0))?", base.user)
+    return base.user if not is_root and re.fullmatch(USER_NAME, base.user, re.ASCII) else ""
+
+
+def check_bases(lock: Lock, bases: Mapping[tuple[str, str], BaseSystem]) -> Iterator[Finding]:
+    """Warnings, not errors: an install root, or another tool that reads the lock, needs none of this."""
+    for stage in lock.stages:
+        base = bases[stage.name, stage.arch]
+        if lacking := _lacking(lock, stage, base):
+            yield Finding(
+                "base-lacks-program",
+                "warning",
+                f"{stage.image} lacks {' and '.join(lacking)}, so a Dockerfile block can't run on it",
+                "start from a fuller image, or fill this one from another with CUDALOCK_INSTALLROOT",
+                package=stage.image,
+                stage=stage.name,
+                arch=stage.arch,
+            )
+        if base.user and not re.fullmatch(USER_NAME, base.user, re.ASCII):
+            message = f"{stage.image} has the user {base.user[:80]!r}, which a block can't restore"
+            hint = "add `user=UID` to the block's first line"
+            yield Finding("base-user", "warning", message, hint, stage=stage.name, arch=stage.arch)
+        names = {nevra.name for nevra in lock.installed_nevras(stage)} if lock.settings(stage).hold else set()
+        if "microdnf" in names and names.isdisjoint(("dnf", "dnf5")):
+            message = "hold = true doesn't bind microdnf, which reads no version locks"
+            hint = f'add "dnf" to stages.{stage.name}.rpms, and use that in later lines'
+            yield Finding("hold-without-plugin", "warning", message, hint, stage=stage.name, arch=stage.arch)
+
+
+def _lacking(lock: Lock, stage: LockedStage, base: BaseSystem) -> list[str]:
+    """What the image lacks for this stage, or for a descendant whose block starts from it."""
+    lineages = (lock.lineage(other) for other in lock.select(arch=stage.arch) if base.absent_programs)
+    served = [
+        lineage[-1]
+        for lineage in lineages
+        if lineage[0].name == stage.name and not any(lock.settings(member).from_ for member in lineage)
+    ]
+    has_rpms = any(member.rpms for member in served)
+    if not has_rpms and not any(member.wheels for member in served):
+        return []
+    return list(dict.fromkeys(_PACKAGES[name] for name in base.absent_programs if has_rpms or name != "rpm"))
