@@ -3,16 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 from urllib.parse import urldefrag
 
 from packaging.requirements import Requirement
-from packaging.version import Version
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
 
 from cudalock.errors import InputError
 from cudalock.model.lock import LockedWheel
-from cudalock.model.sdists import is_sdist, sdist_version
+from cudalock.model.sdists import SDIST_FILE_NAME, is_sdist, sdist_version
 from cudalock.net.parallel import Memo
 from cudalock.plumbing.urls import file_name, is_url
 from cudalock.plumbing.words import listed
@@ -26,7 +28,7 @@ _VERSIONS_SHOWN = 10
 
 class Availability(NamedTuple):
     text: str
-    is_sdist: bool = False  # it tells of a version that has an sdist and no wheel
+    is_sdist: bool = False  # it tells of a version that has an sdist, and no wheel that fits
 
 
 class Offers:
@@ -147,7 +149,10 @@ class Offers:
                 others.setdefault(version, set())
         newest = Version(fitting[0]) if fitting else Version("0")
         unusable = (version for version in sorted(others, reverse=True) if str(version) not in fitting)
-        for version in [v for v in unusable if v > newest or f"{project}=={v}" in explanation][:3]:
+        unmet = [bound for bound in _bounds_in(explanation, project) if not any(bound.filter(fitting))]
+        shown = [v for v in unusable if (any(v in bound for bound in unmet) if unmet else v > newest)]
+        sdists = {sdist_version(project, link.file_name) for link in links}
+        for version in shown[:3]:
             if not others[version]:
                 yield Availability(
                     f"{project} {version} has no wheel on {place}, only an sdist", is_sdist=True
@@ -157,21 +162,23 @@ class Offers:
                     sorted(tag for tag in others[version] if tag and not tag.startswith("macosx"))
                 )
                 elsewhere = f", only for {found}" if found else ""
-                yield Availability(f"{project} {version} has no wheel for the target{elsewhere}")
+                yield Availability(
+                    f"{project} {version} has no wheel for the target{elsewhere}", version in sdists
+                )
 
 
-def _sdist_version(name: str) -> Version | None:
-    match = re.fullmatch(r".*-([^-]+?)\.(tar\.gz|tar\.bz2|zip|tgz)", name)
-    try:
-        return Version(match[1]) if match else None
-    except InvalidVersion:
-        return None
+def _bounds_in(explanation: str, project: str) -> Iterator[SpecifierSet]:
+    for text in re.findall(rf"(?<![\w-]){re.escape(project)}(?:\[\S*\])?([<>=!~]\S*[\w*])", explanation):
+        with suppress(InvalidSpecifier):
+            yield SpecifierSet(text, prereleases=True)
 
 
 def _version_in(file_name: str) -> Version | None:
-    if not file_name.endswith(".whl"):
-        return _sdist_version(file_name)
-    return _version(file_name.partition("-")[2].partition("-")[0])
+    """A wheel's or an sdist's version. This is far quicker than parsing the whole name."""
+    if file_name.endswith(".whl"):
+        return _version(file_name.partition("-")[2].partition("-")[0])
+    stem = SDIST_FILE_NAME.fullmatch(file_name)
+    return _version(stem[1].rpartition("-")[2]) if stem else None
 
 
 @cache
