@@ -1,9 +1,9 @@
 """Time twelve variants of one manifest in one `cudalock resolve`, beside one of them alone.
 
-    python benchmarks/variants.py [FOLDER]      FOLDER keeps the generated repositories, as resolve.py's --keep
+    python benchmarks/variants.py [FOLDER]      FOLDER keeps the generated repositories
 
-Three CUDA versions by four Pythons, on resolve.py's 45,000 packages. Each variant asks for about 600 RPMs, with
-its own CUDA and Python among them, and for 30 wheels.
+Three CUDA versions by four Pythons, on resolve.py's 45,000 packages. Each variant asks for about 600 RPMs,
+with its own CUDA and Python among them, and for 30 wheels.
 """
 
 import json

@@ -17,7 +17,7 @@ import click
 
 from cudalock.cli.output import report
 from cudalock.errors import CudalockError, InputError, UnavailableError
-from cudalock.plumbing.files import CACHE_HINT, shown
+from cudalock.plumbing.files import disk_error
 
 COMMANDS = ("resolve", "emit", "verify", "snapshot", "audit", "init", "diff", "why", "outdated", "cache")
 
