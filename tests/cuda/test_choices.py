@@ -197,7 +197,7 @@ def test_an_rpm_older_than_the_wheels_need_is_refused(project, lock):
 
 def test_a_newer_rpm_beside_the_wheel_passes_and_both_are_named(lock):
     finding = lock("13.4", "libnccl-2.32.3", wheels=["torch==2.14.0"]).finding("wheel-and-rpm")
-    assert finding["details"] == ["NCCL: libnccl-2.32.3-1+cuda13.4 and nvidia-nccl-cu13 2.30.7"]
+    assert finding["details"][0].startswith("NCCL: libnccl-2.32.3-1+cuda13.4 and nvidia-nccl-cu13 2.30.7 (")
 
 
 def test_an_older_rpm_in_a_stage_without_the_wheels_is_a_warning(lock):

@@ -170,7 +170,7 @@ def test_vllm_locks_both_architectures_with_no_cuda_rpm(project, server):
         ]
 
 
-@pytest.mark.parametrize("distro", ["almalinux-10", "rocky-9", "ubi-8"])
+@pytest.mark.parametrize("distro", ["almalinux-10", "rocky-9", "ubi-8", "centos-stream-10"])
 def test_a_preset_brings_its_repositories_and_sbsa_for_arm(project, server, distro):
     standin = StandIn(server)
     standin.publish_distro(distro, "aarch64")

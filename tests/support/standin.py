@@ -24,6 +24,7 @@ HOSTS = (
         "kojipkgs.fedoraproject.org",
     ),
     *("repo.almalinux.org", "vault.almalinux.org", "dl.rockylinux.org", "cdn-ubi.redhat.com"),
+    *("mirror.stream.centos.org", "vault.centos.org", "www.centos.org", "kojihub.stream.centos.org"),
     *("security.access.redhat.com", "download.pytorch.org", "download-r2.pytorch.org"),
 )
 _TARGETS = {

@@ -82,7 +82,7 @@ def in_image(preset):
     el = preset.releasever
     return [
         rpm(f"glibc-{preset.glibc}-100.el{el}"),
-        rpm(f"{preset.release_package}-{el}.7-1.el{el}.noarch"),
+        rpm(f"{preset.release_package or 'system-release'}-{el}.7-1.el{el}.noarch"),
         *plain("ca-certificates curl autoconf automake unzip make patch which file diffutils zlib-devel", el),
         *plain("dnf dnf-plugins-core openssl-libs", el),
         *plain("gnupg2", el, provides=["gnupg"]),
@@ -96,7 +96,7 @@ def repositories(preset):
     baseos = [
         *in_image(preset),
         rpm(f"glibc-{preset.glibc}-120.el{el}"),
-        rpm(f"{preset.release_package}-{el}.8-1.el{el}.noarch"),
+        rpm(f"{preset.release_package or 'system-release'}-{el}.8-1.el{el}.noarch"),
         rpm(f"openssl-libs-1:3.5.1-4.el{el}", requires=GLIBC),
         rpm(f"libpng-2:1.6.37-12.el{el}", requires=GLIBC),
         *plain("lshw shadow-utils sudo yum-utils tree jq zip python3-setuptools", el),

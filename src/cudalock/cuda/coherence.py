@@ -3,13 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from cudalock.cuda import fleet, source_checks, version_checks, wheel_checks
+from cudalock.cuda import duplicates, fleet, source_checks, version_checks, wheel_checks
 from cudalock.cuda.facts import StageFacts
 from cudalock.findings import Finding, apply_allow
 from cudalock.model.lock import Lock
 from cudalock.model.nevra import Nevra
 
-_CHECKS = (*version_checks.CHECKS, *wheel_checks.CHECKS, *source_checks.CHECKS, *fleet.CHECKS)
+_CHECKS = (
+    *version_checks.CHECKS,
+    *wheel_checks.CHECKS,
+    *duplicates.CHECKS,
+    *source_checks.CHECKS,
+    *fleet.CHECKS,
+)
 
 
 def check_coherence(lock: Lock, offered: Mapping[str, Sequence[Nevra]] | None = None) -> list[Finding]:

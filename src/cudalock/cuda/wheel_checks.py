@@ -27,35 +27,28 @@ from cudalock.model.nevra import Nevra, version_key
 
 
 def _against_wheels(facts: StageFacts) -> Iterator[Finding]:
-    twice = {}
-    for wheel, rpm in _pairs(facts, facts.inventory):
+    for wheel, rpm in wheel_rpm_pairs(facts, facts.inventory):
         is_omitted = isinstance(wheel, OmittedWheel)
         if _is_older(rpm, wheel) and wheel_library(wheel.name):
             yield _older(facts, rpm, wheel, facts.inventory)
-        elif _is_older(rpm, wheel) and is_omitted and not _serves_the_toolkit(rpm, wheel, facts.inventory):
+        elif is_omitted and not can_stand_in(rpm, wheel, facts.inventory):
             # Toolkit minors mix, so this may well work.
             yield replace(_older(facts, rpm, wheel, facts.inventory), severity="warning")
-        elif rpm.what.library and not is_omitted:
-            twice[wheel.name] = f"{rpm.what.library.title}: {rpm.label} and {wheel.name} {wheel.version}"
-    if twice:
-        message = "some libraries are there twice, as an RPM and as a wheel; the first to load is used"
-        hint = "the stage's omit-wheels can leave those wheels out"
-        yield Finding("wheel-and-rpm", "note", message, hint, tuple(twice.values()))
 
 
 def _against_other_stages(facts: StageFacts) -> Iterator[Finding]:
     """Warnings for RPMs older than another stage's wheels, since libtorch gets copied between images."""
-    covered = {rpm.nevra for _, rpm in _pairs(facts, facts.inventory)}
+    covered = {rpm.nevra for _, rpm in wheel_rpm_pairs(facts, facts.inventory)}
     for other in facts.lock.select(arch=facts.stage.arch):
         theirs = Inventory((), other.projects)
-        for wheel, rpm in _pairs(facts, theirs):
+        for wheel, rpm in wheel_rpm_pairs(facts, theirs):
             if wheel_library(wheel.name) and rpm.nevra not in covered and _is_older(rpm, wheel):
                 covered.add(rpm.nevra)
                 finding = _older(facts, rpm, wheel, theirs)
                 yield replace(finding, severity="warning", message=f"{finding.message} in stage {other.name}")
 
 
-def _pairs(facts: StageFacts, inventory: Inventory) -> Iterator[tuple[AnyWheel, InstalledNvidiaRpm]]:
+def wheel_rpm_pairs(facts: StageFacts, inventory: Inventory) -> Iterator[tuple[AnyWheel, InstalledNvidiaRpm]]:
     """Each of `inventory`'s wheels with the stage's RPM of the same library."""
     for wheel in (wheel for wheel in inventory.wheels if is_nvidia_project(wheel.name)):
         for rpm in facts.inventory.rpms:
@@ -65,6 +58,11 @@ def _pairs(facts: StageFacts, inventory: Inventory) -> Iterator[tuple[AnyWheel, 
 
 def _is_older(rpm: InstalledNvidiaRpm, wheel: AnyWheel) -> bool:
     return bool(rpm.nevra.version) and not reaches(rpm.nevra.version, wheel_version_for_rpms(wheel.version))
+
+
+def can_stand_in(rpm: InstalledNvidiaRpm, wheel: AnyWheel, inventory: Inventory) -> bool:
+    """Whether the RPM is new enough to take the wheel's place."""
+    return not _is_older(rpm, wheel) or _serves_the_toolkit(rpm, wheel, inventory)
 
 
 def _serves_the_toolkit(rpm: InstalledNvidiaRpm, wheel: AnyWheel, inventory: Inventory) -> bool:
@@ -155,7 +153,7 @@ def _newer_toolkit(facts: StageFacts) -> Iterator[Finding]:
 
 
 def _exact_libraries(facts: StageFacts) -> Iterator[Finding]:
-    refused = {wheel.name for wheel, rpm in _pairs(facts, facts.inventory) if _is_older(rpm, wheel)}
+    refused = {wheel.name for wheel, rpm in wheel_rpm_pairs(facts, facts.inventory) if _is_older(rpm, wheel)}
     for library in (library for library in standalone_libraries() if library.is_exact):
         rpms = [rpm for rpm in facts.inventory.rpms if is_runtime(rpm.nevra, library) and rpm.nevra.version]
         wheels = [wheel for wheel in facts.inventory.wheels if wheel_library(wheel.name) is library]

@@ -28,8 +28,8 @@ def note_rpm(draft: Draft, spec: Word) -> None:
         draft.clue("cuda", update or str(found.cuda), Weight.STATED, spec.place)
     elif build := re.search(r"[+.]cuda(\d\d\.\d{1,2})\b", spec.text):
         draft.clue("cuda", build[1], Weight.INDIRECT, spec.place)
-    if python := re.fullmatch(r"python(3\.\d\d?)(-.*)?", spec.text):
-        draft.clue("python", python[1], Weight.INDIRECT, spec.place)
+    if python := re.fullmatch(r"python3\.?(\d\d?)(-.*)?", spec.text):
+        draft.clue("python", f"3.{python[1]}", Weight.INDIRECT, spec.place)
     if dist := re.search(r"\.el(\d+)", spec.text):
         draft.clue("releasever", dist[1], Weight.INDIRECT, spec.place)
 

@@ -28,13 +28,16 @@ def presets() -> dict[str, Preset]:
         family_name, _, releasever = name.rpartition("-")
         family = data["family"].get(family_name, {})
         shared = data["shared"][distro["like"]] if "like" in distro else {"repos": {}}
-        own = {repo_id: distro.get("all-repos", {}) | repo for repo_id, repo in distro["repos"].items()}
+        changed = {key: repo | distro["repos"].get(key, {}) for key, repo in shared["repos"].items()}
+        own = {
+            key: distro.get("all-repos", {}) | r for key, r in distro["repos"].items() if key not in changed
+        }
         found[name] = Preset(
             name=name,
             releasever=releasever,
             glibc=(shared | distro)["glibc"],
             release_package=family.get("release-package", ""),
-            repos=shared["repos"] | own,
+            repos=changed | own,
             own_repos=tuple(own),
             os_id=family.get("os-id", family_name),
             vendor=family.get("vendor", family_name),
