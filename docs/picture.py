@@ -1,4 +1,4 @@
-"""Redraw the README's picture from what `cudalock resolve demo` prints on a terminal."""
+"""Redraw the README's pictures from what the demo prints on a terminal."""
 
 import os
 import pty
@@ -22,23 +22,28 @@ SVG = """\
 <g transform="translate({terminal_x}, {terminal_y})" class="{unique_id}-matrix">{backgrounds}{matrix}</g>
 </svg>
 """
+PICTURES = {  # the command, and the terminal's width
+    "resolve-demo.svg": ("resolve demo --quiet", 84),
+    "gpus-demo.svg": ("verify demo --contents --quiet", 102),
+}
 
 
-def terminal_output() -> str:
+def terminal_output(arguments: str, folder: str) -> str:
     ours, theirs = pty.openpty()
     output = b""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "cudalock", "resolve", "demo", "--quiet"]
-        with subprocess.Popen(command, cwd=folder, stdout=theirs, stderr=theirs):
-            os.close(theirs)
-            with suppress(OSError):
-                while chunk := os.read(ours, 4096):
-                    output += chunk
+    command = [sys.executable, "-m", "cudalock", *arguments.split()]
+    with subprocess.Popen(command, cwd=folder, stdout=theirs, stderr=theirs):
+        os.close(theirs)
+        with suppress(OSError):
+            while chunk := os.read(ours, 4096):
+                output += chunk
     return output.decode().replace("\r\n", "\n").strip()
 
 
 if __name__ == "__main__":
-    console = Console(record=True, width=84, force_terminal=True)
-    console.print(Text.from_ansi(f"$ cudalock resolve demo --quiet\n{terminal_output()}"))
-    svg = console.export_svg(title="", code_format=SVG, unique_id="demo")
-    Path(__file__).with_name("resolve-demo.svg").write_text(svg, encoding="utf-8")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, (arguments, width) in PICTURES.items():
+            console = Console(record=True, width=width, force_terminal=True)
+            console.print(Text.from_ansi(f"$ cudalock {arguments}\n{terminal_output(arguments, folder)}"))
+            svg = console.export_svg(title="", code_format=SVG, unique_id="demo")
+            Path(__file__).with_name(name).write_text(svg, encoding="utf-8")
