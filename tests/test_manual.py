@@ -1,5 +1,6 @@
 """The manual's commands run, its examples parse, and its links lead somewhere."""
 
+import html
 import re
 import shlex
 import sys
@@ -54,6 +55,14 @@ def test_the_readmes_picture_shows_todays_output(project):
     rows = [line for line in project.resolve(release="demo").out.splitlines() if " rpm " in line]
     assert rows
     assert all(row in picture for row in rows)
+
+
+def test_the_readmes_gpu_picture_shows_todays_table(project):
+    picture = html.unescape(re.sub(r"<[^>]*>", "", (CHECKOUT / "docs/gpus-demo.svg").read_text()))
+    project.resolve(release="demo")
+    table = project.run("verify", "demo", "--contents").out
+    assert "sm_90" in table
+    assert "".join(table.split()) in "".join(picture.split())
 
 
 def test_the_python_example_runs(project):

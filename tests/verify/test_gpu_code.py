@@ -144,6 +144,12 @@ def test_a_vendored_nvidia_library_does_not_vouch_for_its_wheel(audit):
     assert audit(app("80", files=copy), "--gpu", "H100", "--json", status=1).codes("error") == ["no-gpu-code"]
 
 
+def test_a_library_that_cannot_load_does_not_vouch_for_its_wheel(project, locked):
+    idle = {"app/libapp_cuda118.so": kernels("libapp_cuda118.so", "90", needed=["libcudart.so.11.0"])}
+    locked([app("80", files=idle)], gpus=["H100"])
+    assert project.run("verify", "r", "--contents", "--json", status=1).codes("error") == ["no-gpu-code"]
+
+
 def test_a_cubin_with_no_kernel_neither_fails_nor_passes_a_package(audit):
     assert (
         audit(app(with_field("75", PLAIN_SIZE_AT, 1000)), "--gpu", "H100", "--json").json["gpu_code"][0][

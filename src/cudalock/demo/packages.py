@@ -29,9 +29,10 @@ _EXPORTS = {
 _GPU_CODE = {  # each library's fat binaries, like a few of the real one's
     "libcublas": ["75 80 86 89 90 100 120 120:9.0", "90a", "100f"],
     "libcudnn": ["75 80 86 90 100 120 121:9.3", "80 90 100 120 75:9.3"],
-    "libcusparseLt": ["80 86 89 90a 100f 120f"],
+    "libcusparseLt": ["75 80 86 89 90a 100f 120f"],
     "libnccl": ["75 80 90 100 120 120:9.3"],
     "libtorch_cuda": ["75 80 86 90 100 120"],
+    "libtorch_cuda_linalg": ["80 86 90 100 120"],
 }
 _TAG = "py3-none-manylinux_2_28_x86_64"
 
@@ -100,9 +101,11 @@ def _wheels() -> Iterator[StandInWheel]:
         rpath=":".join(f"$ORIGIN/../../{folder}" for folder, _, _ in paths),
         fat_binaries=_gpu_code("libtorch_cuda.so"),
     )
+    linalg = StandInLibrary("libtorch_cuda_linalg.so", fat_binaries=_gpu_code("libtorch_cuda_linalg.so"))
     files = {
         "torch/__init__.py": b'"""A stand-in made by cudalock, not PyTorch."""\n',
         "torch/lib/libtorch_cuda.so": library.build(),
+        "torch/lib/libtorch_cuda_linalg.so": linalg.build(),
     }
     yield StandInWheel("torch", "2.14.0+cu132", requires, _TAG, files)
     yield StandInWheel("filelock", "3.20.0")
