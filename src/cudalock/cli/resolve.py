@@ -179,6 +179,7 @@ def _where(lock: Lock, stage: str, arch: str) -> str:
 def _stage_lines(lock: Lock, stage: LockedStage) -> Iterator[str]:
     start = f" on {stage.image or stage.parent}" if stage.image or stage.parent else ""
     counts = f"{counted(len(stage.rpms), 'RPM')}, {counted(len(stage.wheels), 'wheel')}"
+    counts += f" ({len(stage.sdists)} built from source)" if stage.sdists else ""
     counts += f" ({len(stage.omitted)} omitted)" if stage.omitted else ""
     title = click.style(f"{stage.name} ({stage.arch})", bold=True)
     yield f"{title}{start}: {counts}, {human_size(download_size(stage))} to download"

@@ -18,6 +18,8 @@ MAX_CHAINS_SHOWN = 8
 _ORIGINS = {
     "rpm": "an RPM from {}",
     "wheel": "a wheel from {}",
+    "sdist": "an sdist from {}",
+    "build-wheel": "a wheel that builds {}, and is not installed",
     "omitted": "a wheel that is left out, replaced by {}",
     "base": "an RPM of the base, {}",
 }
@@ -35,12 +37,15 @@ def _complete_package(context: click.Context, _: click.Parameter, start: str) ->
 def _lines(reason: Reason) -> Iterator[str]:
     origin = _ORIGINS[reason.kind].format(reason.source or "nothing")
     yield f"{reason.name} {reason.version}: {origin} (stage {reason.stage}, {reason.arch})"
+    asker = "the build's" if reason.kind == "build-wheel" else "the manifest's"
     chains = [
-        " -> ".join([f"the manifest's `{chain.spec}`" if chain.spec else "installed before", *chain.packages])
+        " -> ".join([f"{asker} `{chain.spec}`" if chain.spec else "installed before", *chain.packages])
         for chain in reason.chains
     ]
     for line in abridged(chains, MAX_CHAINS_SHOWN, "and through {} more, which --json lists"):
         yield f"  {line}"
+    if reason.built_with:
+        yield f"  built with: {', '.join(reason.built_with)}"
     if reason.decided_by:
         yield f"  {reason.decided_by}" if reason.kind == "base" else f"  version: {reason.decided_by}"
 

@@ -56,7 +56,7 @@ def shown_versions(lock: Lock, stage: LockedStage) -> list[KeyVersion]:
 
 
 def download_size(stage: LockedStage) -> int:
-    return sum(rpm.size for rpm in stage.rpms) + sum(wheel.size for wheel in stage.wheels)
+    return sum(rpm.size for rpm in stage.rpms) + sum({w.sha256: w.size for w in stage.python_files}.values())
 
 
 def _toolkit(stage: LockedStage, inventory: Inventory) -> Iterator[KeyVersion]:

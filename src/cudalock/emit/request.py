@@ -33,7 +33,7 @@ class EmitRequest:
 
     def python_files(self, stage: LockedStage) -> tuple[LockedWheel, ...]:
         """The stage's wheels and sdists, and the wheels that build those."""
-        return () if self.only == "rpms" else (*stage.wheels, *stage.build_wheels)
+        return () if self.only == "rpms" else stage.python_files
 
     def repos(self, stages: Iterable[LockedStage]) -> list[LockedRepo]:
         """The repositories that those stages take a file from."""

@@ -7,6 +7,8 @@ from graphlib import CycleError, TopologicalSorter
 from cudalock.errors import InputError
 from cudalock.model.lock import Lock, LockedStage, LockedWheel
 
+MARK = "cudalock-origin"  # holds the saved name and the sha256
+
 
 def sdist_tables(lock: Lock, stage: LockedStage, row: Callable[[LockedWheel], str]) -> dict[str, list[str]]:
     """`row` gives a file's row, as the table of wheels has it."""
@@ -21,7 +23,17 @@ def sdist_tables(lock: Lock, stage: LockedStage, row: Callable[[LockedWheel], st
     return tables
 
 
-def build_id(lock: Lock, stage: LockedStage, sdist: LockedWheel) -> str:
+def saved_name(lock: Lock, stage: LockedStage, wheel: LockedWheel) -> str:
+    """What the script calls the downloaded file. A renamed one leaves `MARK` in its dist-info folder."""
+    if wheel.is_sdist:
+        return f"{_build_id(lock, stage, wheel)}-{wheel.file_name}"
+    if wheel.installs_as:  # pip refuses a name that METADATA disagrees with
+        project, _, tags = wheel.file_name.split("-", 2)
+        return f"{project}-{wheel.installs_as}-{tags}"
+    return wheel.file_name
+
+
+def _build_id(lock: Lock, stage: LockedStage, sdist: LockedWheel) -> str:
     """A hash of all that the lock puts into a build. When it changes, the script builds again."""
     against = (wheel for wheel in lock.installed_wheels(stage) if wheel.name in sdist.against)
     files = (wheel.sha256 for wheel in (sdist, *sdist.build_wheels, *against))

@@ -52,7 +52,7 @@ def wheel_artifact(wheel: LockedWheel) -> Artifact:
 def own_artifacts(lock: Lock, stage: LockedStage) -> list[Artifact]:
     """The files that the stage itself locks, with those that only build its sdists."""
     rpms = [rpm_artifact(lock.repo_of(rpm, stage.arch), rpm) for rpm in stage.rpms]
-    return [*rpms, *map(wheel_artifact, (*stage.wheels, *stage.build_wheels))]
+    return [*rpms, *map(wheel_artifact, stage.python_files)]
 
 
 def installed_artifacts(lock: Lock, stage: LockedStage) -> list[Artifact]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
@@ -10,7 +10,7 @@ from cudalock.model.lock import LockedRpm, LockedStage, LockedWheel
 from cudalock.model.nevra import version_key
 from cudalock.model.specs import wheel_version
 
-Kind = Literal["rpm", "wheel", "image"]
+Kind = Literal["rpm", "wheel", "sdist", "build-wheel", "image"]
 Action = Literal["added", "removed", "upgraded", "downgraded", "rebuilt", "changed"]
 IsCuda = Callable[[LockedRpm | LockedWheel], bool]
 
@@ -41,7 +41,10 @@ class _Entry(NamedTuple):
 def stage_changes(old: LockedStage, new: LockedStage, is_cuda: IsCuda) -> list[Change]:
     """The changes of one stage, with the packages that `is_cuda` picks first."""
     changes = [*_compare(new, "rpm", _rpms(old, is_cuda), _rpms(new, is_cuda), version_key)]
-    changes += _compare(new, "wheel", _wheels(old, is_cuda), _wheels(new, is_cuda), wheel_version)
+    from_source = {wheel.name: wheel.is_sdist for wheel in (*old.wheels, *new.wheels)}
+    for change in _compare(new, "wheel", _wheels(old, is_cuda), _wheels(new, is_cuda), wheel_version):
+        changes.append(replace(change, kind="sdist") if from_source[change.name] else change)
+    changes += _compare(new, "build-wheel", _build_wheels(old), _build_wheels(new), wheel_version)
     if (old.image, old.digest) != (new.image, new.digest):
         action: Action = "added" if not old.image else "removed" if not new.image else "changed"
         changes.append(
@@ -60,6 +63,12 @@ def _rpms(stage: LockedStage, is_cuda: IsCuda) -> dict[str, list[_Entry]]:
 
 def _wheels(stage: LockedStage, is_cuda: IsCuda) -> dict[str, list[_Entry]]:
     return {w.name: [_Entry(w.version, w.sha256, w.size, is_cuda(w))] for w in stage.wheels}
+
+
+def _build_wheels(stage: LockedStage) -> dict[str, list[_Entry]]:
+    """By `wheel (sdist)`, since each build has an environment of its own."""
+    pairs = ((sdist, wheel) for sdist in stage.sdists for wheel in sdist.build_wheels)
+    return {f"{w.name} ({sdist.name})": [_Entry(w.version, w.sha256, w.size, False)] for sdist, w in pairs}
 
 
 def _compare(

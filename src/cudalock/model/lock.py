@@ -136,6 +136,10 @@ class LockedStage:
         return tuple(wheel for sdist in self.wheels for wheel in sdist.build_wheels)
 
     @property
+    def python_files(self) -> tuple[LockedWheel, ...]:
+        return (*self.wheels, *self.build_wheels)
+
+    @property
     def projects(self) -> tuple[LockedWheel | OmittedWheel, ...]:
         return (*self.wheels, *self.omitted)
 

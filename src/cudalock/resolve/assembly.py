@@ -194,7 +194,7 @@ def _unmoved_upgrades(lock: Lock, previous: Previous) -> Iterator[Finding]:
     """Reports each `--upgrade-package` that names nothing that the lock installs, and so has no effect."""
     stages = (*lock.stages, *previous.lock.stages)
     rpms = {rpm.name for stage in stages for rpm in stage.rpms}
-    wheels = {wheel.name for stage in stages for wheel in stage.projects}
+    wheels = {wheel.name for stage in stages for wheel in (*stage.projects, *stage.build_wheels)}
     images = {stage.image for stage in stages}
     for pattern in previous.patterns:
         one = replace(previous, patterns=(pattern,))

@@ -1,7 +1,7 @@
 """Why a package is in a lock, from the lock alone."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
@@ -23,7 +23,7 @@ class Chain:
 class Reason:
     stage: str
     arch: str
-    kind: Literal["rpm", "wheel", "omitted", "base"]
+    kind: Literal["rpm", "wheel", "sdist", "build-wheel", "omitted", "base"]
     name: str
     version: str
     source: str  # the repository, the index, the image, or the RPM that replaces an omitted wheel
@@ -31,12 +31,13 @@ class Reason:
     rule: str = ""
     decided_by: str = ""
     passed_over: tuple[PassedOver, ...] = ()
+    built_with: tuple[str, ...] = ()  # for an sdist
 
 
 def explain(lock: Lock, name: str, stage: str | None = None, arch: str | None = None) -> list[Reason]:
     """Why each package that matches `name`, which may be a glob, is in the stage or its ancestors."""
     stages = dict.fromkeys(one for selected in lock.select(stage, arch) for one in lock.lineage(selected))
-    reasons = [reason for one in stages for reason in _reasons(lock, one, name)]
+    reasons = [reason for one in stages for reason in _with_builds(one, name, _reasons(lock, one, name))]
     if not reasons:
         names = {other for one in stages for other in package_names(one)}
         close = nearest(name, names) or min((other for other in names if name in other), key=len, default="")
@@ -49,7 +50,7 @@ def explain(lock: Lock, name: str, stage: str | None = None, arch: str | None = 
 
 
 def package_names(stage: LockedStage) -> set[str]:
-    entries: list[Entry] = [*stage.rpms, *stage.wheels, *stage.omitted]
+    entries: list[Entry] = [*stage.rpms, *stage.python_files, *stage.omitted]
     return {entry.name for entry in entries} | {nevra.name for nevra in stage.base}
 
 
@@ -76,6 +77,24 @@ def _reasons(lock: Lock, stage: LockedStage, name: str) -> Iterator[Reason]:
             fate = "this stage erases it" if nevra in stage.erases else ""
             source = stage.image or lock.settings(stage).rpmdb
             yield Reason(*key, "base", nevra.name, nevra.evr, source, decided_by=fate)
+
+
+def _with_builds(stage: LockedStage, name: str, reasons: Iterator[Reason]) -> Iterator[Reason]:
+    """The reasons, each sdist's with what builds it. Then those of the build wheels that match `name`."""
+    sdists = {sdist.name: sdist for sdist in stage.sdists}
+    for reason in reasons:
+        if reason.kind == "wheel" and (sdist := sdists.get(reason.name)):
+            tools = (*map(_label, sdist.build_wheels), *(f"the stage's {other}" for other in sdist.against))
+            yield replace(reason, kind="sdist", built_with=tools)
+        else:
+            yield reason
+    for sdist in sdists.values():
+        wheels: dict[str, Entry] = {wheel.name: wheel for wheel in sdist.build_wheels}
+        for wheel in (wheel for wheel in sdist.build_wheels if fnmatchcase(wheel.name, project_name(name))):
+            chains = _chains(wheel, wheels)
+            yield Reason(
+                stage.name, stage.arch, "build-wheel", wheel.name, wheel.version, _label(sdist), chains
+            )
 
 
 def _label(entry: Entry) -> str:

@@ -16,7 +16,9 @@ from cudalock.wheels.metadata import metadata_of
 
 def write_index(store: Store, release: str, lock: Lock) -> None:
     root = Path(snapshot_index(str(store.root), release))
-    wheels = {(w.name, w.file_name, w.sha256): w for stage in lock.stages for w in stage.wheels}
+    files = (file for stage in lock.stages for file in stage.python_files)
+    # An archive from a URL may have a name that tells an installer nothing, such as v1.0.tar.gz.
+    wheels = {(w.name, w.file_name, w.sha256): w for w in files if w.index or not w.is_sdist}
     links: dict[str, list[str]] = {}
     for _, wheel in sorted(wheels.items()):
         links.setdefault(wheel.name, []).append(_link(store, wheel, root / wheel.name))
@@ -33,13 +35,14 @@ def write_index(store: Store, release: str, lock: Lock) -> None:
 def _link(store: Store, wheel: LockedWheel, page_folder: Path) -> str:
     """The wheel's HTML link. Its metadata is saved beside it (PEP 658), to spare resolvers a download."""
     path = store.path(wheel.sha256, wheel.file_name)
-    metadata = metadata_of(path, path.name)
-    write_if_changed(path.with_name(f"{path.name}.metadata"), metadata)
-    attributes = {
-        "href": f"{quote(relative(path.as_uri(), page_folder))}#sha256={wheel.sha256}",
-        "data-core-metadata": f"sha256={hashlib.sha256(metadata).hexdigest()}",
-        "data-requires-python": str(email.message_from_bytes(metadata).get("Requires-Python", "")),
-    }
+    attributes = {"href": f"{quote(relative(path.as_uri(), page_folder))}#sha256={wheel.sha256}"}
+    if not wheel.is_sdist:
+        metadata = metadata_of(path, path.name)
+        write_if_changed(path.with_name(f"{path.name}.metadata"), metadata)
+        attributes["data-core-metadata"] = f"sha256={hashlib.sha256(metadata).hexdigest()}"
+        attributes["data-requires-python"] = str(
+            email.message_from_bytes(metadata).get("Requires-Python", "")
+        )
     text = " ".join(f'{name}="{html.escape(value)}"' for name, value in attributes.items() if value)
     return f"<a {text}>{wheel.file_name}</a>"
 

@@ -24,7 +24,7 @@ from cudalock.verify.lock_state import MAX_LINES, unchecked_merge_note
 from cudalock.verify.subject import Subject
 from cudalock.wheels.graph import applies
 from cudalock.wheels.indexes import Indexes
-from cudalock.wheels.metadata import Metadata, read_metadata
+from cudalock.wheels.metadata import Metadata, parse_metadata, read_metadata
 from cudalock.wheels.pages import Link
 from cudalock.wheels.platform import Platform
 
@@ -89,6 +89,8 @@ def _unmet_by_rpms(
 
 
 def _metadata(indexes: Indexes, wheel: LockedWheel) -> Metadata:
+    if wheel.is_sdist:  # a lock with sdists has checksums, unless a hand edit took them out
+        return parse_metadata(b"")
     listed = indexes.links(wheel.name, lambda name: name == wheel.file_name) if wheel.index else []
     # The lock's hash is in doubt, so nothing is cached under it.
     return read_metadata(indexes.client, next(iter(listed), Link(wheel.file_name, wheel.url, "")))

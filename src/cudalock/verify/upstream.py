@@ -83,7 +83,9 @@ class _Upstream:
             if rpms:
                 files = {rpm: rpm_artifact(repo, rpm) for rpm in rpms.values()}
                 yield _Source(partial(self._check_repo, repo, files), list(files.values()))
-        wheels = {(wheel.url, wheel.sha256, wheel.size): wheel for stage in stages for wheel in stage.wheels}
+        wheels = {
+            (wheel.url, wheel.sha256, wheel.size): wheel for stage in stages for wheel in stage.python_files
+        }
         for wheel in wheels.values():
             file = wheel_artifact(wheel)
             yield _Source(partial(self._check_wheel, wheel, file), [file])

@@ -29,6 +29,7 @@ CHECKS: dict[str, Callable[[Subject], object]] = {
     ),
     "snapshot_bytes:check_snapshot_bytes": lambda s: s.options.contents and s.settings.snapshot,
     "contents.check:check_contents": lambda s: s.options.contents and not s.options.image,
+    "contents.sdists:check_sdists": lambda s: s.options.contents and not s.options.image,
     "lock_checks:say_what_is_covered": lambda s: True,
     "bypasses:check_bypasses": lambda s: s.options.dockerfiles,
 }

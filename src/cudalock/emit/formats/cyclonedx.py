@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from packageurl import PackageURL
@@ -43,6 +43,7 @@ def render(request: EmitRequest) -> str:
             *of_base,
             *of_rpms.values(),
             *of_wheels.values(),
+            *_build_wheels(request, wheels),
         ],
         # The base image's packages get no entry, which in CycloneDX means that their needs are unknown.
         "dependencies": [{"ref": ref, "dependsOn": sorted(needs)} for ref, needs in edges.items()],
@@ -132,7 +133,19 @@ def _wheel(request: EmitRequest, wheel: LockedWheel) -> dict[str, Any]:
     if index and is_remote(index.url):
         qualifiers["repository_url"] = index.url
     url = PackageURL("pypi", None, wheel.name, wheel.version, qualifiers)
-    return _component(wheel.name, wheel.version, url) | _file(request, wheel, wheel.url)
+    component = _component(wheel.name, wheel.version, url) | _file(request, wheel, wheel.url)
+    if wheel.is_sdist:
+        tools = ", ".join(f"{tool.name} {tool.version}" for tool in wheel.build_wheels)
+        against = ", ".join(wheel.against)
+        component["properties"] = _properties(origin="sdist", built_with=tools, built_against=against)
+    return component
+
+
+def _build_wheels(request: EmitRequest, installed: Sequence[LockedWheel]) -> list[dict[str, Any]]:
+    """The wheels that only build sdists. Their scope tells a scanner that the image doesn't have them."""
+    tools = {tool.file_name: tool for wheel in installed for tool in wheel.build_wheels}
+    absent = sorted(tools.keys() - {wheel.file_name for wheel in installed})
+    return [_wheel(request, tools[name]) | {"scope": "excluded"} for name in absent]
 
 
 def _file(request: EmitRequest, entry: Entry, origin: str) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cudalock.emit.request import EmitRequest
+from cudalock.emit.unlocked_builds import unlocked_builds
 from cudalock.findings import Finding
 from cudalock.model.lock import LockedWheel
 from cudalock.model.places import wheel_places
@@ -28,13 +29,19 @@ def render(request: EmitRequest) -> str:
 
 def findings(request: EmitRequest, path: Path | None) -> list[Finding]:
     if not path or re.fullmatch(r"-|pylock(\.[^.]+)?\.toml", path.name):
-        return []
+        return unlocked_builds(request)
     hint = f"name it pylock.toml or pylock.{request.release.replace('.', '-')}.toml"
-    return [Finding("pylock-name", "warning", f"installers refuse a lock named {path.name}", hint)]
+    misnamed = Finding("pylock-name", "warning", f"installers refuse a lock named {path.name}", hint)
+    return [misnamed, *unlocked_builds(request)]
 
 
 def _package(request: EmitRequest, wheel: LockedWheel) -> dict[str, Any]:
     url = request.url(wheel_places(wheel, request.snapshot)[0])
     place = {"url": url} if is_remote(url) else {"path": str(to_path(url))}
-    file = {"name": wheel.file_name, **place, "size": wheel.size, "hashes": {"sha256": wheel.sha256}}
-    return {"name": wheel.name, "version": wheel.version, "wheels": [file]}
+    file = {**place, "size": wheel.size, "hashes": {"sha256": wheel.sha256}}
+    named, package = {"name": wheel.file_name, **file}, {"name": wheel.name, "version": wheel.version}
+    if not wheel.is_sdist:
+        return {**package, "wheels": [named]}
+    if wheel.index and wheel.file_name.endswith((".tar.gz", ".zip")):  # all that PEP 751 calls an sdist
+        return {**package, "sdist": named}
+    return {**package, "archive": file | ({"subdirectory": wheel.subdirectory} if wheel.subdirectory else {})}

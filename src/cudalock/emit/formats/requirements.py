@@ -1,6 +1,10 @@
 """The wheels as a requirements file, each by URL and hash."""
 
+from pathlib import Path
+
 from cudalock.emit.request import EmitRequest
+from cudalock.emit.unlocked_builds import unlocked_builds
+from cudalock.findings import Finding
 from cudalock.model.places import wheel_places
 
 
@@ -12,5 +16,10 @@ def render(request: EmitRequest) -> str:
     ]
     for wheel in request.wheels(stage):
         url = request.url(wheel_places(wheel, request.snapshot)[0])
+        url += f"#subdirectory={wheel.subdirectory}" if wheel.subdirectory else ""
         lines.append(f"{wheel.name} @ {url} --hash=sha256:{wheel.sha256}")
     return "\n".join(lines) + "\n"
+
+
+def findings(request: EmitRequest, path: Path | None) -> list[Finding]:
+    return unlocked_builds(request)

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from cudalock.cuda.naming import needs_loader_path
 from cudalock.emit.formats.repo import dnf_repo
 from cudalock.emit.request import EmitRequest
-from cudalock.emit.sdist_tables import build_id, sdist_tables
+from cudalock.emit.sdist_tables import saved_name, sdist_tables
 from cudalock.model.lock import Lock, LockedRepo, LockedStage, LockedWheel
 from cudalock.model.places import rpm_places, snapshot_index, wheel_places
 from cudalock.plumbing.data import DATA
@@ -159,13 +159,7 @@ def _rpm_rows(request: EmitRequest, stage: LockedStage) -> Iterable[str]:
 
 
 def _wheel_row(request: EmitRequest, stage: LockedStage, wheel: LockedWheel) -> str:
-    """The row names the file as the script saves it. pip refuses a name that METADATA disagrees with."""
-    saved_as = wheel.file_name
-    if wheel.is_sdist:
-        saved_as = f"{build_id(request.lock, stage, wheel)}-{saved_as}"
-    elif wheel.installs_as:
-        project, _, tags = saved_as.split("-", 2)
-        saved_as = f"{project}-{wheel.installs_as}-{tags}"
+    saved_as = saved_name(request.lock, stage, wheel)
     places = _places(request, wheel.file_name, wheel_places(wheel))
     return f"{wheel.name} {wheel.installed_version} {saved_as} {wheel.size} {wheel.sha256} {places}"
 

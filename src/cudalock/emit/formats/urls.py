@@ -10,7 +10,7 @@ def render(request: EmitRequest) -> str:
         for rpm in request.rpms(stage):
             repo = request.lock.repo_of(rpm, stage.arch)
             places.setdefault(rpm.sha256, []).extend(rpm_places(repo, rpm, request.snapshot))
-        for wheel in request.wheels(stage):
+        for wheel in request.python_files(stage):
             places.setdefault(wheel.sha256, []).extend(wheel_places(wheel, request.snapshot))
     return "".join(
         f"{sha256}  {' '.join(dict.fromkeys(map(request.url, found)))}\n" for sha256, found in places.items()

@@ -88,7 +88,7 @@ def _open(client: Client, release: str, readers: threading.Semaphore, file: Arti
                 if not (problem := header_signature_problem(path(), file.repo.keys) or ""):
                     remember(client.cache, _SIGNATURES, key, b"verified")
     except (MismatchError, MissingError) as error:
-        return Opened(None, (_unobtainable(release, file, error),))
+        return Opened(None, (unobtainable(release, file, error),))
     supplier = Supplier(
         file.kind, file.name, file.title, nevra=file.nevra, version=wheel_version(file.file_name)
     )
@@ -96,7 +96,7 @@ def _open(client: Client, release: str, readers: threading.Semaphore, file: Arti
     return Opened(package, tuple(_disagreements(release, package, file)), problem, was_cached)
 
 
-def _unobtainable(release: str, file: Artifact, error: MismatchError | MissingError) -> Finding:
+def unobtainable(release: str, file: Artifact, error: MismatchError | MissingError) -> Finding:
     details = (str(error), *error.findings[0].details)
     if isinstance(error, MissingError):
         hint = f"give a --snapshot that has it, or run `cudalock resolve {release} --replace-missing`"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from cudalock.emit.sdist_tables import MARK
 from cudalock.errors import InputError
 from cudalock.findings import Finding
 from cudalock.images.filesystem import Filesystem
@@ -43,9 +44,7 @@ def check_image(
     """The differences between an image and a stage. Paths in `reference` start from the current folder."""
     image = current_image(client, source_of(client, reference, Path()), stage.arch)
     with client.cache.scratch() as scratch:
-        files = Filesystem(
-            image, scratch, lambda path: is_package_record(path) or is_python_record(path), client.progress
-        )
+        files = Filesystem(image, scratch, _is_record, client.progress)
         while files.unread:
             files.add_layer(files.unread[-1])
         entries = installed_rpms(files) or []
@@ -56,6 +55,10 @@ def check_image(
         findings += check_wheels(client, lock, stage, files, owned, contents=contents)
     findings.append(_summary(lock, stage, f"{reference} ({image.manifest.digest})", contents=contents))
     return [replace(finding, stage=stage.name, arch=stage.arch) for finding in findings]
+
+
+def _is_record(path: str) -> bool:
+    return is_package_record(path) or is_python_record(path) or path.endswith(f".dist-info/{MARK}")
 
 
 def _compare_rpms(lock: Lock, stage: LockedStage, present: set[Nevra]) -> Iterator[Finding]:

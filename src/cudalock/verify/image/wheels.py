@@ -1,15 +1,17 @@
 """`verify --image`: does the image's Python find the locked wheels, and what else?"""
 
+import posixpath
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 from packaging.utils import canonicalize_version
 
+from cudalock.emit.sdist_tables import MARK, saved_name
 from cudalock.errors import CudalockError
 from cudalock.findings import Finding
 from cudalock.images.filesystem import Filesystem
 from cudalock.images.image import locked_image
-from cudalock.images.python import Distribution, distributions, import_folders, prefix_of
+from cudalock.images.python import MAX_HEAD_BYTES, Distribution, distributions, import_folders, prefix_of
 from cudalock.model.lock import Lock, LockedStage, LockedWheel
 from cudalock.net.client import Client
 from cudalock.plumbing.words import counted
@@ -48,6 +50,9 @@ def check_wheels(
         elif others := [found.version for found in imported if not _is(wheel, found)]:
             message = f"the image has {wheel.name} {' and '.join(others)}, and the lock has {wheel.version}"
             yield Finding("image-wheel-differs", "error", message, _REBUILD, package=wheel.name)
+        elif _mark(files, imported[0]) not in ([], [saved_name(lock, stage, wheel), wheel.sha256]):
+            message = f"the image's {wheel.name} {wheel.version} is another build than the locked one"
+            yield Finding("image-wheel-differs", "error", message, _REBUILD, package=wheel.name)
         else:
             matched[wheel] = imported[0]
     sharing = lock.manifest.sharing_python(stage.name)
@@ -67,12 +72,25 @@ def check_wheels(
     if unexplained:
         yield from _extras(client, lock.lineage(stage)[0], files, unexplained)
     if contents:
-        yield from compare_files(client, files, matched)
+        yield from compare_files(client, files, {w: at for w, at in matched.items() if not w.is_sdist})
+        if built := tuple(wheel.name for wheel in matched if wheel.is_sdist):
+            message = "did not compare the files that were built from source, which no locked file holds"
+            yield Finding("sdist-unseen", "note", message, details=built)
 
 
 def _is(wheel: LockedWheel, found: Distribution) -> bool:
-    same_version = canonicalize_version(wheel.version) == canonicalize_version(found.version)
-    return wheel.name == found.name and same_version
+    # A build may add a local part, such as +cu128, to its archive's version.
+    versions = {found.version, found.version.partition("+")[0]} if wheel.is_sdist else {found.version}
+    is_same = canonicalize_version(wheel.installed_version) in map(canonicalize_version, versions)
+    return wheel.name == found.name and is_same
+
+
+def _mark(files: Filesystem, found: Distribution) -> list[str]:
+    """The words of the script's mark, which tells apart builds of one version. Empty if there is none."""
+    if not (node := files.file(f"{posixpath.dirname(found.metadata)}/{MARK}")):
+        return []
+    with files.extract(node).open("rb") as file:
+        return file.read(MAX_HEAD_BYTES).decode(errors="replace").split()
 
 
 def _shown(found: Distribution) -> str:
