@@ -14,10 +14,11 @@ KEY = "checksum"
 
 StageKey = tuple[str, str]  # name and architecture
 
-_DERIVED_LINES = rf"(?:(?:{KEY}|entries) = .*\n)*"
-_DERIVED_CONFLICT = re.compile(
-    rf"^<{{7}}.*\n{_DERIVED_LINES}(?:\|{{7}}.*\n{_DERIVED_LINES})?={{7}}\n{_DERIVED_LINES}>{{7}}.*\n?", re.M
+_CONFLICT = re.compile(
+    r"^<{7}[^\n]*\n(.*?)(?:^\|{7}.*?)?^={7}\n(.*?)^>{7}[^\n]*\n?", re.MULTILINE | re.DOTALL
 )
+_CHECKSUM_LINE = re.compile(rf"^{KEY} = .*", re.MULTILINE)
+_DERIVED_LINE = re.compile(rf"^({KEY}|entries) = .*", re.MULTILINE)
 
 
 def stage_checksums(document: Mapping[str, Any]) -> dict[StageKey, str]:
@@ -46,5 +47,15 @@ def _digest(value: object) -> str:
 
 
 def without_checksum_conflicts(text: str) -> str:
-    """The text with a wrong checksum in place of each conflict that holds only checksums and counts."""
-    return _DERIVED_CONFLICT.sub(f'{KEY} = "merged"\n', text)
+    """The text with each merge conflict that a checksum line alone has caused settled, by a wrong checksum.
+
+    git puts adjacent changes in the same conflict, so one side may have more than a checksum and a count.
+    """
+
+    def settled(conflict: re.Match[str]) -> str:
+        lesser, greater = sorted(conflict.groups(), key=lambda side: len(_DERIVED_LINE.sub("", side).strip()))
+        if _DERIVED_LINE.sub("", lesser).strip() or not all(map(_CHECKSUM_LINE.search, (lesser, greater))):
+            return conflict[0]
+        return _CHECKSUM_LINE.sub(f'{KEY} = "merged"', greater)
+
+    return _CONFLICT.sub(settled, text)

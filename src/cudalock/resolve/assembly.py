@@ -36,7 +36,12 @@ def assemble(
     """The new lock and its findings. Raises RefusedError, with all findings, if any is an error."""
     renamed = with_new_names(trusted_part(old) if old else Lock(manifest), manifest)
     previous = Previous(
-        renamed, options.upgrade, options.upgrade_packages, options.replace_missing, options.security
+        renamed,
+        options.upgrade,
+        options.upgrade_packages,
+        options.replace_missing,
+        options.security,
+        is_mending=options.recheck,
     )
     keys = list(product(manifest.stages, manifest.target.arch))
     asking = [arch for arch in manifest.target.arch if _asks_for_rpms(manifest, arch)]

@@ -7,6 +7,7 @@ from cudalock.findings import Finding
 from cudalock.model.consistency import inconsistencies
 from cudalock.model.lock import Lock, LockedRpm, LockedWheel
 from cudalock.model.repo_differences import repo_differences
+from cudalock.model.specs import spec_matches
 from cudalock.model.spoiled import build_in_path, spoiled_entries
 
 
@@ -20,8 +21,13 @@ def trusted_part(old: Lock) -> Lock:
     def wheel(entry: LockedWheel) -> LockedWheel:
         return replace(entry, size=0, sha256="" if entry in spoiled else entry.sha256)
 
+    def rpm(entry: LockedRpm) -> LockedRpm:
+        # A relock takes an entry as the answer to its `requested` specs, without asking the repository.
+        entry = _as_first_locked(entry)
+        return replace(entry, requested=tuple(s for s in entry.requested if spec_matches(s, entry.nevra)))
+
     stages = (
-        replace(stage, rpms=tuple(map(_as_first_locked, stage.rpms)), wheels=tuple(map(wheel, stage.wheels)))
+        replace(stage, rpms=tuple(map(rpm, stage.rpms)), wheels=tuple(map(wheel, stage.wheels)))
         for stage in old.stages
     )
     # A key's old text is kept only while its URL is the same.

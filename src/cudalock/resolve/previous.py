@@ -19,6 +19,7 @@ class Previous:
     patterns: tuple[str, ...]  # --upgrade-package
     replace_missing: bool
     security: str = ""  # the lowest severity of the advisories to fix
+    is_mending: bool = False  # the pins may clash, as after a merge
 
     def names_rpm(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.patterns)
@@ -91,6 +92,7 @@ class PreviousRpms:
 
     def __init__(self, previous: Previous, name: str, arch: str) -> None:
         lock, self.names_rpm = previous.lock, previous.names_rpm
+        self.is_mending = previous.is_mending
         found = lock.find_stage(name, arch)
         stage = found or LockedStage(name, arch)
         self.own = stage.rpms

@@ -50,6 +50,7 @@ def resolve_lock(
     from cudalock.resolve.assembly import assemble
 
     client = Client(settings, release.folder, manifest.tls_settings())
+    options = replace(options, recheck=options.recheck or bool(damage))
     lock, findings = assemble(client, release.name, manifest, old, options)
     if has_errors(findings := [*findings, *check_inputs(manifest, lock, release.folder)]):
         raise RefusedError.of(findings)

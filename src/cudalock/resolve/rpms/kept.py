@@ -91,7 +91,8 @@ class Keeper:
         for name in sorted(upgrading.difference(governed, self._staying)):
             if preference := upgrade_preference(self._catalog, name, self._candidates.excludes):
                 yield preference
-        if upgrading:  # an upgrade may move other pins, but only forwards
+        # An upgrade may move other pins, but only forwards. Nor should mending undo a branch's upgrade.
+        if upgrading or self._previous.is_mending:
             yield from (self._floor(pin.nevra, keep_newer=True) for pin in pins)
 
     def guards(self, solution: Solution, governed: Collection[str]) -> list[Preference]:
