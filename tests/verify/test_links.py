@@ -7,7 +7,6 @@ from support.binaries import compiled_wheel, gcc, ldd, library, module
 from support.images import base_layer, write_layout
 from support.repos import rpm
 
-TARGET = '[target]\npython = "3.12"\nglibc = "2.39"\ncuda = "13.0"\n'
 NCCL = "libnccl.so.2"
 OLD_NCCL = library(NCCL, exports=["ncclAllReduce"])
 NEW_NCCL = library(NCCL, exports=["ncclAllReduce", "ncclCommResume"])
@@ -29,21 +28,6 @@ def nccl_rpm(content, version="2.30.7"):
         {f"/usr/lib64/{NCCL}": f"libnccl.so.{version}"},
     )
     return rpm(f"libnccl-{version}-1+cuda13.0", files=files, symlinks=links)
-
-
-@pytest.fixture
-def check(project, repo, index):
-    def lock_and_verify(wheels, rpms=(), stage="", status=0, target=TARGET):
-        index.add(*wheels)
-        repo.add(*rpms)
-        names = [package.nevra for package in rpms]
-        lines = (
-            f"[stages.s]\nwheels = {[w.name for w in wheels if w is not NCCL_WHEEL]}\nrpms = {names}\n{stage}"
-        )
-        project.manifest(target, repo.toml(), index.toml(), lines).resolve()
-        return project.run("verify", "r", "--contents", "--json", status=status)
-
-    return lock_and_verify
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,165 @@
+"""Which files must load, and what they open by name. test_real_stacks.py has the real packages."""
+
+import platform
+
+import pytest
+
+from cudalock.elf.members import CHUNK_BYTES
+from support.binaries import compiled_wheel, gcc, library, module
+from support.repos import rpm
+
+PROVIDER = "onnxruntime/capi/libonnxruntime_providers_cuda.so"
+KERNELS = b"".join(
+    [
+        bytes.fromhex("50ed55ba 0100 1000") + (64 + 4096).to_bytes(8, "little"),
+        bytes.fromhex("0200 0101 40000000") + (4096).to_bytes(8, "little"),
+        bytes(12) + (90).to_bytes(4, "little") + bytes(32 + 4096),
+    ]
+)  # a fat binary with one cubin, for sm_90
+
+
+def with_kernels(content):
+    return content + bytes(-len(content) % 8) + KERNELS
+
+
+def opener(soname, *names, **more):
+    return library(soname, imports=["dlopen@GLIBC_2.34"], **more) + b"".join(
+        b"\0%s\0" % n.encode() for n in names
+    )
+
+
+def wheel(name, files, version="1.0", **more):
+    return compiled_wheel(name, files, version, tag="py3-none-manylinux_2_34_x86_64", **more)
+
+
+def system(*sonames):
+    return [rpm("libraries-1-1", files={f"/usr/lib64/{name}": library(name) for name in sonames})]
+
+
+TORCH = wheel("core", {"torch/lib/libc10.so": library("libc10.so", exports=["c10_new"])})
+
+
+@pytest.mark.parametrize(("pack", "severity"), [(with_kernels, "error"), (bytes, "warning")])
+def test_a_library_that_links_torch_and_has_gpu_code_must_load(check, pack, severity):
+    files = {"v/m.so": module(), "v/_C.so": pack(library("_C.so", ["libc10.so"], ["c10_old"]))}
+    result = check([TORCH, wheel("vision", files)], status=int(severity == "error"))
+    assert result.finding("missing-symbol")["severity"] == severity
+
+
+def test_builds_for_other_versions_may_all_be_idle(check):
+    files = {f"d/libaddon_torch2{n}.so": library("", ["libc10.so"], ["c10_old"]) for n in (4, 5)}
+    assert check([TORCH, wheel("addon", files)]).codes("error", "warning") == []
+
+
+@pytest.mark.parametrize(("present", "codes"), [("libcudart.so.13", []), ("libc10.so", ["missing-library"])])
+def test_one_build_of_a_librarys_gpu_code_should_load(check, present, codes):
+    files = {f"b/libb_cuda{n}.so": with_kernels(library("", [f"libcudart.so.{n}"])) for n in (12, 13)}
+    assert check([wheel("b", files)], system(present)).codes("error", "warning") == codes
+
+
+@pytest.mark.parametrize(("present", "errors"), [("libcudart.so.13", 0), ("libc10.so", 2)])
+def test_one_build_of_a_module_must_load(check, present, errors):
+    files = {f"c/cu{n}/m.so": module([f"libcudart.so.{n}"]) for n in (12, 13)}
+    result = check([wheel("c", files)], system(present), status=int(bool(errors)))
+    assert result.codes("error", "warning") == ["missing-library"] * errors
+
+
+def test_a_module_for_another_python_need_not_load(check):
+    check([wheel("a", {"a/m.so": module(), "a/old.cpython-38-x86_64-linux-gnu.so": module(["libgone.so"])})])
+
+
+def test_onnxruntimes_provider_for_another_cudnn_is_an_error(check):
+    files = {"onnxruntime/m.so": module(), PROVIDER: library("", ["libcudnn.so.8"])}
+    finding = check([wheel("ort", files)], system("libcudnn.so.9"), status=1).finding("missing-library")
+    assert finding["message"] == "ort 1.0 needs libcudnn.so.8, which nothing in the stage supplies"
+
+
+def test_a_provider_whose_libraries_nothing_loads_gets_a_warning(check):
+    files = {"onnxruntime/m.so": module(), PROVIDER: library("", ["libcublas.so.13"])}
+    blas = wheel("blas", {"nvidia/libcublas.so.13": library("libcublas.so.13")})
+    finding = check([wheel("ort", files), blas]).finding("load-order")
+    assert (finding["severity"], "preload_dlls" in finding["hint"]) == ("warning", True)
+
+
+@pytest.mark.parametrize(("major", "codes"), [(12, ["other-cuda"]), (13, [])])
+def test_any_plug_in_for_another_cuda_gets_a_warning(check, major, codes):
+    files = {"a/m.so": module(), "a/libgpu.so": library("libgpu.so", [f"libcublas.so.{major}"])}
+    assert check([wheel("a", files)]).codes("error", "warning") == codes
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the stand-in index is for x86_64")
+@pytest.mark.parametrize(("majors", "codes"), [([12], ["other-cuda"]), ([12, 13], []), ([13], [])])
+def test_a_library_of_another_cuda_that_is_opened_by_name_is_named(check, tmp_path, majors, codes):
+    calls = "".join(f'dlopen("libcublas.so.{major}", RTLD_NOW);' for major in majors)
+    built = gcc(tmp_path / "m.so", f"#include <dlfcn.h>\nvoid PyInit_m(void) {{ {calls} }}").read_bytes()
+    result = check([wheel("a", {"a/m.so": built})], system("libcublas.so.13"))
+    assert result.codes("error", "warning") == codes
+    assert ("may open libcublas.so.12 by name" in result.out) == bool(codes)
+
+
+def test_a_name_is_found_across_two_chunks(check):
+    content = opener("liba.so").ljust(CHUNK_BYTES - 11, b"\0") + b"libcublas.so.12\0"
+    assert check([wheel("a", {"a/m.so": module(["liba.so"]), "a/liba.so": content})]).codes("warning") == [
+        "other-cuda"
+    ]
+
+
+@pytest.mark.parametrize(("builtins", "status"), [("13.0", 0), ("13.1", 1)])
+def test_nvrtc_opens_the_builtins_of_its_own_minor(check, builtins, status):
+    name = f"libnvrtc-builtins.so.{builtins}"
+    files = {
+        "/usr/lib64/libnvrtc.so.13": opener("libnvrtc.so.13", "libnvrtc-builtins.so.13.0"),
+        f"/usr/lib64/{name}": library(name),
+    }
+    user = wheel("a", {"a/m.so": module(["libnvrtc.so.13"])})
+    result = check([user], [rpm("rtc-1-1", files=files)], status=status)
+    assert ("opens libnvrtc-builtins.so.13.0, which nothing" in result.out) == bool(status)
+
+
+def test_what_is_opened_by_name_must_load_in_turn(check):
+    names = ["cudart.so.13", "cublas.so.13", "cudnn.so.9", "cufft.so.12", "cusolver.so.12"]
+    sparse = wheel(
+        "sparse", {"s/m.so": module(), "s/libcusparse.so.12": library("libcusparse.so.12", ["libx.so"])}
+    )
+    plugin = wheel("plugin", {"jax_plugins/xla_cuda13/xla_cuda_plugin.so": opener("")})
+    result = check([plugin, sparse], system(*(f"lib{name}" for name in names)), status=1)
+    assert result.finding("missing-library")["message"].startswith("sparse 1.0 needs libx.so")
+
+
+@pytest.mark.parametrize("glob", ["a/plugins/*", "/opt/a/*.so"])
+def test_must_load_names_files_of_wheels_and_rpms(check, glob):
+    plugin = library("libp.so", ["libgone.so"])
+    own = wheel("a", {"a/m.so": module(), "a/plugins/libp.so": plugin})
+    result = check(
+        [own], [rpm("p-1-1", files={"/opt/a/libp.so": plugin})], f'must-load = ["{glob}"]', status=1
+    )
+    assert result.finding("missing-library")["package"] == ("p" if glob.startswith("/") else "a")
+
+
+def test_must_load_that_matches_nothing_is_said(check):
+    result = check([], system("liba.so"), 'must-load = ["usr/lib64/liba.so"]')
+    assert result.codes("warning") == ["must-load-unused"]
+
+
+@pytest.mark.parametrize(
+    ("version", "requires", "hint"),
+    [
+        ("1.0+cu12torch2.8", [], "it is built for an older torch, 2.8: lock that one, or a release of ext"),
+        ("1.0", ["torch==2.12.0"], "it is built for a newer torch, 2.12.0: lock that one"),
+        ("1.0", ["torch"], "lock the torch that it is built for, which may be older"),
+    ],
+)
+def test_an_extension_for_another_torch_is_told_which_way_and_by_readable_names(
+    check, version, requires, hint
+):
+    files = {
+        "torch/lib/libc10.so": library("libc10.so", exports=["_ZN3c105Error4whatEv"]),
+        "torch/lib/libc10_cuda.so": library("libc10_cuda.so", exports=["_ZN3c104cuda5checkEj"]),
+    }
+    extension = {"e/m.so": module(["libc10.so", "libc10_cuda.so"], ["_ZN3c104cuda5checkEi"])}
+    wheels = [wheel("torch", files, "2.10.0"), wheel("ext", extension, version, requires=requires)]
+    stage = 'overrides = ["torch==2.10.0"]\nallow = ["cpu-torch:*", "cuda-major:*", "torch-companion:*"]'
+    finding = check(wheels, stage=stage, status=1).finding("missing-symbol")
+    assert finding["message"].startswith("torch/lib/libc10_cuda.so of torch 2.10.0 lacks 1 symbol")
+    assert finding["details"] == ["c10::cuda::check(int)"]
+    assert finding["hint"].startswith(hint)
