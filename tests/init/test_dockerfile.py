@@ -78,7 +78,7 @@ def test_what_only_a_build_can_tell_is_reported_with_its_line_and_left_out(init,
     "line",
     [
         *(
-            "RUN dnf -y upgrade",
+            "RUN dnf -y upgrade --security",
             "RUN dnf remove a",
             "RUN apt-get install a",
             "RUN rpm -Uvh a.rpm",

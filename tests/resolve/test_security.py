@@ -1,6 +1,7 @@
 """Upgrades that no spec asks for: --security, --upgrade-package for a base image, and upgrade-base."""
 
 import re
+import tomllib
 
 import pytest
 
@@ -275,3 +276,23 @@ def test_one_command_fixes_every_stage_of_26_08_and_moves_nothing_else(project, 
     builds = [n.evr for s in lock.stages for n in lock.installed_nevras(s) if n.name == "openssl-libs"]
     assert builds == [fixed] * 5
     project.run(*gate)
+
+
+def test_a_dockerfiles_upgrade_becomes_upgrade_base_and_verify_names_the_key(project, repo, image):
+    repo.add("zlib-2-1")
+    lines = f"FROM {IMAGE} AS main\nRUN yum -y update\nFROM scratch\nRUN dnf upgrade-minimal\n"
+    (project.folder / "Dockerfile").write_text(lines)
+    imported = project.run("init", "r", "--from", "Dockerfile", "--distro", "rocky-9", "--json")
+    assert "--security" in imported.finding("import-left-out")["hint"]
+    stages = tomllib.loads((project.locks / "r.in.toml").read_text())["stages"]
+    assert [table.get("upgrade-base") for table in stages.values()] == [True, None]
+    project.manifest(repo.toml(), stage(**stages["main"])).resolve()
+    assert project.rpms() == ["zlib-2-1"]
+    found = project.run("verify", "r", "--offline", "--dockerfile", "Dockerfile", "--json", status=1)
+    hints = [one["hint"] for one in found.json["findings"] if one["code"] == "unlocked-upgrade"]
+    assert ["upgrade-base = true" in hint for hint in hints] == [True, False]
+
+
+def test_upgrade_base_with_no_repository_is_bad_input(project, image):
+    refused = project.manifest(stage(image=IMAGE, upgrade_base=True)).resolve(status=2)
+    assert "stages.main.upgrade-base has no repository" in refused.err

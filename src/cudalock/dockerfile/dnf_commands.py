@@ -52,7 +52,8 @@ def read_dnf(tool: str, words: Sequence[Word], place: str) -> Actions:
     if verb in ("group", "groups", "module") and names:
         verb, names = verb.removesuffix("s") + names[0].text, names[1:]
     if verb in _UPGRADE and not names:
-        actions.gaps.append(Gap("upgrade", place, f"`{tool} {verb}` moves packages to whatever is newest"))
+        message = f"`{tool} {verb}` moves packages to whatever is newest"
+        actions.gaps.append(Gap("upgrade", place, message, _upgrade_hint(verb, arguments)))
     elif verb in (*_INSTALL, *_UPGRADE):
         _install(verb, names, arguments, actions, place)
     elif verb in ("moduleenable", "moduleswitch-to"):
@@ -104,6 +105,17 @@ def _take_stream(name: Word, actions: Actions) -> bool:
     if stream:
         actions.modules.append(replace(name, text=stream[0]))
     return bool(stream)
+
+
+def _upgrade_hint(verb: str, arguments: Arguments) -> str:
+    """The hint for an upgrade that upgrade-base would not equal. Empty for a plain one."""
+    if "min" in verb or arguments.has("--security", "--sec-severity", "--advisory", "--cve"):
+        return "take the fixes with `cudalock resolve --security`"
+    if "sync" in verb:
+        return "set upgrade-base = true in the stage; unlike this command, it downgrades nothing"
+    if arguments.has("-x", "--exclude", "--excludepkgs"):
+        return "set upgrade-base = true in the stage, and excludepkgs in the repositories"
+    return ""
 
 
 def _install(verb: str, names: list[Word], arguments: Arguments, actions: Actions, place: str) -> None:

@@ -57,7 +57,7 @@ def _import_stages(
     actions = {id(stage): [(step, actions_of(step)) for step in stage.steps] for stage in stages}
     wanted = {id(stages[-1])}
     for stage in reversed(stages):
-        installs = any(found.rpms or found.wheels for _, found in actions[id(stage)])
+        installs = any(found.rpms or found.wheels or _upgrades_all(found) for _, found in actions[id(stage)])
         if id(stage) in wanted or (installs and stage.name not in folded):
             wanted |= {id(stage), id(stage.parent)}
     without_weak_deps: set[int] = set()
@@ -75,6 +75,9 @@ def _import_stages(
                     without_weak_deps.add(id(stage))
                 found.weak_deps &= id(stage) not in without_weak_deps
                 _take(draft, into, arch, step, found)
+                if step.command.certain and (upgrade := _upgrades_all(found)):
+                    into.tables[arch]["upgrade-base"] = True
+                    found.gaps.remove(upgrade)
         for _, found in actions[id(stage)]:
             draft.gap(*found.gaps)
         _take_repos(draft, stage, actions[id(stage)])
@@ -86,6 +89,11 @@ def _turns_weak_deps_off(step: Step) -> bool:
     text = " ".join(word.text for word in (*command.words, command.stdin, command.output) if word)
     is_saved = re.search(r"/(dnf|yum)\.conf\b|config-manager.*( --save| setopt)", text)
     return bool(command.certain and is_saved and NO_WEAK_DEPS.search(text))
+
+
+def _upgrades_all(actions: Actions) -> Gap | None:
+    """The step's plain `dnf upgrade`, if it is one."""
+    return next((gap for gap in actions.gaps if gap.kind == "upgrade" and not gap.hint), None)
 
 
 def _stage_names(stages: tuple[DockerStage, ...], path: Path, taken: set[str]) -> dict[int, str]:

@@ -22,6 +22,8 @@ _KNOWN_URLS = (
     ("almalinux", "", rf"almalinux\.org/(?:almalinux|mirrorlist)/{_MAJOR}/{_PARTS}(?:$|/[^/]+/os)"),
     ("rocky", "", rf"rockylinux\.org/(?:pub/rocky|\$contentdir)/{_MAJOR}/{_PARTS}/[^/]+/os"),
     ("rocky", "", rf"rockylinux\.org/mirrorlist\?.*repo={_PARTS}-{_MAJOR}(?:\$rltype)?$"),
+    ("centos-stream", "", rf"centos\.org/{_MAJOR}-stream/{_PARTS}/[^/]+/os"),
+    ("centos-stream", "", rf"centos\.org/metalink\?repo=centos-{_PARTS}-(?:{_MAJOR}-stream|\$stream)&"),
     ("ubi", "", rf"cdn-ubi\.redhat\.com/content/public/ubi/dist/ubi{_MAJOR}/[^/]+/[^/]+/{_PARTS}/os"),
 )
 _ADDRESSES = ("baseurl", "metalink", "mirrorlist")

@@ -338,6 +338,7 @@ def _check_stages(manifest: Manifest, document: Table) -> None:
             raise document.error("target.python", "is needed for wheels", 'add python = "3.12"')
         if stage.wheels and not target.glibc:
             raise document.error("target.glibc", "is needed for wheels", 'add glibc = "2.34", or a distro')
-        if stage.rpms and not any(repo.enabled for repo in manifest.repos.values()):
+        if (stage.rpms or stage.upgrade_base) and not any(repo.enabled for repo in manifest.repos.values()):
             hint = 'set target.distro = "almalinux-9", or add a [repos.ID] table'
-            raise document.error(f"stages.{stage.name}.rpms", "has no repository to come from", hint)
+            key = "rpms" if stage.rpms else "upgrade-base"
+            raise document.error(f"stages.{stage.name}.{key}", "has no repository to come from", hint)

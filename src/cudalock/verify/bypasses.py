@@ -99,7 +99,9 @@ def _check_step(scope: _Scope, step: Step) -> Iterator[Finding]:
 def _check_gap(scope: _Scope, gap: Gap) -> Iterator[Finding]:
     message = f"{gap.place}: {gap.message}"
     if gap.kind == "upgrade" and not scope.held:
-        hint = f"remove it, and run `cudalock resolve {scope.release} --upgrade` or take a newer base image"
+        hint = "remove it, and " + (
+            gap.hint or "set upgrade-base = true in the stage, which locks the upgrade"
+        )
         yield Finding("unlocked-upgrade", "error", message, hint)
     elif gap.kind == "foreign":
         yield Finding("unlockable-install", "warning", message, gap.hint)
