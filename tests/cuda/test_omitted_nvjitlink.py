@@ -6,7 +6,9 @@ from support.manifests import PYTHON, stage, target
 from support.repos import wheel
 
 
-@pytest.mark.parametrize(("toolkit", "warnings"), [("13.0.3", []), ("13.2.1", ["older-than-wheels"])])
+@pytest.mark.parametrize(
+    ("toolkit", "warnings"), [("13.0.3", []), ("13.2.1", ["newer-minor", "older-than-wheels"])]
+)
 def test_its_rpm_need_only_reach_the_minor_of_the_wheels_toolkit(project, repo, index, toolkit, warnings):
     repo.add("libnvjitlink-13-0-13.0.88-1")
     index.add(wheel("cuda-toolkit", toolkit, ["nvidia-nvjitlink<14"]), wheel("nvidia-nvjitlink", "13.5.79"))

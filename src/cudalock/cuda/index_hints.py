@@ -21,8 +21,8 @@ def nvidia_index_table(projects: Iterable[str]) -> str:
     return _index_table("nvidia", "https://pypi.nvidia.com", sorted(patterns))
 
 
-def index_hint(inventory: Inventory, project: str, target: CudaBuild) -> str:
-    """Where to get a build for the target of the project, or of what brings it in."""
+def index_hint(inventory: Inventory, project: str, target: CudaBuild, aside: str = "") -> str:
+    """Where to get the project, or what brings it in, for the target. `aside` precedes the table."""
     chain = inventory.chain_to(project)
     torch = inventory.wheel("torch")
     known = (cuda for cuda in map(parse_cuda, table().pytorch_indexes) if cuda.major == target.major)
@@ -32,6 +32,8 @@ def index_hint(inventory: Inventory, project: str, target: CudaBuild) -> str:
             name = "pytorch" if torch.index in ("", DEFAULT_INDEX) else torch.index
             url = f"https://download.pytorch.org/whl/cu{cuda.major}{cuda.minor}"
             packages = filter(inventory.wheel, ("torch", *TORCH_COMPANIONS))
-            return f"take torch from PyTorch's index for CUDA {cuda}:{_index_table(name, url, packages)}"
+            return (
+                f"take torch from PyTorch's index for CUDA {cuda}{aside}:{_index_table(name, url, packages)}"
+            )
     example = _index_table(f"cuda{target.major}", "https://INDEX", chain[:1])
-    return f"pick a version of {chain[0]} for CUDA {target.major}, or an index that has one:{example}"
+    return f"pick a version of {chain[0]} for CUDA {target.major}, or an index that has one{aside}:{example}"

@@ -39,7 +39,7 @@ def _majors(facts: StageFacts) -> Iterator[Finding]:
         wanted = f"the target is CUDA {target}" if target else f"the rest is for CUDA {major}"
         allow = f'add allow = ["cuda-major:{first.name}"] to the stage'
         if first.kind == "wheel":
-            hint = f"{allow}, or {index_hint(inventory, first.name, reference or CudaBuild(major))}"
+            hint = index_hint(inventory, first.name, reference or CudaBuild(major), f" (or {allow})")
         else:
             hint = (
                 f"{f'name a build for CUDA {major} in `rpms`' if target else 'set target.cuda'}, or {allow}"
