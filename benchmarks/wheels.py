@@ -2,8 +2,8 @@
 
     python benchmarks/wheels.py [--runs 5] [--cache-dir FOLDER]
 
-Each manifest is resolved afresh with and without `target.cuda`, in turns. The first run fills the cache from the
-default index, and the rest are offline. The figure is CPU time, uv's included, which a busy machine changes little.
+Each manifest is resolved afresh with and without `target.cuda`, in turns. The first run fills the cache
+from the default index, and the rest are offline. The figure is CPU time, with uv's.
 """
 
 import argparse

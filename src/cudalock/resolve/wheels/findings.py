@@ -99,7 +99,7 @@ def sdists_hint(projects: Sequence[str], listed: Sequence[str]) -> str:
     if not stubs:
         return f"add to the stage: {line}"
     # NVIDIA's sdists of libraries are stubs, which download the real wheel while they are built.
-    also = f"add to the stage: {line}\nand " if built else ""
+    also = f"add to the stage: {line}\nand " if {*built} - {*listed} else ""
     return f"{also}take NVIDIA's wheels from its own index:{nvidia_index_table(stubs)}"
 
 
