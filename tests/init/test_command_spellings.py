@@ -57,7 +57,7 @@ def test_every_other_way_to_install_is_reported_on_its_line(init):
         *("dnf --enablerepo=crb,devel install a", "dnf config-manager --set-enabled devel"),
         *(
             "P=a; read P <f; dnf install $P",
-            "[ -f x ] && exit 0; dnf install a",
+            "[ -f x ] && exit 0; dnf install b",
             "PIP_CONSTRAINT=/c pip install a",
         ),
     ]
@@ -75,8 +75,9 @@ def test_ordinary_build_steps_are_not_reported(init):
     assert init(run_lines(lines)).result.codes() == []
 
 
-def test_a_copied_program_is_a_script_whatever_its_name(init):
-    imported = init({"Dockerfile": f"{FROM}COPY prepare /opt/\nRUN /opt/prepare", "prepare": ""})
+@pytest.mark.parametrize("content", ["#!/usr/bin/perl\n", b"\x7fELF\x02\x00\xff"])
+def test_a_copied_program_that_is_no_shell_script_is_reported(init, content):
+    imported = init({"Dockerfile": f"{FROM}COPY prepare /opt/\nRUN /opt/prepare", "prepare": content})
     assert imported.messages("import-left-out") == ["Dockerfile:3: `/opt/prepare` runs, and was not read"]
 
 

@@ -15,7 +15,7 @@ TORCH = "https://download.pytorch.org/whl/cu132"
     ("lines", "rpms"),
     [
         ("RUN dnf -y --setopt tsflags=nodocs --enablerepo crb install a b && dnf clean all", ["a", "b"]),
-        ("RUN dnf install a `# why` b && curl -O https://example.org/uv/install.sh", ["a", "b"]),
+        ("RUN dnf install a `# why` b && ls /uv/install.sh", ["a", "b"]),
         ("RUN yum install -y a; microdnf install b", ["a", "b"]),
         ('RUN ["/usr/bin/dnf", "install", "-y", "a >= 2"]', ["a >= 2"]),
         ("RUN dnf install a \\\n  # b\n\n  c", ["a", "c"]),

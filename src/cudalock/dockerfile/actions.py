@@ -23,6 +23,9 @@ class Gap:
         "foreign",  # an install that no lock can hold
         "upgrade",  # it moves whatever is installed
         "script",  # another file runs, and may install anything
+        "installer",  # the same, and the file looks like an installer
+        "download",  # it fetches something that is neither an RPM nor a wheel to install
+        "mistyped",  # it was read, but doesn't do what it seems to
         "unread",  # a choice that a manifest has no key for
     ]
     place: str
@@ -36,6 +39,7 @@ class WheelRequest:
     place: str
     hashes: tuple[str, ...] = ()
     file: Path | None = None  # the requirements file that the command names, if a manifest can name it too
+    certain: bool = True  # as a word's
 
 
 @dataclass(slots=True)
@@ -79,3 +83,7 @@ def unknown(word: Word) -> Gap:
 def installs_elsewhere(folder: Word) -> Gap:
     message = f"this installs under {quoted(folder.text)}, but a manifest's packages go into the image itself"
     return Gap("unread", folder.place, message, "check that the stage should have them")
+
+
+def download(place: str, program: str, what: str) -> Gap:
+    return Gap("download", place, f"{program} downloads {what} outside the lock")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cudalock.dockerfile.actions import Actions, Gap, installs_elsewhere, quoted
+from cudalock.dockerfile.actions import Actions, Gap, download, installs_elsewhere, quoted
 from cudalock.dockerfile.arguments import Arguments
 from cudalock.dockerfile.words import Word, last_part
 from cudalock.model.manifest_format import MODULE_STREAM
@@ -12,6 +12,7 @@ from cudalock.model.manifest_format import MODULE_STREAM
 # Programs that stand for one of dnf's commands.
 _SHORTCUTS = {
     "yum-config-manager": "config-manager",
+    "yumdownloader": "download",
     "yum-builddep": "builddep",
     "debuginfo-install": "debuginfo-install",
 }
@@ -46,7 +47,10 @@ def read_dnf(tool: str, words: Sequence[Word], place: str) -> Actions:
     if tool in _SHORTCUTS:
         operands.insert(0, Word(_SHORTCUTS[tool], place))
     _added_repos(arguments, actions)
-    if not operands or not actions.known(operands[:1]) or arguments.has("--downloadonly", "--assumeno"):
+    if not operands or not actions.known(operands[:1]) or arguments.has("--assumeno"):
+        return actions
+    if operands[0].text == "download" or arguments.has("--downloadonly"):
+        actions.gaps.append(download(place, tool, "RPMs"))
         return actions
     verb, names = operands[0].text, operands[1:]
     if verb in ("group", "groups", "module") and names:

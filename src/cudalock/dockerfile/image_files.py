@@ -10,6 +10,10 @@ from cudalock.dockerfile.words import Word
 from cudalock.plumbing.files import TextFile
 
 
+def is_folder(content: Path | Word) -> bool:
+    return isinstance(content, Path) and content.is_dir()
+
+
 @dataclass(frozen=True, slots=True)
 class ImageFiles:
     """The files that a stage's instructions have put in the image. A later entry hides an earlier one."""
@@ -20,6 +24,8 @@ class ImageFiles:
     def in_context(self, source: str) -> list[Path]:
         """The files and folders that a COPY source matches. As in Docker, none is outside the context."""
         parts = [part for part in posixpath.normpath(f"/{source}").split("/") if part]
+        if not parts:  # `COPY . DIR` doesn't show which folder is the context
+            return list(reversed(self.contexts))
         for context in self.contexts:
             found = [context]
             for part in parts:
@@ -39,9 +45,26 @@ class ImageFiles:
                 return content
             if isinstance(content, Path) and path.startswith(folder := target.rstrip("/") + "/"):
                 file = content / path.removeprefix(folder)
-                if file.is_file() and file.resolve().is_relative_to(content.resolve()):
+                if file.exists() and file.resolve().is_relative_to(content.resolve()):
                     return file
         return None
+
+    def moved(self, source: str, target: str) -> list[tuple[str, Path | Word]]:
+        """The entries for a file or folder of the image, as a mount shows them at `target`."""
+        source = posixpath.normpath(posixpath.join("/", source))
+        folder, whole = source.rstrip("/") + "/", self.find(source)
+        inside = ((path.removeprefix(folder), c) for path, c in self.entries if path.startswith(folder))
+        return [*([(target, whole)] if whole else []), *((posixpath.join(target, p), c) for p, c in inside)]
+
+    def matching(self, pattern: str) -> list[tuple[str, Path | Word]]:
+        """The named files and folders that a copy from the image takes. `Machine.copy` places them."""
+        whole, name = posixpath.normpath(posixpath.join("/", pattern)), posixpath.basename(pattern)
+        found = [
+            (f"./{path}/" if is_folder(c) else f"./{path}", c) if path else (name, c)
+            for path, c in self.moved(whole, "")
+        ]
+        others = ((path, c) for path, c in self.entries if path != whole and fnmatchcase(path, whole))
+        return found + [(posixpath.basename(path), content) for path, content in others]
 
     def read(self, path: str) -> TextFile | None:
         content = self.find(path)

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from cudalock.dockerfile.actions import Actions, Gap, installs_elsewhere, quoted
+from cudalock.dockerfile.actions import Actions, Gap, download, installs_elsewhere, quoted
 from cudalock.dockerfile.arguments import Arguments
+from cudalock.dockerfile.command import Command
 from cudalock.dockerfile.pip_requests import WITH_VALUE, Requests
 from cudalock.dockerfile.stages import Step
 from cudalock.dockerfile.words import Word
@@ -57,6 +58,10 @@ def read_pip(tool: str, program: str, words: Sequence[Word], step: Step) -> Acti
             return Actions(tool, gaps=[Gap("foreign", place, message, "name the wheels in the manifest")])
         case ["pip", "config", "set", key, *_] if key.endswith("index-url"):
             return Actions(tool, gaps=[settings_gap(place, "`pip config`")])
+        case ["pip", "download" | "wheel", *_] if not arguments.has("--no-index") and not (
+            verbs[0] == "wheel" and arguments.has("--no-deps")
+        ):
+            return Actions(tool, gaps=[download(place, f"`pip {verbs[0]}`", "packages")])
         case ["uv", "python", "install", *_]:
             message = "uv downloads a Python, which a lock can't hold"
             hint = "take it from an RPM or the base image"
@@ -69,14 +74,14 @@ def read_pip(tool: str, program: str, words: Sequence[Word], step: Step) -> Acti
     arguments = replace(arguments, options=(*_options_from_environment(actions, step), *arguments.options))
     actions.gaps += map(installs_elsewhere, arguments.values("-t", "--target", "--prefix", "--root"))
     folder = posixpath.join(step.command.folder, *(word.text for word in arguments.values("--directory")))
-    reader = Requests(actions, step.files.read, sealed=arguments.has("--no-deps", "--no-index"))
+    reader = Requests(actions, step.command.files.read, sealed=arguments.has("--no-deps", "--no-index"))
     reader.options(arguments, folder)
     for word in actions.known(list(operands)):
         reader.requirement(word)
     output = step.command.output
     if output and re.match(r"=?\d+(\.\d+)*$", output.text):
         message = f"the shell takes {quoted('>' + output.text)} for a redirection, so pip never sees it"
-        actions.gaps.append(Gap("unknown", output.place, message, "put the requirement in quotes"))
+        actions.gaps.append(Gap("mistyped", output.place, message, "put the requirement in quotes"))
     return actions
 
 
@@ -89,24 +94,30 @@ def _interpreter(actions: Actions, program: str, arguments: Arguments, step: Ste
     given = [word.text for word in arguments.values("-p", "--python") if word.known]
     folder, name = posixpath.split(program)
     chosen = given[-1] if given else variables.get("UV_PYTHON") if actions.tool == "uv" else None
-    environment = None if arguments.has("--system") else variables.get("VIRTUAL_ENV")
-    on_path = _python_folder((variables.get("PATH") or "").split(":"), venvs=not arguments.has("--system"))
+    venv = "" if arguments.has("--system") else variables.get("VIRTUAL_ENV")
+    active = posixpath.normpath(f"{venv}/bin") if venv else ""
+    on_path = python_folder(step.command, venvs=not arguments.has("--system"))
+    found = (active or on_path) if actions.tool == "uv" else (on_path or active)  # pip goes by PATH alone
     if chosen and not chosen[0].isdigit():
         is_program = posixpath.basename(chosen).startswith("python")
         actions.interpreter = chosen if is_program else f"{chosen.rstrip('/')}/bin/python"
     elif actions.tool == "pip" and (folder or python_version(name)):
-        actions.interpreter = posixpath.join(folder, name.replace("pip", "python"))
-    elif environment or on_path:
-        actions.interpreter = f"{environment}/bin/python" if environment else f"{on_path}/python"
+        actions.interpreter = posixpath.join(
+            folder and step.command.path(folder), name.replace("pip", "python")
+        )
+    elif found:
+        actions.interpreter = f"{found}/python"
     actions.python = python_version(chosen or "") or python_version(actions.interpreter)
 
 
-def _python_folder(path: list[str], *, venvs: bool) -> str:
-    """The first folder of PATH whose name shows that it has a Python."""
+def python_folder(command: Command, *, venvs: bool = True) -> str:
+    """The first folder of PATH that has a Python, as its name or an earlier command shows."""
+    path, active = command.path_folders, posixpath.normpath(f"{command.variables.get('VIRTUAL_ENV')}/bin")
     before_system = list(takewhile(lambda folder: folder != "/usr/bin", path))
     for folder in path:
-        if python_version(folder) or (venvs and folder in before_system and _VENV_PROGRAMS.fullmatch(folder)):
-            return folder.rstrip("/")
+        is_venv = _VENV_PROGRAMS.fullmatch(folder) or folder == active or command.on_path(f"{folder}/python")
+        if python_version(folder) or (venvs and folder in before_system and is_venv):
+            return folder
     return ""
 
 
@@ -117,7 +128,7 @@ def _options_from_environment(actions: Actions, step: Step) -> Iterator[tuple[st
         value = variables.get(name, "")
         for text in [f"${name}"] if value is None else value.split():
             # The base image may have the constraints, as a held stage does.
-            if option == "constraint" and not step.files.read(posixpath.join(step.command.folder, text)):
+            if option == "constraint" and not step.command.files.read(step.command.path(text)):
                 message = f"the constraints in {name} were not found"
                 actions.gaps.append(Gap("unread", place, message, "add them to the stage's `constraints`"))
             else:

@@ -140,7 +140,7 @@ class Requests:
             self._not_from_an_index(word)
             return
         try:
-            into.append(WheelRequest(normal_requirement(text), word.place, hashes))
+            into.append(WheelRequest(normal_requirement(text), word.place, hashes, certain=word.certain))
         except ValueError:
             message = f"{quoted(word.text)} is not a requirement that can be locked"
             hint = "write it like torch==2.14.0; if an ARG is empty, give --build-arg"

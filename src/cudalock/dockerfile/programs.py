@@ -3,13 +3,16 @@
 import posixpath
 import re
 from dataclasses import replace
+from typing import Literal
 
-from cudalock.dockerfile.actions import Actions, Gap, quoted
+from cudalock.dockerfile.actions import Actions, Gap, download, quoted
+from cudalock.dockerfile.command import Command
 from cudalock.dockerfile.dnf_commands import DNF_PROGRAMS, read_dnf, read_rpm
 from cudalock.dockerfile.pip_commands import python_version, read_pip
+from cudalock.dockerfile.printing import content_of
 from cudalock.dockerfile.stages import Step
 from cudalock.dockerfile.words import Word
-from cudalock.dockerfile.wrappers import SHELLS
+from cudalock.dockerfile.wrappers import SHELLS, is_ours
 
 _PIP = re.compile(r"pip[\d.]*")
 _PYTHON = re.compile(r"(platform-python|python|pypy)[\d.]*t?")
@@ -24,6 +27,19 @@ _INSTALL_LINE = re.compile(
     r"|\b(rpm) (-[vh]*[iU][vh]*|--install|--upgrade)\b",
     re.DOTALL,
 )
+_BUILD_TOOL = re.compile(
+    r"g?make|cmake\d?|ninja(-build)?|meson|scons|b2|waf|bazel|install|mkdir|cp|mv|cd|test"
+)
+_INSTALLER_NAME = re.compile(r".install|install.|^install_|\.run$|conda", re.IGNORECASE)
+# Programs that fetch files, with the commands that do so if not all do.
+_DOWNLOADERS = {
+    **dict.fromkeys(("curl", "wget", "aria2c", "ADD"), ()),
+    "git": ("clone", "fetch", "pull", "submodule"),
+    **dict.fromkeys(
+        ("npm", "pnpm", "yarn", "cargo", "go", "gem", "rustup", "nvm"), ("install", "ci", "add", "get")
+    ),
+    **dict.fromkeys(("hf", "huggingface-cli", "gh"), ("download",)),
+}
 _SILENT = ("echo", "printf", "grep", "sed", "cat", "ln", "rm")
 # Files that are sourced only to set variables.
 _SETS_VARIABLES = re.compile(r"/etc/.*|.*/(activate|enable|scl_source|\.bashrc)|scl_source")
@@ -31,7 +47,7 @@ _SETS_VARIABLES = re.compile(r"/etc/.*|.*/(activate|enable|scl_source|\.bashrc)|
 
 def actions_of(step: Step) -> Actions:
     program, *words = step.command.words
-    name = posixpath.basename(program.text.strip('"'))
+    name = step.command.name
     known_program = program.text if program.known else ""
     if name in DNF_PROGRAMS:
         return read_dnf(name, words, program.place)
@@ -44,7 +60,11 @@ def actions_of(step: Step) -> Actions:
     if name == "uv" or _PIP.fullmatch(name):
         return read_pip("uv" if name == "uv" else "pip", known_program, words, step)
     texts = [word.text for word in words]
-    gap = _other_installer(name, program, texts) or _script(name, program, texts, step)
+    gap = (
+        _other_installer(name, program, texts)
+        or _download(name, program, texts)
+        or _script(name, texts, step.command)
+    )
     return Actions(name, gaps=[gap] if gap else [])
 
 
@@ -75,7 +95,10 @@ def _other_installer(name: str, program: Word, texts: list[str]) -> Gap | None:
         )
         return Gap("script", program.place, message)
     inner = None if name in _SILENT else _INSTALL_LINE.search(" ".join([program.text, *texts]))
-    if inner or (not program.known and "install" in texts):
+    # `X install NAME` is how every installer is spelled, whatever wraps it.
+    is_other = name in (*_SILENT, *_DOWNLOADERS, *SHELLS) or _BUILD_TOOL.fullmatch(name)
+    is_spelled_so = _first_operand(texts) == "install" and texts[-1] != "install" and not is_other
+    if inner or is_spelled_so or (not program.known and "install" in texts):
         verbs = filter(None, inner.groups()) if inner else ["install"]
         parts = dict.fromkeys([*program.text.split()[:1], *verbs])
         message = f"only a build can tell what {quoted(' '.join(parts) + ' ...')} installs"
@@ -83,28 +106,61 @@ def _other_installer(name: str, program: Word, texts: list[str]) -> Gap | None:
     return None
 
 
-def _script(name: str, program: Word, texts: list[str], step: Step) -> Gap | None:
+def _download(name: str, program: Word, texts: list[str]) -> Gap | None:
+    verbs = _DOWNLOADERS.get(name)
+    if verbs is None or (verbs and not set(verbs).intersection(texts)) or "--version" in texts:
+        return None
+    # Only the URL is shown, and not its query: other arguments may hold a password.
+    url = next(
+        (text.strip('"').partition("?")[0] for text in texts if re.match(r'"?(\w+://|git@)', text)), ""
+    )
+    return None if url.endswith(".repo") else download(program.place, name, quoted(url) if url else "files")
+
+
+def _script(name: str, texts: list[str], command: Command) -> Gap | None:
+    """A gap for a script that the reader could not follow."""
+    program = command.words[0]
     script = program.text
     if name in SHELLS:
-        script = next((text for text in texts if text.endswith((".sh", ".run"))), "")
+        from_stdin = any(re.fullmatch(r"-[a-z]*s[a-z]*|-", text) for text in texts[:2])
+        script = "" if from_stdin else _first_operand([text for text in texts if text != "pipefail"])
+        if not script and texts[:1] == ["--version"]:
+            return None
     elif name in (".", "source"):
         if _SETS_VARIABLES.fullmatch(script := _first_operand(texts).strip('"')):
             return None
     elif _PYTHON.fullmatch(name):
-        script = _first_operand(texts)
-        from_stdin = not texts or texts[0] == "-"
-        if not from_stdin and not re.fullmatch(r"\S*(install|deps|bootstrap)[\w-]*\.py", script):
+        script = "" if not texts or texts[0] == "-" else _first_operand(texts)
+        text = content_of(command.files, command.path(script)) if script else command.stdin
+        if text and _INSTALL_LINE.search(text.text):
+            return _unread(script, program, "installer")
+        if (script or texts[:1] not in ([], ["-"])) and not re.fullmatch(
+            r"\S*(install|deps|bootstrap)[\w-]*\.py", script
+        ):
             return None
-        script = "" if from_stdin else script
+        if text and not script:
+            return _unread(script, program, "script")
     elif re.fullmatch(r"\$\{?\w+\}?", name):
         message = f"{quoted(name)} runs, and only a build can tell what it is"
         return Gap("script", program.place, message, "make it an ARG, and give --build-arg")
     else:
-        is_copied = step.files.find(posixpath.join(step.command.folder, script)) is not None
-        is_own = "/" in script and (is_copied or re.search(r".install|install.", posixpath.basename(script)))
-        if not is_own and not name.endswith((".sh", ".run")):
+        is_own = "/" in script and re.search(r".install|install.", name)
+        if not is_own and not command.on_path(script) and not name.endswith((".sh", ".run")):
             return None
-    return Gap("script", program.place, f"{quoted(script) if script else 'a script'} runs, and was not read")
+    path = script and (command.on_path(command.path(script)) or command.on_path(script))
+    if path and is_ours(content_of(command.files, path)):
+        return _unread(script, program, "script")
+    copied = command.files.find(path) if path else None
+    is_lost = isinstance(copied, Word) and not copied.known  # not in the context, or made by the build
+    looks_like_one = not script or is_lost or _INSTALLER_NAME.search(posixpath.basename(script))
+    return _unread(script, program, "installer" if looks_like_one else "script")
+
+
+def _unread(script: str, program: Word, kind: Literal["script", "installer"]) -> Gap:
+    hint = "if it is a shell script of the build context, run this in that folder" if script else ""
+    return Gap(
+        kind, program.place, f"{quoted(script) if script else 'a script'} runs, and was not read", hint
+    )
 
 
 def _first_operand(texts: list[str]) -> str:

@@ -3,99 +3,75 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import cache
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
+from cudalock.dockerfile.command import Command
 from cudalock.dockerfile.conditions import both, either, negated, outcome_of_test
-from cudalock.dockerfile.words import Variables, Word, heredoc_value, shell_value, shell_words
+from cudalock.dockerfile.image_files import ImageFiles
+from cudalock.dockerfile.machine import Machine
+from cudalock.dockerfile.printing import content_of, printed_by
+from cudalock.dockerfile.scope import ARGUMENTS, Scope
+from cudalock.dockerfile.syntax import Source, operands_of
+from cudalock.dockerfile.words import MAX_WORD_LENGTH, Variables, Word
+from cudalock.dockerfile.wrappers import Script, script_of, unwrapped
 from cudalock.errors import InputError
 
 MAX_SHELL_STEPS = 50_000
+MAX_CALL_DEPTH = 16
 
-_PROBES = ("command", "which", "type", "hash", "grep")
-_NO_GAP = re.compile(rb"(\\\s)*")
-_SUBSTITUTIONS = ("command_substitution", "process_substitution")
-
-
-@dataclass(frozen=True, slots=True)
-class Command:
-    words: tuple[Word, ...]  # never empty
-    variables: Variables
-    folder: str
-    certain: bool  # False under a condition that only a build can decide
-    stdin: Word | None = None
-    output: Word | None = None  # the file after > or >>
-    appends: bool = False
+_QUESTION = re.compile(r"[\[!]|\(\(|(test|rpm -q\w*|command|which|type|hash|grep)\s")
 
 
 def commands_of(
-    script: str, place_of: Callable[[int], str], variables: Variables, folder: str
+    script: str,
+    place_of: Callable[[int], str],
+    variables: Variables,
+    folder: str,
+    machine: Machine | None = None,
 ) -> list[Command]:
-    """The script's commands, in order. `place_of` gives the file and line of a byte offset in the script."""
-    # `# like this` is how people comment inside a long command, and the grammar stumbles on it.
-    source = re.sub(
-        rb"(?<=\s)`\s*#[^`\n]*`", lambda match: b" " * len(match[0]), script.encode(errors="replace")
-    )
-    walk = _Walk(source, place_of, dict(variables), folder)
+    """The script's commands in order, with those of the functions and scripts that it runs.
+
+    `place_of` gives the file and line of a byte offset in the script. `machine` gets the files it writes.
+    """
+    scope = Scope(dict(variables), folder).with_array(ARGUMENTS, ())
+    walk = _Walk(Source(script, place_of), scope, machine or Machine("", ImageFiles(())))
     try:
-        walk.visit(_parser().parse(walk.source).root_node, required=True)
+        with walk.until("exit", "return", "break", "continue"):
+            walk.visit(walk.source.root, required=True)
     except RecursionError:
         raise InputError(f"{place_of(0)}: the script is nested too deeply", code="too-large") from None
     return walk.commands
 
 
-@cache
-def _parser() -> Parser:
-    return Parser(Language(tree_sitter_bash.language()))
-
-
-def printed_by(command: Command) -> Word | None:
-    """What `echo`, `printf`, `cat` or `tee` prints. None for other programs."""
-    name, *words = command.words
-    if name.text == "tee" or (name.text == "cat" and not words):
-        return command.stdin
-    if name.text not in ("echo", "printf"):
-        return None
-    texts = [word.text for word in words]
-    if name.text == "echo":
-        flags = texts.pop(0) if texts and re.fullmatch(r"-[en]+", texts[0]) else ""
-        text = " ".join(texts) + ("" if "n" in flags else "\n")
-        text = text.replace("\\n", "\n") if "e" in flags else text
-    else:
-        form, *values = texts or [""]
-        parts = form.replace("\\n", "\n").split("%s")
-        text = "" if values and len(parts) > 1 else "".join(parts)
-        while values and len(parts) > 1:
-            text += parts[0] + "".join((values.pop(0) if values else "") + part for part in parts[1:])
-    return Word(text, name.place, all(word.known for word in words))
+class _Jump(Exception):
+    """Raised for `exit`, `return`, `break` and `continue`, with that word as its argument."""
 
 
 class _Walk:
     """Collects the commands. A visit returns True (success), False, or None if only a build can tell."""
 
-    def __init__(
-        self, source: bytes, place_of: Callable[[int], str], variables: dict[str, str | None], folder: str
-    ) -> None:
-        self.source, self.place_of, self.variables, self.folder = source, place_of, variables, folder
+    def __init__(self, source: Source, scope: Scope, machine: Machine) -> None:
+        self.source, self.scope, self.machine = source, scope, machine
         self.commands: list[Command] = []
-        self.certain, self.steps = True, 0
-        self.may_have_left = False  # an earlier `exit 0` may have ended the script
-        self.piped: Word | None = None
+        self.certain, self.steps, self.follows_files = True, 0, True
+        self.possible_jumps: set[str] = set()  # what follows one of these may not run
+        self.functions: dict[str, tuple[Source, Node]] = {}
+        self.called: set[str] = set()
+        self.calls: list[object] = []  # the functions and scripts that are running, with their arguments
+        self.locals: list[str] = []
+        self.stdin: Word | None = None
+        self.stdout: list[Word | None] = []
 
     def visit(self, node: Node, redirects: Sequence[Node] = (), *, required: bool = False) -> bool | None:
         """A `required` statement fails the build if it fails, so what follows may count on its success."""
-        self.steps += 1
-        if self.steps > MAX_SHELL_STEPS:
-            place = self.place_of(node.start_byte)
-            raise InputError(f"{place}: the script has over {MAX_SHELL_STEPS} steps", code="too-large")
+        self._count_step(self.source.place_of, node.start_byte)
         match node.type:
             case "ERROR":
-                self._not_understood(node)
+                self.commands.append(self._new_command([self.source.unparsed(node)]))
             case "command":
                 return self._command(node, redirects)
             case "redirected_statement":
@@ -105,44 +81,104 @@ class _Walk:
             case "pipeline":
                 self._pipeline(node.named_children, redirects)
             case "test_command":
-                operands = self._words(_operands(node.children[1:-1]))
+                operands = self._words(operands_of(node.children[1:-1]))
                 return outcome_of_test(operands, patterns=node.children[0].type == "[[")
             case "negated_command":
                 return negated(self.visit(node.named_children[-1], redirects))
             case "variable_assignment":
                 self._assign(node)
-            case "unset_command":
-                for name in self._words(node.named_children):
-                    self._set(name.text, "")
+            case "declaration_command" | "unset_command":
+                self._declare(node)
             case "if_statement":
                 self._if(node.children)
             case "case_statement":
                 self._case(node)
             case "for_statement":
                 self._for(node)
-            case "function_definition" | "while_statement" | "c_style_for_statement":
-                with self._under(None):
+            case "while_statement":
+                self._while(node)
+            case "function_definition":
+                if (name := node.child_by_field_name("name")) and (body := node.child_by_field_name("body")):
+                    self.functions[self.source.text(name)] = self.source, body
+            case "c_style_for_statement":
+                with self.until("break", "continue"), self._under(None):
                     self._sequence(node.named_children)
+            case "compound_statement" if node.children[0].type == "((":
+                for counter in re.findall(r"(\w+)\s*(?:\+\+|--|[-+*/]?=(?!=))", self.source.text(node)):
+                    self._set(counter, None)
             case "subshell" | "command_substitution" | "process_substitution":
-                saved = self.variables, self.folder
-                self._sequence(node.named_children, required)
-                self.variables, self.folder = saved
+                with self._subshell():
+                    return self._sequence(node.named_children, required)
             case _:
                 return self._sequence(node.named_children, required)
         return None
 
-    def _text(self, first: Node, last: Node | None = None) -> str:
-        return self.source[first.start_byte : (last or first).end_byte].decode(errors="replace")
+    def _count_step(self, place_of: Callable[[int], str], offset: int) -> None:
+        self.steps += 1
+        if self.steps > MAX_SHELL_STEPS:
+            message = f"{place_of(offset)}: the script has over {MAX_SHELL_STEPS} steps"
+            raise InputError(message, code="too-large")
 
     @contextmanager
-    def _under(self, condition: bool | None) -> Iterator[None]:
-        before = self.certain
-        self.certain = before and condition is True
-        yield
-        self.certain = before
+    def _under(self, condition: bool | None, *, hoped: bool = False) -> Iterator[None]:
+        """For commands that run if `condition` holds. A `hoped` one holds unless earlier work failed."""
+        certain, scope, printed = self.certain, self.scope, len(self.stdout)
+        self.certain = certain and condition is True
+        try:
+            yield
+        except _Jump as jump:
+            if condition and not hoped:
+                raise
+            self.possible_jumps.add(jump.args[0])
+        finally:
+            self.certain = certain
+        if not condition:
+            self.scope = self.scope.perhaps_after(scope)
+            self.stdout += [None] * (len(self.stdout) > printed)
+
+    @contextmanager
+    def until(self, *jumps: str) -> Iterator[None]:
+        """For the commands that one of `jumps` ends."""
+        before = set(self.possible_jumps)
+        try:
+            yield
+        except _Jump as jump:
+            if jump.args[0] not in jumps:
+                raise
+        finally:
+            self.possible_jumps = before | self.possible_jumps.difference(jumps)
+
+    @contextmanager
+    def _subshell(self) -> Iterator[None]:
+        scope, functions = self.scope, dict(self.functions)
+        with self.until("exit", "return", "break", "continue"):
+            yield
+        self.scope, self.functions = scope, functions
+
+    def _captured(self, node: Node, redirects: Sequence[Node] = ()) -> Word | None:
+        """Visits the node, and returns what it prints."""
+        outer, self.stdout = self.stdout, []
+        with self._subshell():
+            self.visit(node, redirects)
+        printed, self.stdout = self.stdout, outer
+        parts = [part for part in printed if part]
+        if not parts or len(parts) < len(printed) or sum(len(p.text) for p in parts) > MAX_WORD_LENGTH:
+            return None
+        return Word("".join(part.text for part in parts), parts[0].place, all(part.known for part in parts))
+
+    def _substitute(self, node: Node) -> str | None:
+        printed = self._captured(node)
+        is_text = printed and printed.known and node.type == "command_substitution"
+        return printed.text.rstrip("\n") if printed and is_text else None
+
+    def _words(self, nodes: Iterable[Node]) -> list[Word]:
+        return self.source.words(nodes, self.scope, self._substitute)
+
+    def _value(self, node: Node) -> str | None:
+        return self.source.value(node, self.scope, self._substitute)
 
     def _set(self, name: str, value: str | None) -> None:
-        self.variables = self.variables | {name: value if self.certain else None}
+        self.scope = self.scope.setting(name, value)
 
     def _sequence(self, nodes: Sequence[Node], required: bool = False) -> bool | None:
         statements = [node for node in nodes if node.is_named and node.type != "comment"]
@@ -163,15 +199,14 @@ class _Walk:
             runs = expected if sign == "&&" else negated(outcome)
             if runs is False:
                 continue
-            with self._under(runs):
+            result = None
+            with self._under(runs, hoped=outcome is None):
                 result = self.visit(member, redirects if member is members[-1][1] else (), required=required)
-            hoped = True if result is None and (required or not self._is_question(member)) else result
+            is_work = required or not _QUESTION.match(self.source.text(member))
             combine = both if sign == "&&" else either
-            outcome, expected = combine(outcome, result), combine(expected, hoped)
+            outcome = combine(outcome, result)
+            expected = combine(expected, True if result is None and is_work else result)
         return outcome
-
-    def _is_question(self, node: Node) -> bool:
-        return re.match(rf"[\[!]|(test|rpm -q\w*|{'|'.join(_PROBES)})\s", self._text(node)) is not None
 
     def _if(self, children: Sequence[Node]) -> None:
         kinds = [child.type for child in children]
@@ -190,10 +225,10 @@ class _Walk:
 
     def _case(self, node: Node) -> None:
         subject = node.child_by_field_name("value")
-        value = shell_value(self._text(subject), self.variables) if subject else None
+        value = self._value(subject) if subject else None
         for item in (child for child in node.children if child.type == "case_item"):
             nodes = item.children_by_field_name("value")
-            patterns = [shell_value(self._text(pattern), self.variables) for pattern in nodes]
+            patterns = list(map(self._value, nodes))
             if None in patterns:
                 value = None
             matches = None if value is None else any(fnmatchcase(value, text or "") for text in patterns)
@@ -205,130 +240,224 @@ class _Walk:
 
     def _for(self, node: Node) -> None:
         name, body = node.child_by_field_name("variable"), node.child_by_field_name("body")
-        if name and body:
-            for word in self._words(node.children_by_field_name("value")):
-                self._set(self._text(name), word.text if word.known else None)
-                self.visit(body)
+        if not name or not body:
+            return
+        values = node.children_by_field_name("value")
+        with self.until("break"):
+            for word in self._words(values) if values else self.scope.arrays[ARGUMENTS]:
+                with self.until("continue"), self._under(word.certain or None):
+                    self._set(self.source.text(name), word.text if word.known else None)
+                    self.visit(body)
 
-    def _assign(self, node: Node) -> None:
-        name, _, source = self._text(node).partition("=")
-        self._substitutions([node])
-        if name.endswith("+"):
-            name = name[:-1]
-            source = f"${{{name}}}{source}"
-        self._set(name, None if "(" in source[:1] else shell_value(source, self.variables))
+    def _while(self, node: Node) -> None:
+        """Repeats the body while the condition is known and each round changes something."""
+        body, before = node.child_by_field_name("body"), None
+        with self.until("break"):
+            while body and self.scope != before:
+                outcome = self._sequence(node.children_by_field_name("condition"))
+                runs, before = negated(outcome) if node.children[0].type == "until" else outcome, self.scope
+                if runs is not False:
+                    with self.until("continue"), self._under(runs):
+                        self.visit(body)
+                if not runs or "break" in self.possible_jumps:
+                    return
 
-    def _substitutions(self, nodes: Iterable[Node]) -> None:
-        """Visits each `$(...)`. Its value is unknown, but its commands may install something."""
-        for node in nodes:
-            if node.type in _SUBSTITUTIONS:
-                self.visit(node)
-            else:
-                self._substitutions(node.named_children)
+    def _assign(self, node: Node) -> str:
+        """Returns the variable's name."""
+        left, value = self.source.text(node).partition("=")[0], node.child_by_field_name("value")
+        name, appends = left.removesuffix("+").partition("[")[0], left.endswith("+")
+        unknown = (Word(f"${{{name}[@]}}", self.source.place(node), known=False),)
+        if value and value.type == "array":
+            old = self.scope.arrays.get(name, unknown) if appends else ()
+            words = self._words(value.named_children)
+            self.scope = self.scope.with_array(name, (*old, *words))
+        else:
+            whole, start = self._value(node), self.scope.variables.get(name) if appends else ""
+            is_known = whole is not None and start is not None and "[" not in left
+            self._set(name, f"{start}{(whole or '').partition('=')[2]}" if is_known else None)
+        return name
 
-    def _words(self, nodes: Iterable[Node]) -> list[Word]:
-        # The grammar splits some words, such as $a/b-$c/d, so touching nodes are joined again.
-        spans: list[list[Node]] = []
-        for node in nodes:
-            if spans and _NO_GAP.fullmatch(self.source, spans[-1][-1].end_byte, node.start_byte):
-                spans[-1].append(node)
-            else:
-                spans.append([node])
-        return [
-            word
-            for span in spans
-            for word in shell_words(
-                self._text(span[0], span[-1]), self.variables, self.place_of(span[0].start_byte)
-            )
-        ]
+    def _declare(self, node: Node) -> None:
+        keyword = node.children[0].type
+        for child in node.named_children:
+            name = self._assign(child) if child.type == "variable_assignment" else self.source.text(child)
+            if child.type == "variable_name" and keyword in ("local", "unset"):
+                self.scope = self.scope.with_array(name, ())
+            if keyword == "export":
+                self.scope = self.scope.exporting(name)
+            elif keyword == "local":
+                self.locals.append(name)
 
     def _pipeline(self, members: Sequence[Node], redirects: Sequence[Node] = ()) -> None:
+        outer = self.stdin
         for member in members:
-            count = len(self.commands)
-            self.visit(member, redirects if member is members[-1] else ())
-            self.piped = printed_by(self.commands[-1]) if len(self.commands) > count else None
-        self.piped = None
+            self.stdin = self._captured(member, redirects if member is members[-1] else ())
+        self.stdout.append(self.stdin)
+        self.stdin = outer
 
     def _redirected(self, node: Node, outer: Sequence[Node], required: bool) -> bool | None:
         body = node.child_by_field_name("body")
         redirects = [child for child in node.named_children if child.type.endswith("_redirect")]
+        printed = len(self.stdout)
         outcome = self.visit(body, [*redirects, *outer], required=required) if body else None
+        if body and body.type not in ("command", "list", "pipeline"):  # we don't follow these redirections
+            self.stdout.append(None)
         # The grammar files the rest of a heredoc's line under the heredoc.
         for heredoc in (redirect for redirect in redirects if redirect.type == "heredoc_redirect"):
             for pipeline in (child for child in heredoc.children if child.type == "pipeline"):
-                self.piped = printed_by(self.commands[-1]) if self.commands else None
+                stdin, self.stdin = self.stdin, self.stdout.pop() if len(self.stdout) > printed else None
                 self._pipeline(pipeline.named_children)
+                self.stdin = stdin
             if rest := heredoc.child_by_field_name("right"):
-                with self._under(any(child.type == "&&" for child in heredoc.children) or None):
+                with self._under(any(child.type == "&&" for child in heredoc.children) or None, hoped=True):
                     outcome = self.visit(rest, required=required)
         return outcome
 
-    def _heredoc(self, node: Node) -> Word | None:
-        parts = {child.type: child for child in node.children}
-        if "heredoc_body" not in parts or "heredoc_start" not in parts:
-            return None
-        text = self._text(parts["heredoc_body"])
-        text = re.sub(r"(?m)^\t+", "", text) if "<<-" in parts else text
-        quoted = re.search(r"""['"\\]""", self._text(parts["heredoc_start"]))
-        value = text if quoted else heredoc_value(text, self.variables)
-        return Word(value or text, self.place_of(parts["heredoc_body"].start_byte), value is not None)
+    def _new_command(self, words: Sequence[Word]) -> Command:
+        certain = self.certain and not self.possible_jumps and words[0].certain
+        return Command(tuple(words), self.scope.variables, self.scope.folder, self.machine.files, certain)
 
     def _command(self, node: Node, redirects: Sequence[Node]) -> bool | None:
         if node.has_error:
-            self._not_understood(node)
+            self.commands.append(self._new_command([self.source.unparsed(node)]))
+            self.stdout.append(None)
             return None
         nodes = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
-        stdin, output, appends = self.piped, None, False
+        stdin, output, appends = self.stdin, None, False
         pending = [*node.children_by_field_name("redirect"), *redirects]
         for redirect in pending:
+            sign = self.source.text(redirect)[:3]
             if redirect.type == "heredoc_redirect":
-                stdin = self._heredoc(redirect)
+                stdin = self.source.heredoc(redirect, self.scope.variables)
                 nodes += redirect.children_by_field_name("argument")
                 pending += redirect.children_by_field_name("redirect")
+            elif redirect.type == "herestring_redirect":
+                stdin = next(iter(self._words(redirect.named_children[-1:])), None)
             elif targets := redirect.children_by_field_name("destination"):
                 nodes += targets[1:]  # arguments that follow a redirection
-                if re.match(r"1?>(?!&)", self._text(redirect)):
-                    output = next(iter(self._words(targets[:1])), None)
-                    appends = ">>" in self._text(redirect)[:3]
-        self._substitutions(nodes)
-        words, before = self._words(nodes), self.variables
-        for assignment in (child for child in node.children if child.type == "variable_assignment"):
-            self._assign(assignment)
+                target = next(iter(self._words(targets[:1])), None)
+                if re.match(r"[1&]?>(?!&)", sign):
+                    output, appends = target, ">>" in sign
+                elif target and sign.startswith("<"):
+                    stdin = content_of(self.machine.files, posixpath.join(self.scope.folder, target.text))
+        words, before = self._words(nodes), self.scope
+        names = [self._assign(child) for child in node.children if child.type == "variable_assignment"]
+        self.scope, outcome = self.scope.exporting(*names), None
         if words:
-            self._add(words)
-            self.commands[-1] = replace(self.commands[-1], stdin=stdin, output=output, appends=appends)
-        self.variables = before
-        return self._built_in(words)
+            whole = replace(self._new_command(words), stdin=stdin, output=output, appends=appends)
+            for command in [whole] if words[0].text in self.functions else unwrapped(whole):
+                self._count_step(self.source.place_of, node.start_byte)
+                outcome = self._run(command)
+        self.scope = self.scope.restoring(names, before)
+        return outcome
 
-    def _add(self, words: Sequence[Word]) -> None:
-        certain = self.certain and not self.may_have_left
-        self.commands.append(Command(tuple(words), self.variables, self.folder, certain))
+    def _run(self, command: Command) -> bool | None:
+        program, *arguments = command.words
+        if program.text in self.functions:
+            return self._call(program.text, command)
+        if (script := script_of(command)) and self._follow(script, command):
+            return None
+        printed = printed_by(command, self.machine.arch)
+        self.machine.note_writes(command, printed)
+        self.commands.append(command)
+        self.stdout += [] if command.output else [printed]
+        # `trap cleanup EXIT` and `install_$KIND` may call functions that nothing else calls.
+        for name in [name for name in self.functions if name not in self.called]:
+            is_trap = program.text == "trap" and any(name in word.text for word in arguments)
+            start = program.text.strip('"').partition("$")[0]
+            if is_trap or (not program.known and "/" not in program.text and name.startswith(start)):
+                with self._under(None):
+                    self._call(name, command)
+        return self._built_in(command)
 
-    def _not_understood(self, node: Node) -> None:
-        """Records text that the grammar can't parse, from its line's start, to keep the program's name."""
-        text = self.source[self.source.rfind(b"\n", 0, node.start_byte) + 1 : node.end_byte]
-        self._add([Word(text.decode(errors="replace"), self.place_of(node.start_byte), known=False)])
+    @contextmanager
+    def _inside(self, source: Source, command: Command, call: object) -> Iterator[None]:
+        """For the commands of a function or script that `command` runs."""
+        if len(self.calls) == MAX_CALL_DEPTH:
+            message = f"{command.words[0].place}: scripts and functions are nested over {MAX_CALL_DEPTH} deep"
+            raise InputError(message, code="too-large")
+        outer = self.source, self.stdin, self.stdout
+        self.source, self.stdin, self.stdout = source, command.stdin, [] if command.output else self.stdout
+        self.calls.append(call)
+        try:
+            with self.until("return"):
+                yield
+        finally:
+            self.calls.pop()
+            self.source, self.stdin, self.stdout = outer
+        if command.output:
+            self.machine.note_writes(command, None)
 
-    def _built_in(self, words: Sequence[Word]) -> bool | None:
+    def _call(self, name: str, command: Command) -> bool | None:
+        source, body = self.functions[name]
+        if (call := (name, [word.text for word in command.words])) in self.calls:
+            return None
+        self.called.add(name)
+        before, outer, outcome = self.scope, self.locals, None
+        self.scope, self.locals = before.with_array(ARGUMENTS, command.words[1:]), [ARGUMENTS]
+        with self._inside(source, command, call):
+            outcome = self.visit(body)
+            outcome = None if "return" in self.possible_jumps else outcome
+        self.scope, self.locals = self.scope.restoring(self.locals, before), outer
+        return outcome
+
+    def _follow(self, script: Script, command: Command) -> bool:
+        """Visits the script. False if it is a file that is too long to follow, such as a `configure`."""
+        call = script.text.text, [word.text for word in script.arguments]
+        if script.path and not self.follows_files:
+            return False
+        if call in self.calls:
+            return True
+        before, count, stdout = self.scope, len(self.commands), self.stdout
+        scope = replace(before, variables=command.variables)
+        scope = scope if script.sourced else scope.of_child().setting("0", script.path or command.name)
+        names = ["BASH_SOURCE"] if script.path else []
+        scope = scope.with_array("BASH_SOURCE", [Word(script.path, script.text.place)]) if names else scope
+        if script.arguments or not script.sourced:
+            scope, names = scope.with_array(ARGUMENTS, script.arguments), [*names, ARGUMENTS]
+        inner = replace(command, stdin=None) if script.text is command.stdin else command
+        source = Source.of(script.text)
+        try:
+            with nullcontext() if script.sourced else self._subshell(), self._inside(source, inner, call):
+                self.scope = scope
+                self.visit(source.root)
+        except (InputError, RecursionError):
+            if not script.path or self.calls:
+                raise
+            del self.commands[count:]
+            self.scope, self.stdout, self.steps, self.follows_files = before, stdout, 0, False
+            return False
+        self.scope = self.scope.restoring(names, before)
+        return True
+
+    def _built_in(self, command: Command) -> bool | None:
+        words, arguments = command.words, self.scope.arrays[ARGUMENTS]
         match [word.text for word in words]:
             case ["true" | ":" | "false" as name, *_]:
                 return name != "false"
             case ["test", *_]:
                 return outcome_of_test(words[1:], patterns=False)
-            case ["exit"] | ["exit", "0"]:
-                self.may_have_left = True
-            case ["read" | "mapfile" | "readarray", *names]:
-                self.variables = self.variables | dict.fromkeys(names)
-            case ["cd" | "pushd", folder]:
-                self.folder = posixpath.join(self.folder, folder)
+            case ["exit"] | ["exit", "0"] | ["return" | "break" | "continue", *_]:
+                raise _Jump(words[0].text)
+            case ["read" | "mapfile" | "readarray" | "getopts", *names] | ["printf", "-v", *names]:
+                for name in filter(str.isidentifier, names):
+                    self._set(name, None)
+            case ["set", "--", *_]:
+                self.scope = self.scope.with_array(ARGUMENTS, words[2:])
+            case ["shift", *counts]:
+                count = int(counts[0]) if counts and re.fullmatch(r"[0-9]", counts[0]) else 1
+                is_known = all(word.known for word in (*words, *arguments[:count]))
+                rest = arguments[count:] if is_known else [Word("$@", words[0].place, known=False)]
+                self.scope = self.scope.with_array(ARGUMENTS, rest)
+            case ["cd" | "pushd" as name, *_, folder]:
+                stack = self.scope.arrays.get("DIRSTACK", ())
+                pushed = [Word(self.scope.folder, words[0].place)] * (name == "pushd")
+                self.scope = replace(self.scope, folder=command.path(folder))
+                self.scope = self.scope.with_array("DIRSTACK", (*stack, *pushed))
+            case ["popd"] if stack := self.scope.arrays.get("DIRSTACK", ()):
+                self.scope = replace(self.scope, folder=stack[-1].text).with_array("DIRSTACK", stack[:-1])
             case ["." | "source", script] if script.endswith("/bin/activate") and words[1].known:
-                self._set("VIRTUAL_ENV", posixpath.join(self.folder, script.removesuffix("/bin/activate")))
+                venv = command.path(script.removesuffix("/bin/activate"))
+                self._set("PATH", ":".join([f"{venv}/bin", *command.path_folders]))
+                self.scope = self.scope.setting("VIRTUAL_ENV", venv).exporting("VIRTUAL_ENV")
         return None
-
-
-def _operands(nodes: Iterable[Node]) -> Iterator[Node]:
-    for node in nodes:
-        if node.type in ("binary_expression", "unary_expression"):
-            yield from _operands(node.children)
-        else:
-            yield node

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import shlex
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,26 +16,25 @@ from e2b_dockerfile_utils import (
     parse_dockerfile_ast,
 )
 
+from cudalock.dockerfile.command import Command
 from cudalock.dockerfile.image_files import ImageFiles
-from cudalock.dockerfile.shell import Command, commands_of, printed_by
+from cudalock.dockerfile.machine import Machine
+from cudalock.dockerfile.shell import commands_of
 from cudalock.dockerfile.words import Word, docker_value, heredoc_value, last_part
-from cudalock.dockerfile.wrappers import unwrapped
+from cudalock.dockerfile.wrappers import is_shell_code
 from cudalock.errors import InputError
 from cudalock.model.manifest import DOCKER_ARCHES
 from cudalock.plumbing.files import read_text, shown
 from cudalock.plumbing.urls import is_url
 
 MAX_DOCKERFILE_BYTES = 4 << 20
-REPO_FOLDER = "/etc/yum.repos.d"
 
 _ON_BUILD = re.compile(r"^\s*ONBUILD\s+(?=RUN\s)", re.IGNORECASE)
-_SETTINGS_FILE = re.compile(rf"{REPO_FOLDER}/[^/]+\.repo|.*/(pip\.conf|uv\.toml)")
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
     command: Command
-    files: ImageFiles
     line: int  # where its instruction starts
     on_build: bool = False  # it runs only in an image that is built from this one
 
@@ -44,12 +44,20 @@ class DockerStage:
     name: str  # empty without `AS`
     base: Word
     parent: "DockerStage | None"
-    files: ImageFiles
+    lines: range  # of its FROM instruction
+    machine: Machine
     variables: dict[str, str | None]
     environment: set[str] = field(default_factory=set)  # what ENV set, which ARG can't change
     folder: str = "/"
     steps: list[Step] = field(default_factory=list)
-    settings_files: dict[str, Word] = field(default_factory=dict)  # .repo, pip.conf and uv.toml files
+
+    @property
+    def lineage(self) -> list["DockerStage"]:
+        """The stage's ancestors, the root first, and then the stage."""
+        stages = [self]
+        while parent := stages[-1].parent:
+            stages.append(parent)
+        return stages[::-1]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +66,10 @@ class Dockerfile:
     unused_args: tuple[str, ...]
 
 
-def read_dockerfile(path: Path, arch: str, build_args: Mapping[str, str]) -> Dockerfile:
+def read_dockerfile(
+    path: Path, arch: str, build_args: Mapping[str, str], *, steps: bool = True
+) -> Dockerfile:
+    """Without `steps`, only the stages' names and bases are read."""
     lines = read_text(path, MAX_DOCKERFILE_BYTES).split("\n")
     # The parser reads neither the words nor the heredocs of an ONBUILD RUN, so it gets a plain RUN.
     triggers = {number for number, line in enumerate(lines, 1) if _ON_BUILD.match(line)}
@@ -71,7 +82,8 @@ def read_dockerfile(path: Path, arch: str, build_args: Mapping[str, str]) -> Doc
         raise InputError(f"{shown(path)}:{error.line}: {problem}", hint=hint) from None
     reader = _Reader(path, lines, tree.escape_token, arch, build_args)
     for instruction in tree.instructions:
-        reader.take(instruction, on_build=instruction.start_line in triggers)
+        if steps or instruction.name in ("FROM", "ARG"):
+            reader.take(instruction, on_build=instruction.start_line in triggers)
     if not reader.stages:
         raise InputError(f"{shown(path)} has no FROM line", hint="is it a Dockerfile?")
     return Dockerfile(tuple(reader.stages), tuple(sorted(build_args.keys() - reader.declared)))
@@ -82,7 +94,7 @@ class _Reader:
         self, path: Path, lines: list[str], escape: str, arch: str, build_args: Mapping[str, str]
     ) -> None:
         self.name, self.lines, self.escape, self.build_args = shown(path), lines, escape, build_args
-        self.contexts = (path.parent, Path())
+        self.arch, self.contexts = arch, tuple(dict.fromkeys((path.parent, Path())))
         self.stages: list[DockerStage] = []
         self.declared: set[str] = set()
         self.globals: dict[str, str | None] = {
@@ -97,7 +109,7 @@ class _Reader:
         if not instruction.args:
             return
         if instruction.name == "FROM":
-            self._from(instruction.args, place)
+            self._from(instruction.args, place, range(instruction.start_line, instruction.end_line + 1))
         elif instruction.name == "ARG":
             self._arg(instruction.args)
         elif not self.stages:
@@ -118,15 +130,16 @@ class _Reader:
     def _value(self, source: str) -> str | None:
         return docker_value(source, self.stages[-1].variables if self.stages else self.globals, self.escape)
 
-    def _from(self, words: list[str], place: str) -> None:
+    def _from(self, words: list[str], place: str, lines: range) -> None:
         image = docker_value(words[0], self.globals, self.escape)
         base = Word(image or words[0], place, bool(image))
         name = words[2].lower() if len(words) > 2 else ""
         parent = next((stage for stage in self.stages if stage.name == base.text.lower()), None)
         # PATH starts with a value, so that the result of `ENV PATH=/opt/python/bin:$PATH` is known.
-        stage = DockerStage(name, base, parent, ImageFiles(self.contexts), {"PATH": "/usr/bin"})
+        machine = Machine(self.arch, ImageFiles(self.contexts))
+        stage = DockerStage(name, base, parent, lines, machine, {"PATH": "/usr/bin"})
         if parent:
-            stage.files, stage.folder = parent.files, parent.folder
+            machine.files, stage.folder = parent.machine.files, parent.folder
             stage.variables, stage.environment = dict(parent.variables), set(parent.environment)
         self.stages.append(stage)
 
@@ -147,42 +160,49 @@ class _Reader:
         for index, heredoc in enumerate(instruction.heredocs):
             yield heredoc, instruction.end_line + 1 - sum(lengths[index:])
 
+    def _files_of(self, origin: str) -> ImageFiles:
+        """The files of the stage that a `from` option names. An image has none that we know."""
+        named = (s for number, s in enumerate(self.stages) if origin.lower() in (s.name, str(number)))
+        return next((stage.machine.files for stage in named), ImageFiles(()))
+
     def _copy(self, instruction: DockerfileInstruction, place: str) -> None:
         stage = self.stages[-1]
         *sources, target = (self._value(word) or word for word in instruction.args)
-        is_folder = target.endswith(("/", "/.")) or target in (".", REPO_FOLDER) or len(sources) > 1
-        target = posixpath.join(stage.folder, target)
-
-        def put(name: str, content: Path | Word) -> None:
-            path = posixpath.join(target, name) if is_folder else target
-            _write(stage, path, content, Word(name, place))
-
+        origin = dict((self._value(flag) or flag).partition("=")[::2] for flag in instruction.flags).get(
+            "--from"
+        )
+        copied: list[tuple[str, Path | Word]] = []
         for heredoc, line in self._heredocs(instruction):
             text = chomp_heredoc_content(heredoc.content) if heredoc.chomp else heredoc.content
             value = heredoc_value(text, stage.variables) if heredoc.expand else text
-            put(heredoc.name, Word(value or text, f"{self.name}:{line}", value is not None))
-        from_context = not any(flag.startswith("--from") for flag in instruction.flags)
+            copied.append((heredoc.name, Word(value or text, f"{self.name}:{line}", value is not None)))
         for source in (source for source in sources if not source.startswith("<<")):
-            found = stage.files.in_context(source) if from_context and not is_url(source) else []
-            if not found:
-                put(last_part(source), Word(source, place, known=False))
-            for path in found:
-                if not path.is_dir():
-                    put(path.name, path)
-                    continue
-                stage.files = stage.files.adding(target, path)
-                for file in sorted(path.glob("*.repo")):
-                    _write(stage, posixpath.join(target, file.name), file, Word(file.name, place))
+            found: list[tuple[str, Path | Word]] = []
+            if origin:
+                found += self._files_of(origin).matching(source)
+            elif is_url(source) or source.startswith("git@"):
+                words = (Word("ADD", place), Word(source, place))
+                command = Command(words, {}, stage.folder, stage.machine.files)
+                stage.steps.append(Step(command, instruction.start_line))
+            else:
+                found += ((path.name, path) for path in stage.machine.files.in_context(source))
+            copied += found or [(last_part(source), Word(source, place, known=False))]
+        stage.machine.copy(copied, stage.folder, target, place)
 
-    def _mounted(self, instruction: DockerfileInstruction) -> Iterator[tuple[str, Path]]:
+    def _mounted(self, instruction: DockerfileInstruction) -> Iterator[tuple[str, Path | Word]]:
         stage = self.stages[-1]
         for flag in (flag for flag in instruction.flags if flag.startswith("--mount=")):
             pairs = (self._value(flag) or flag).removeprefix("--mount=").split(",")
             keys = dict(pair.partition("=")[::2] for pair in pairs)
             target = keys.get("target") or keys.get("dst") or keys.get("destination")
-            if target and keys.get("type", "bind") == "bind" and "from" not in keys:
-                for path in stage.files.in_context(keys.get("source") or keys.get("src") or "."):
-                    yield posixpath.join(stage.folder, target), path
+            if not target or keys.get("type", "bind") != "bind":
+                continue
+            source = keys.get("source") or keys.get("src") or "."
+            target = posixpath.normpath(posixpath.join(stage.folder, target))
+            if "from" in keys:
+                yield from self._files_of(keys["from"]).moved(source, target)
+            else:
+                yield from ((target, path) for path in stage.machine.files.in_context(source))
 
     def _script(self, instruction: DockerfileInstruction) -> tuple[str, Callable[[int], str]]:
         """The script that the shell gets, and a function from an offset in it to the Dockerfile's line."""
@@ -214,48 +234,17 @@ class _Reader:
 
     def _run(self, instruction: DockerfileInstruction, place: str, on_build: bool) -> None:
         stage = self.stages[-1]
-        if instruction.json:
-            words = tuple(Word(text, place) for text in instruction.args)
-            commands = [Command(words, dict(stage.variables), stage.folder, certain=True)]
+        machine = replace(stage.machine, settings_files={}) if on_build else stage.machine
+        script, place_of = (
+            (shlex.join(instruction.args), lambda _: place) if instruction.json else self._script(instruction)
+        )
+        before, mounts = machine.files.entries, tuple(self._mounted(instruction))
+        machine.files = replace(machine.files, entries=before + mounts)
+        if is_shell_code(script):
+            commands = commands_of(script, place_of, stage.variables, stage.folder, machine)
         else:
-            script, place_of = self._script(instruction)
-            if re.match(r"#!(?!.*sh\b)", script):  # a heredoc in another language
-                commands = [Command((Word(script, place, known=False),), {}, stage.folder, certain=True)]
-            else:
-                commands = commands_of(script, place_of, stage.variables, stage.folder)
-        mounts = tuple((posixpath.normpath(target), path) for target, path in self._mounted(instruction))
-        for command in unwrapped(replace(one, certain=one.certain and not on_build) for one in commands):
-            _note_written_files(stage, command)
-            files = replace(stage.files, entries=stage.files.entries + mounts)
-            stage.steps.append(Step(command, files, instruction.start_line, on_build))
-
-
-def _write(stage: DockerStage, path: str, content: Path | Word, origin: Word) -> None:
-    path = posixpath.normpath(path)
-    stage.files = stage.files.adding(path, content)
-    if _SETTINGS_FILE.fullmatch(path):
-        stage.settings_files.setdefault(path, origin)
-
-
-def _note_written_files(stage: DockerStage, command: Command) -> None:
-    program, *words = command.words
-    texts = [word.text for word in words]
-    targets = [command.output.text] if command.output else []
-    content = printed_by(command) or Word("", program.place, known=False)
-    if program.text == "tee":
-        targets += (text for text in texts if not text.startswith("-"))
-    elif program.text in ("curl", "wget") and (url := next(filter(is_url, texts), None)):
-        content = Word(url, program.place, known=False)
-        targets += (text for text in texts if text.startswith(REPO_FOLDER) and text.endswith(".repo"))
-        if REPO_FOLDER in (text.rstrip("/") for text in texts):
-            targets.append(f"{REPO_FOLDER}/{last_part(url)}")
-    for target in targets:
-        path = posixpath.join(command.folder, target)
-        whole = replace(content, known=content.known and command.certain)
-        if command.appends or (program.text == "tee" and "-a" in texts):
-            before = stage.files.find(path)
-            if isinstance(before, Word):
-                whole = Word(before.text + whole.text, before.place, before.known and whole.known)
-            elif before:
-                whole = replace(whole, known=False)
-        _write(stage, path, whole, Word(posixpath.basename(path), program.place))
+            commands = [Command((Word(script, place, known=False),), {}, stage.folder, machine.files)]
+        machine.files = replace(machine.files, entries=before + machine.files.entries[len(before + mounts) :])
+        for command in commands:
+            certain = command.certain and not on_build
+            stage.steps.append(Step(replace(command, certain=certain), instruction.start_line, on_build))

@@ -22,6 +22,7 @@ class Word:
     text: str  # as written, if it is not known
     place: str  # file:line
     known: bool = True
+    certain: bool = True  # False for an array's element that only some builds add
 
 
 def last_part(location: str) -> str:

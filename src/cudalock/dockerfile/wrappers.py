@@ -1,63 +1,117 @@
-"""The commands inside other commands: after `sudo` and its like, and in a script given to a shell."""
+"""The commands inside other commands: after `sudo` or `xargs`, and in the script that a command runs."""
 
-import posixpath
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from cudalock.dockerfile.shell import Command, commands_of
+from cudalock.dockerfile.command import Command
+from cudalock.dockerfile.printing import content_of
 from cudalock.dockerfile.words import Word
-from cudalock.errors import InputError
 
-MAX_SCRIPT_NESTING = 8
+MAX_SCRIPT_BYTES = 256 << 10
 SHELLS = ("sh", "bash", "dash")
 
-_WRAPPERS = ("sudo", "env", "time", "nice", "nohup", "exec", "timeout", "retry")
+_WRAPPER = re.compile(r"sudo|env|time|nice|nohup|exec|timeout|command|(.*[-_])?retry")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_OTHER_LANGUAGE = re.compile(r"#!(?!.*sh\b)")
+_OUR_SCRIPT = re.compile(r"#!.*\n(#.*\n){0,3}#.*\bcudalock emit\b")
 
 
-def unwrapped(commands: Iterable[Command], depth: int = 0) -> Iterator[Command]:
-    """The commands without wrappers such as `sudo`. A `sh -c` is replaced by its script's commands."""
-    for command in commands:
-        words, variables = list(command.words), dict(command.variables)
-        while len(words) > 1 and posixpath.basename(words[0].text) in _WRAPPERS:
-            del words[0]
-            while len(words) > 1 and re.match(r"-|\d|\w+=", words[0].text):
-                word = words.pop(0)
-                if assigned := _ASSIGNMENT.fullmatch(word.text):
-                    variables[assigned[1]] = assigned[2] if word.known else None
-                elif word.text in ("-u", "--user") and len(words) > 1:
-                    del words[0]
+@dataclass(frozen=True, slots=True)
+class Script:
+    text: Word
+    arguments: tuple[Word, ...] = ()
+    path: str = ""  # in the image; empty for text that the command holds
+    sourced: bool = False  # it runs in the shell that names it
+
+
+def is_shell_code(text: str) -> bool:
+    return not _OTHER_LANGUAGE.match(text)
+
+
+def is_ours(script: Word | None) -> bool:
+    """Whether `cudalock emit` wrote the script. It installs from a lock, so it is not followed."""
+    return bool(script and _OUR_SCRIPT.match(script.text))
+
+
+def unwrapped(command: Command) -> list[Command]:
+    """The command without wrappers such as `sudo`. `xargs` may make several, if its input is known."""
+    while _WRAPPER.fullmatch(command.name) and _wraps(command):
+        words, variables = list(command.words[1:]), dict(command.variables)
+        while len(words) > 1 and re.match(r"-|\d|\w+=", words[0].text):
+            word = words.pop(0)
+            if assigned := _ASSIGNMENT.fullmatch(word.text):
+                variables[assigned[1]] = assigned[2] if word.known else None
+            elif word.text in ("-u", "--user") and len(words) > 1:
+                del words[0]
         command = replace(command, words=tuple(words), variables=variables)
-        script = _script_given_to_shell(command)
-        if script is None:
-            yield command
-            continue
-        if depth == MAX_SCRIPT_NESTING:
-            raise InputError(f"{script.place}: shells are nested over {depth} deep", code="too-large")
-        for inner in unwrapped(_commands_in(script, command), depth + 1):
-            yield replace(inner, certain=inner.certain and command.certain)
+    inner = _run_by_xargs(command) if command.name == "xargs" else None
+    return [command] if inner is None else [one for each in inner for one in unwrapped(each)]
 
 
-def _script_given_to_shell(command: Command) -> Word | None:
-    program, *words = command.words
-    if program.text == "eval" and len(words) == 1:
-        return words[0] if words[0].known else None
-    if posixpath.basename(program.text) not in SHELLS:
+def _wraps(command: Command) -> bool:
+    """False for `command -v dnf`, and for a program that stands for an installer: `pip-retry install`."""
+    return len(command.words) > 1 and command.words[1].text not in ("install", "-v", "-V")
+
+
+def _run_by_xargs(command: Command) -> list[Command] | None:
+    """None if the input is not known, or an option changes how it is split."""
+    words, source, mark = list(command.words[1:]), command.stdin, ""
+    while words and words[0].text.startswith("-"):
+        option = re.fullmatch(r"-[rtx]+|--no-run-if-empty|(-[aInLP]|--arg-file)=?(.*)", words.pop(0).text)
+        if not option:
+            return None
+        value = option[2] or (words.pop(0).text if option[1] and words else "")
+        if option[1] == "-I":
+            mark = value
+        elif option[1] in ("-a", "--arg-file"):
+            source = content_of(command.files, command.path(value))
+    if not source or not source.known or re.search(r"""['"\\]""", source.text):
         return None
-    for flag, script in pairwise(words):
-        if re.fullmatch(r"-[a-z]*c[a-z]*", flag.text):
-            return script if script.known else replace(script, text=script.text.strip('"'))
-    return command.stdin
+    words = words or [replace(command.words[0], text="echo")]
+    if mark:
+        lines = filter(None, map(str.strip, source.text.split("\n")))
+        runs = [[replace(word, text=word.text.replace(mark, line)) for word in words] for line in lines]
+    else:
+        runs = [words + [Word(text, words[-1].place) for text in source.text.split()]]
+    return [replace(command, words=tuple(run), stdin=None) for run in runs]
 
 
-def _commands_in(script: Word, shell: Command) -> list[Command]:
-    name, _, first = script.place.rpartition(":")
-    source = script.text.encode()
+def script_of(command: Command) -> Script | None:
+    """The shell script that the command runs or sources, if its text is at hand."""
+    program, *words = command.words
+    if program.text == "eval":
+        text = Word(" ".join(word.text for word in words), program.place)
+        return Script(text, sourced=True) if all(word.known for word in words) else None
+    if program.text in (".", "source"):
+        script = _in_file(command, words, anywhere=True)
+        return script and replace(script, sourced=True)
+    if command.name not in SHELLS:
+        return _in_file(command, [program, *words], anywhere=False)
+    flags = ""
+    while words and re.match(r"[-+]", words[0].text):
+        flag = words.pop(0).text
+        flags += "" if flag.startswith("--") else flag
+        if re.fullmatch(r"[-+][a-z]*o", flag, re.IGNORECASE):  # -o pipefail
+            del words[:1]
+    if "c" in flags and words:
+        text = words[0] if words[0].known else replace(words[0], text=words[0].text.strip('"'))
+        return Script(text, tuple(words[2:]))
+    if words and "s" not in flags:
+        return _in_file(command, words, anywhere=True)
+    return command.stdin and Script(command.stdin, tuple(words))
 
-    def place_of(offset: int) -> str:
-        line = int(first) + source.count(b"\n", 0, offset)
-        return f"{name}:{line}"
 
-    return commands_of(script.text, place_of, shell.variables, shell.folder)
+def _in_file(command: Command, words: list[Word], *, anywhere: bool) -> Script | None:
+    """`anywhere`: a name with no slash may be in the current folder, as well as on PATH."""
+    if not words or not words[0].known:
+        return None
+    name = words[0].text
+    path = (anywhere and command.on_path(command.path(name))) or command.on_path(name)
+    content = command.files.find(path) if path else None
+    if not content or (isinstance(content, Path) and content.stat().st_size > MAX_SCRIPT_BYTES):
+        return None
+    text = content_of(command.files, path)
+    if not text or is_ours(text) or not (anywhere or is_shell_code(text.text)):
+        return None
+    return Script(text, tuple(words[1:]), path)

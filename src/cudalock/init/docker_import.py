@@ -1,9 +1,9 @@
 """Turning a Dockerfile's stages into a manifest's stages."""
 
-import posixpath
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from cudalock.dockerfile.actions import Actions, Gap, quoted, unknown
 from cudalock.dockerfile.dnf_commands import NO_WEAK_DEPS
@@ -13,6 +13,7 @@ from cudalock.dockerfile.programs import actions_of
 from cudalock.dockerfile.stages import DockerStage, Step, read_dockerfile
 from cudalock.dockerfile.words import Word
 from cudalock.errors import InputError
+from cudalock.findings import redact
 from cudalock.init.clues import note_image, note_rpm
 from cudalock.init.draft import FIRST_STAGE, Draft, DraftStage, Weight
 from cudalock.init.indexes import add_wheels
@@ -134,19 +135,33 @@ def set_base(draft: Draft, stage: DraftStage, arch: str, image: Word) -> None:
             draft.warn("import-local-image", message, hint)
 
 
+def _report_doubtful(draft: Draft, table: dict[str, Any], step: Step, actions: Actions) -> None:
+    """Reports the packages that only some builds install, unless the stage has them anyway."""
+    asked = [(word.text, word.certain) for word in (*actions.rpms, *actions.modules)]
+    asked += [(request.requirement, request.certain) for request in actions.wheels]
+    had = {*table.get("rpms", ()), *table.get("modules", ()), *table.get("wheels", ())}
+    names = [name for name, certain in asked if not (certain and step.command.certain) and name not in had]
+    if not names:
+        return
+    place, what = step.command.words[0].place, f"{actions.tool} installs {quoted(' '.join(names))}"
+    if step.on_build:
+        message = f"with ONBUILD, {what} only in images that are built from this one"
+        gap = Gap("unread", place, message, "add the packages to the stage of such an image")
+    else:
+        hint = "if it does, add the packages to the manifest"
+        gap = Gap("unknown", place, f"only a build can tell whether {what}", hint)
+    draft.gap(
+        gap, details=() if what.endswith(f"{names[-1]}`") else (redact(" ".join(dict.fromkeys(names))),)
+    )
+
+
 def _take(draft: Draft, stage: DraftStage, arch: str, step: Step, actions: Actions) -> None:
     table, place = stage.tables[arch], step.command.words[0].place
+    _report_doubtful(draft, table, step, actions)
     if not step.command.certain:
-        names = [word.text for word in (*actions.rpms, *actions.modules)]
-        if names := names + [request.requirement for request in actions.wheels]:
-            what = f"{actions.tool} installs {quoted(' '.join(names))}"
-            if step.on_build:
-                message = f"with ONBUILD, {what} only in images that are built from this one"
-                draft.gap(Gap("unread", place, message, "add the packages to the stage of such an image"))
-            else:
-                hint = "if it does, add the packages to the manifest"
-                draft.gap(Gap("unknown", place, f"only a build can tell whether {what}", hint))
         return
+    rpms, wheels = [w for w in actions.rpms if w.certain], [w for w in actions.wheels if w.certain]
+    actions = replace(actions, rpms=rpms, wheels=wheels)
     for spec in actions.rpms:
         stage.add(arch, "rpms", spec.text)
         note_rpm(draft, spec)
@@ -172,12 +187,12 @@ def _take_repos(draft: Draft, stage: DockerStage, steps: list[tuple[Step, Action
                 message = f"only a build can tell whether the repository {quoted(url.text)} is added"
                 draft.gap(Gap("unknown", url.place, message, "if it is, add the repository to the manifest"))
             elif url.text.endswith(".repo") and not is_remote(url.text):
-                _take_repo_file(draft, step.files, posixpath.join(step.command.folder, url.text), url)
+                _take_repo_file(draft, step.command.files, step.command.path(url.text), url)
             else:
                 import_repo_url(draft, repo_id, url, keys)
-    for path, origin in stage.settings_files.items():
+    for path, origin in stage.machine.settings_files.items():
         if path.endswith(".repo"):
-            _take_repo_file(draft, stage.files, path, origin)
+            _take_repo_file(draft, stage.machine.files, path, origin)
         else:
             draft.gap(settings_gap(origin.place, quoted(path)))
 

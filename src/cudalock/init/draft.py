@@ -14,7 +14,7 @@ from cudalock.plumbing.urls import problem_with, relative
 FIRST_STAGE = "base"
 LOGIN_HINT = "put it in ~/.netrc or CUDALOCK_CREDENTIALS"
 
-_GAP_CODES = {"unknown": "import-unknown", "missing": "import-missing-file"}
+_GAP_CODES = {"unknown": "import-unknown", "mistyped": "import-unknown", "missing": "import-missing-file"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +103,10 @@ class Draft:
     def note(self, code: str, message: str) -> None:
         self.findings.append(Finding(code, "note", message))
 
-    def gap(self, *gaps: Gap) -> None:
+    def gap(self, *gaps: Gap, details: tuple[str, ...] = ()) -> None:
         for gap in gaps:
-            self.warn(_GAP_CODES.get(gap.kind, "import-left-out"), f"{gap.place}: {gap.message}", gap.hint)
+            message = f"{gap.place}: {gap.message}"
+            if gap.kind == "download":
+                self.note("unlocked-download", message)
+            else:
+                self.warn(_GAP_CODES.get(gap.kind, "import-left-out"), message, gap.hint, details)

@@ -105,10 +105,12 @@ def _check_gap(scope: _Scope, gap: Gap) -> Iterator[Finding]:
         yield Finding("unlocked-upgrade", "error", message, hint)
     elif gap.kind == "foreign":
         yield Finding("unlockable-install", "warning", message, gap.hint)
-    elif gap.kind in ("unknown", "missing"):
+    elif gap.kind in ("unknown", "missing", "installer"):
         yield Finding("install-not-checked", "warning", message, gap.hint)
-    elif gap.kind == "script":
+    elif gap.kind in ("script", "mistyped"):
         yield Finding("install-not-checked", "note", message)
+    elif gap.kind == "download":
+        yield Finding("unlocked-download", "note", message)
 
 
 def _answers(lock: Lock, stage: LockedStage, spec: str) -> list[Nevra]:

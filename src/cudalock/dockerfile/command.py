@@ -1,0 +1,40 @@
+"""One command of a build, with what it finds around it."""
+
+import posixpath
+from dataclasses import dataclass
+
+from cudalock.dockerfile.image_files import ImageFiles
+from cudalock.dockerfile.words import Variables, Word
+
+SYSTEM_FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    words: tuple[Word, ...]  # never empty
+    variables: Variables
+    folder: str
+    files: ImageFiles
+    certain: bool = True  # False under a condition that only a build can decide
+    stdin: Word | None = None
+    output: Word | None = None  # the file after > or >>
+    appends: bool = False
+
+    @property
+    def name(self) -> str:
+        """The program's name, without its folder."""
+        return posixpath.basename(self.words[0].text.strip('"'))
+
+    @property
+    def path_folders(self) -> list[str]:
+        """The folders of PATH. /usr/bin stands for those that the base image sets."""
+        return [posixpath.normpath(one) for one in (self.variables.get("PATH") or "").split(":") if one]
+
+    def path(self, name: str) -> str:
+        return posixpath.normpath(posixpath.join(self.folder, name))
+
+    def on_path(self, name: str) -> str:
+        """The path of the program that `name` runs, if the Dockerfile put it in the image. Else empty."""
+        folders = ["."] if "/" in name else [*self.path_folders, *SYSTEM_FOLDERS]
+        paths = (self.path(posixpath.join(folder, name)) for folder in folders)
+        return next((path for path in paths if self.files.find(path)), "")
