@@ -34,7 +34,7 @@ def test_epels_real_repo_file_gets_a_baseurl_and_loses_its_disabled_repositories
     imported = init({}, "--from", real_data("repofiles/epel.repo"))
     assert [name for name in repos_of(project) if "epel" in name] == ["epel"]
     assert repos_of(project)["epel"].baseurl.endswith("/epel/9/Everything/x86_64")
-    assert len(imported.messages("import-left-out")) == 2
+    assert sum("is disabled" in message for message in imported.messages("import-left-out")) == 2
     assert "RPM-GPG-KEY-EPEL-9" in imported.messages("import-missing-file")[0]
 
 
@@ -127,7 +127,7 @@ def test_several_sources_make_one_manifest(init):
         ("a.repo", "[a]\nenabled=maybe", "enabled must be 0 or 1"),
         ("a.yaml", "packages: [a", "not valid YAML"),
         ("a.yaml", "packages: [[a]]", "a.yaml:1: a string is expected"),
-        ("a.yaml", "lockfileVersion: 1", "neither `packages`"),
+        ("a.yaml", "lockfileVersion: 1", "has only pins"),
         ("a.yaml", "packages: " + "[" * 100, "nested too deeply"),
         ("a.yaml", "packages: [a]\narches: [vax]", "'vax' is not an architecture"),
         ("a.txt", "a\n<<<<<<< HEAD\nb", "merge conflict"),

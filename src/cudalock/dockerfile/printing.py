@@ -49,7 +49,7 @@ def content_of(files: ImageFiles, path: str) -> Word | None:
         file = files.read(path)
     except InputError:
         return None
-    return file and Word(file.text, file.place(1))
+    return Word(file.text, file.place(1)) if file else None
 
 
 def _echoed(texts: list[str]) -> str:

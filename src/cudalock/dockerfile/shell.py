@@ -440,8 +440,8 @@ class _Walk:
             case ["exit"] | ["exit", "0"] | ["return" | "break" | "continue", *_]:
                 raise _Jump(words[0].text)
             case ["read" | "mapfile" | "readarray" | "getopts", *names] | ["printf", "-v", *names]:
-                for name in filter(str.isidentifier, names):
-                    self._set(name, None)
+                for variable in filter(str.isidentifier, names):
+                    self._set(variable, None)
             case ["set", "--", *_]:
                 self.scope = self.scope.with_array(ARGUMENTS, words[2:])
             case ["shift", *counts]:

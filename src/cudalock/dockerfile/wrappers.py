@@ -99,7 +99,7 @@ def script_of(command: Command) -> Script | None:
         return Script(text, tuple(words[2:]))
     if words and "s" not in flags:
         return _in_file(command, words, anywhere=True)
-    return command.stdin and Script(command.stdin, tuple(words))
+    return Script(command.stdin, tuple(words)) if command.stdin else None
 
 
 def _in_file(command: Command, words: list[Word], *, anywhere: bool) -> Script | None:

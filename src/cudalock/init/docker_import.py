@@ -84,6 +84,14 @@ def _import_stages(
         _take_repos(draft, stage, actions[id(stage)])
 
 
+def import_rpms(draft: Draft, into: DraftStage, arch: str, stage: DockerStage) -> None:
+    """Takes only the packages and modules that dnf installs in the stage and its ancestors."""
+    for step in (step for ancestor in stage.lineage for step in ancestor.steps):
+        found = actions_of(step)
+        _take(draft, into, arch, step, Actions(found.tool, found.rpms, found.modules))
+        draft.gap(*(gap for gap in found.gaps if found.tool not in ("pip", "uv") and gap.kind != "download"))
+
+
 def _turns_weak_deps_off(step: Step) -> bool:
     """Whether the step turns weak dependencies off for all later lines, by writing to dnf's settings."""
     command = step.command

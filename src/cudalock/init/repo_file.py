@@ -18,6 +18,15 @@ FETCH_HINT = "init fetches nothing: download it, and give it as another --from"
 
 _FLAGS = ("enabled", "gpgcheck", "repo_gpgcheck", "module_hotfixes", "sslverify")
 _PATHS = ("sslcacert", "sslclientcert", "sslclientkey")
+_READ = (
+    *(*_FLAGS, *_PATHS, "name", "baseurl", "metalink", "mirrorlist", "gpgkey", "priority"),
+    *("excludepkgs", "exclude", "includepkgs", "username", "password"),
+)
+# These say how dnf fetches and caches, and don't change what it chooses.
+_HARMLESS = re.compile(
+    r"metadata_expire|countme|skip_if_unavailable|enabled_metadata|type|failovermethod|fastestmirror|timeout"
+    r"|retries|deltarpm|sslverifystatus|ui_repoid_vars"
+)
 _QUOTED = re.compile(r"""\A(["'])(.*)\1\Z""", re.DOTALL)  # dnf takes the quotes off
 _DOCKER_REPO_FILE = re.compile(r"(https://download\.docker\.com/linux/\w+)/docker-ce\.repo")
 
@@ -80,6 +89,10 @@ def import_repo(draft: Draft, name: Word, keys: Mapping[str, str], find_key: Key
         table["priority"] = int(priority)
     if keys.get("username") or keys.get("password"):
         draft.warn("import-credentials", f"{place}: the login was left out", LOGIN_HINT)
+    unread = [key for key in keys if key not in _READ]
+    if harmless := [key for key in unread if _HARMLESS.fullmatch(key)]:
+        draft.note("import-left-out", f"{place}: a lock has no use for {', '.join(harmless)}")
+    draft.gap(*(Gap("unread", place, f"a manifest has nothing like {quoted(key)}") for key in unread if key not in harmless))
     add_repo(draft, DraftRepo(name.text, place, {key: v for key, v in table.items() if v not in ("", [])}))
 
 

@@ -5,7 +5,9 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from cudalock.cuda.source_checks import added_for_other_release
 from cudalock.dockerfile.actions import Gap, quoted
+from cudalock.dockerfile.words import last_part
 from cudalock.init.draft import Draft, DraftRepo, Weight
 from cudalock.model.distros import Preset, presets
 from cudalock.model.manifest import VARIABLE, VARIABLE_NAMES, Repo, Tls
@@ -62,17 +64,34 @@ def add_repo(draft: Draft, repo: DraftRepo) -> None:
 
 def repo_tables(draft: Draft, preset: Preset | None) -> dict[str, dict[str, Any]]:
     tables: dict[str, dict[str, Any]] = {}
-    for repo in draft.repos:
-        own = replace(repo, table={k: value for k, value in repo.table.items() if _DEFAULTS.get(k) != value})
-        name, table = _with_preset(draft, own, preset) or (repo.id, None)
+    repos = [replace(r, table={k: v for k, v in r.table.items() if _DEFAULTS.get(k) != v}) for r in draft.repos]
+    known = [_with_preset(draft, repo, preset) for repo in repos]
+    for repo, found in zip(repos, known, strict=True):
+        name, table = found or (_own_id(repo, preset, {one[0] for one in known if one}), None)
         if table is None:
-            table = _own_table(draft, own, preset.repos.get(name, {}) if preset else {})
+            table = _own_table(draft, replace(repo, id=name), preset.repos.get(name, {}) if preset else {})
+        for url in (repo.table[key] for key in _ADDRESSES if key in repo.table):
+            draft.findings += added_for_other_release(repo.place, url, preset.releasever if preset else "")
         if table is not None and tables.setdefault(name, table).get("baseurl") != table.get("baseurl"):
             message = f"{repo.place}: there is already a repository {name}, so this one was left out"
             draft.warn("import-conflict", message, "add it under another id")
     _report_missing_repos(draft, preset)
     # The preset has NVIDIA's repository only if target.cuda is set, so its table is always written.
     return {name: table or {"enabled": True} for name, table in tables.items() if table or name == "cuda"}
+
+
+def _own_id(repo: DraftRepo, preset: Preset | None, claimed: set[str]) -> str:
+    """The repository's id, with its vendor's name if the preset has another repository of that id.
+
+    One that has the preset's key, or none, is a mirror that takes the preset's place.
+    """
+    if not preset or repo.id not in preset.repos:
+        return repo.id
+    own, presets_keys = ({last_part(url).lower() for url in table.get("gpgkey", ())} for table in (repo.table, preset.repos[repo.id]))
+    if repo.id not in claimed and own <= presets_keys:
+        return repo.id
+    host = re.match(r"\w+://(?:[\w-]+\.)*?([a-z][\w-]*)\.\w+(?:[:/]|$)", repo.table.get("baseurl", ""))
+    return f"{repo.id}-{host[1] if host else 'imported'}"
 
 
 def _report_missing_repos(draft: Draft, preset: Preset | None) -> None:

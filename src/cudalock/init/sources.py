@@ -1,4 +1,4 @@
-"""Telling which kind of source each `--from` names: a release, or one of four kinds of file."""
+"""Telling which kind of source each `--from` names: a release, or one of several kinds of file."""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from cudalock.plumbing.files import read_text, shown
 from cudalock.plumbing.toml_tables import is_name
 from cudalock.release import BUILT_IN, LOCK_SUFFIX, MANIFEST_SUFFIX, Release, find_release
 
-Kind = Literal["dockerfile", "rpms-in", "repo", "requirements"]
+Kind = Literal["dockerfile", "rpms-in", "rpms-lock", "repo", "requirements"]
 
 _BY_NAME: dict[Kind, str] = {
     "repo": r".*\.repo",
@@ -43,6 +43,9 @@ def sort_sources(arguments: tuple[str, ...], locks_dir: Path) -> Sources:
             files.setdefault(_kind(Path(argument)), []).append(Path(argument))
     if len(releases) > 1:
         raise InputError("--from names two releases", hint="start from one, and copy stages from the other")
+    if "rpms-lock" in files and (releases or not files.keys() & {"rpms-in", "dockerfile"}):
+        message = f"{shown(files['rpms-lock'][0])} has only pins, and goes with the file that asks for them"
+        raise InputError(message, hint="give it with its rpms.in.yaml or Dockerfile, and with no earlier release")
     return Sources(releases[0] if releases else None, files)
 
 
@@ -56,6 +59,8 @@ def _is_release(argument: str, locks_dir: Path) -> bool:
 def _kind(path: Path) -> Kind:
     path = Path(split_selection(str(path))[0])
     text = read_text(path)
+    if re.search(r"(?m)^lockfileVersion:", text):
+        return "rpms-lock"
     for kind, pattern in _BY_NAME.items():
         if re.fullmatch(pattern, path.name, re.IGNORECASE):
             return kind

@@ -17,6 +17,8 @@ from cudalock.init.indexes import add_wheels
 from cudalock.init.manifest_text import comment, edited
 from cudalock.init.repo_file import import_repo_file
 from cudalock.init.rpms_in import RpmsIn
+from cudalock.init.rpms_lock import lock_of_pins
+from cudalock.model.lock_format import dump_lock
 from cudalock.init.sources import Sources
 from cudalock.model.manifest import ARCHES, Manifest, normal_arch
 from cudalock.model.manifest_format import parse_manifest
@@ -43,7 +45,7 @@ wheels = []  # requirements, such as "torch==2.14.0"
 @dataclass(frozen=True, slots=True)
 class NewRelease:
     manifest: str
-    lock: str = ""  # an earlier release's, whose pins carry over
+    lock: str = ""  # its pins carry over: an earlier release's lock, or one made from Konflux's
     findings: tuple[Finding, ...] = ()
 
 
@@ -59,6 +61,9 @@ def draft_release(release: Release, sources: Sources, options: ImportOptions) ->
         manifest = _parsed(new.manifest, "the new manifest", release)
     except InputError as error:  # a warning about a line that was left out often shows the cause
         raise InputError.of([*new.findings, *error.findings]) from None
+    if "rpms-lock" in sources.files:
+        lock, findings = lock_of_pins(sources.files["rpms-lock"], manifest)
+        return replace(new, lock=dump_lock(lock), findings=(*new.findings, *findings))
     return _with_cuda_warning(new, manifest) if sources.earlier and manifest.target.cuda else new
 
 
@@ -141,6 +146,10 @@ def _from_files(
         draft.warn("import-unused-arg", f"no Dockerfile has ARG {name}", "check --build-arg")
     for request in requests:
         request.import_into(draft)
+        pins = request.file.path.with_name(request.file.path.name.replace(".in.", ".lock."))
+        if pins != request.file.path and pins.is_file() and "rpms-lock" not in sources.files:
+            message = f"{shown(pins)} was not given, so its versions don't carry over"
+            draft.findings.append(Finding("import-no-pins", "note", message, f"add --from {shown(pins)}"))
     for path in sources.files.get("repo", ()):
         import_repo_file(draft, TextFile.read(path))
         draft.last_stage(shown(path))

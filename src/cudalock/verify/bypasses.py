@@ -10,11 +10,17 @@ from packaging.requirements import Requirement
 
 from cudalock.cuda.naming import classify
 from cudalock.dockerfile.actions import Actions, Gap, WheelRequest
+from cudalock.cuda.source_checks import added_for_other_release
+from cudalock.dockerfile.bases import likeness
+from cudalock.dockerfile.command import Command
+from cudalock.dockerfile.printing import content_of
+from cudalock.verify.block_bases import PlacedBlock, blocks_before, check_base, placed_blocks
+from cudalock.verify.holds import Escape, escape_from_hold
 from cudalock.dockerfile.markers import Block, find_blocks
 from cudalock.dockerfile.programs import actions_of
-from cudalock.dockerfile.stages import Step, read_dockerfile
+from cudalock.dockerfile.stages import DockerStage, Step, read_dockerfile
 from cudalock.dockerfile.words import Word
-from cudalock.emit.formats.script import constraints_file, is_held
+from cudalock.emit.formats.script import is_held
 from cudalock.findings import Finding
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.nevra import Nevra
@@ -35,6 +41,7 @@ class _Scope:
     lock: Lock
     stages: tuple[LockedStage, ...]
     held: bool
+    installer: Command | None = None  # what the held stage's block runs, if the file has that block
 
     @property
     def stage(self) -> str:
@@ -56,26 +63,60 @@ def check_bypasses(subject: Subject) -> Iterator[Outcome]:
 
 
 def _check_file(subject: Subject, path: Path) -> list[Finding]:
-    """The findings of one Dockerfile. With --stage it builds on that stage, whose hold then applies."""
-    release, lock, options = subject.release, subject.lock, subject.options
+    release = subject.release
     blocks = find_blocks(read_text(path), shown(path))
-    ours = {line for block in blocks for line in block.lines}
     arches = list(dict.fromkeys(locked.arch for locked in subject.stages))
     seen: dict[Finding, list[str]] = {}
     for arch in arches:
-        stages = tuple(locked for locked in subject.stages if locked.arch == arch)
-        held = bool(options.stage) and is_held(lock, stages[0])
-        for docker_stage in read_dockerfile(path, arch, options.build_args).stages:
-            namesakes = tuple(locked for locked in stages if locked.name == docker_stage.name)
-            scope = _Scope(release.name, shown(path), lock, namesakes or stages, held)
-            for step in (step for step in docker_stage.steps if step.line not in ours):
-                for finding in _check_step(scope, step):
-                    seen.setdefault(finding, []).append(arch)
+        for finding in _check_build(subject, path, arch, blocks):
+            seen.setdefault(finding, []).append(arch)
     others = [_other_release(release, path, b) for b in blocks if b.marker.release != release.name]
     return others + [
         replace(finding, arch="" if {*where} == {*arches} else ", ".join(dict.fromkeys(where)))
         for finding, where in seen.items()
     ]
+
+
+def _check_build(subject: Subject, path: Path, arch: str, blocks: list[Block]) -> Iterator[Finding]:
+    """A hold applies below its stage's block. With --stage and no such block, the file builds on the stage."""
+    lock, name = subject.lock, subject.release.name
+    stages = tuple(locked for locked in subject.stages if locked.arch == arch)
+    docker_stages = read_dockerfile(path, arch, subject.options.build_args).stages
+    placed = list(placed_blocks(lock, arch, [b for b in blocks if b.marker.release == name], docker_stages))
+    for one in placed:
+        yield from check_base(lock, one, placed)
+    builds_on_it = bool(subject.options.stage) and all(one.locked != stages[0] for one in placed)
+    for docker_stage in docker_stages:
+        alike = _most_alike(lock, stages, docker_stage)
+        scope = _Scope(name, shown(path), lock, alike, builds_on_it and is_held(lock, stages[0]))
+        yield from _check_repos(lock, docker_stage)
+        for step in docker_stage.steps:
+            if not any(step.line in block.lines for block in blocks):
+                above = [] if scope.held else blocks_before(placed, docker_stage, step.line)
+                yield from _check_step(_below(scope, above) if above else scope, step)
+
+
+def _most_alike(lock: Lock, stages: tuple[LockedStage, ...], docker_stage: DockerStage) -> tuple[LockedStage, ...]:
+    ranks = [likeness(docker_stage, lock.settings(stage)) for stage in stages]
+    return tuple(stage for stage, rank in zip(stages, ranks, strict=True) if rank == max(ranks))
+
+
+def _below(scope: _Scope, above: list[PlacedBlock]) -> _Scope:
+    last = above[-1]
+    commands = (step.command for step in last.docker_stage.steps if step.line in last.block.lines)
+    halves = {one.block.marker.only for one in above if one.locked == last.locked}
+    held = is_held(scope.lock, last.locked) and halves not in ({"rpms"}, {"wheels"})
+    return replace(scope, stages=(last.locked,), held=held, installer=next(commands, None))
+
+
+def _check_repos(lock: Lock, docker_stage: DockerStage) -> Iterator[Finding]:
+    machine = docker_stage.machine
+    added = [url for step in docker_stage.steps for _, url in actions_of(step).repos]
+    for path, origin in machine.settings_files.items():
+        content = content_of(machine.files, path) or machine.files.find(path)
+        added += [replace(origin, text=content.text)] if isinstance(content, Word) else []
+    for url in added:
+        yield from added_for_other_release(url.place, url.text, lock.manifest.target.releasever)
 
 
 def _other_release(release: Release, path: Path, block: Block) -> Finding:
@@ -159,10 +200,17 @@ def _check_wheel(scope: _Scope, step: Step, actions: Actions, request: WheelRequ
     }
     details = sorted({f"the lock has {wheel.name}=={wheel.version}" for wheel in locked.values()})
     if fitting and scope.held:
-        escape = _escape_from_hold(scope, step, actions, wanted)
-        if not escape:
+        stage = scope.stages[0]
+        escape = _unasked_extras(lock, stage, wanted) or escape_from_hold(
+            lock, stage.name, step.command, actions, scope.installer
+        )
+        if escape and not escape.certain:
+            message = f"{step.command.words[0].place}: {actions.tool} may run another Python than the held one"
+            hint = "run the held Python by its path, with `-m pip`, and name it in the stage's `interpreter`"
+            yield Finding("install-not-checked", "warning", message, hint, (escape.reason,))
+        if not escape or not escape.certain:
             return
-        details.append(escape)
+        details.append(escape.reason)
     elif fitting and re.fullmatch(r"===?[^,*]+", str(wanted.specifier)) and _has(step, "--no-deps"):
         yield _unhashed(scope, request.place, actions.tool, request.requirement, wanted.name)
         return
@@ -180,21 +228,10 @@ def _has(step: Step, option: str) -> bool:
     return any(word.text == option for word in step.command.words)
 
 
-def _escape_from_hold(scope: _Scope, step: Step, actions: Actions, wanted: Requirement) -> str:
-    """Why the stage's pip constraints would not apply to this line, or "" if they would."""
-    lock, stage = scope.lock, scope.stages[0]
-    constraints, interpreter = constraints_file(lock, stage.name), lock.manifest.interpreter(stage.name)
+def _unasked_extras(lock: Lock, stage: LockedStage, wanted: Requirement) -> Escape | None:
     asked = (Requirement(text) for each in lock.lineage(stage) for text in lock.settings(each).wheels)
-    asked_extras = {extra for other in asked if other.name == wanted.name for extra in other.extras}
-    if extras := wanted.extras - asked_extras:
-        return f"the stage doesn't ask for the extra {', '.join(sorted(extras))}"
-    variable = f"{actions.tool.upper()}_CONSTRAINT"
-    if variable in step.command.variables and constraints not in (step.command.variables[variable] or ""):
-        return f"{variable} replaces the stage's constraints; add {constraints} to it"
-    if "/" in actions.interpreter and "/" in interpreter:
-        is_same = Path(actions.interpreter).parent == Path(interpreter).parent
-        return "" if is_same else f"the stage holds the wheels of {interpreter}, not of {actions.interpreter}"
-    return ""
+    extras = wanted.extras.difference(*(other.extras for other in asked if other.name == wanted.name))
+    return Escape(f"the stage doesn't ask for the extra {', '.join(sorted(extras))}") if extras else None
 
 
 def _unhashed(scope: _Scope, place: str, tool: str, text: str, package: str) -> Finding:

@@ -1,0 +1,156 @@
+"""`verify --dockerfile` judges a build's scripts, downloads, base image and Python."""
+
+from dataclasses import replace
+
+import pytest
+
+from cudalock.model.lock_format import dump_lock
+from support.repos import wheel
+
+DIGEST = "sha256:" + "1" * 64
+NVIDIA = "https://developer.download.nvidia.com/compute/cuda/repos"
+
+
+def findings(project, text, *arguments):
+    (project.folder / "Dockerfile").write_text(text + "\n")
+    result = project.run("verify", "r", "--offline", "--dockerfile", "Dockerfile", "--json", *arguments, status=None)
+    return [f for f in result.json["findings"] if f["message"].startswith(("Dockerfile:", "setup.sh:"))]
+
+
+def verdicts(project, text, *arguments):
+    return [f"{f['severity']} {f['code']}" for f in findings(project, text, *arguments)]
+
+
+def block(project, stage, *options):
+    project.run("emit", "dockerfile", "r", "--stage", stage, "--into", "Block", *options)
+    text = (project.folder / "Block").read_text()
+    (project.folder / "Block").unlink()
+    return text
+
+
+def test_an_install_in_a_copied_script_is_an_error_on_the_scripts_line(locked):
+    (locked.folder / "setup.sh").write_text("set -e\ndnf install -y libnccl\n")
+    (found,) = findings(locked, "FROM a\nCOPY setup.sh .\nRUN sh setup.sh")
+    assert (found["severity"], found["message"]) == ("error", "setup.sh:2: dnf installs libnccl outside the lock")
+    locked.run("emit", "script", "r", "--stage", "runtime", "-o", "setup.sh")
+    assert verdicts(locked, "FROM a\nCOPY setup.sh .\nRUN sh setup.sh") == ["note install-not-checked"]
+
+
+def test_what_looks_like_an_installer_is_a_warning_and_a_download_is_a_note(locked):
+    installer, download = "warning install-not-checked", "note unlocked-download"
+    expected = {
+        "RUN pip-again install numpy": [installer],
+        "RUN our-pip-retry install --upgrade numpy": [installer],
+        "COPY gone.sh /\nRUN /gone.sh": [installer],
+        "RUN ./cuda_13.4_linux.run --toolkit": [installer],
+        "RUN curl -fsSL https://example.org/get | sh -s -- -y": [download, installer],
+        "RUN curl https://example.org/a.tgz?token=hunter2 | tar xz": [download],
+        "RUN our-retry wget $URL": [download],
+        "ADD https://example.org/a.tgz /opt/": [download],
+        "RUN git clone https://example.org/a.git && cd a && make install PREFIX=/usr": [download],
+        "RUN pip download mkl": [download],
+        "RUN npm install -g a": [download],
+        "RUN git lfs install && git config --global a b && ninja install": [],
+        "RUN pip install --no-deps own.whl >=1": ["note install-not-checked"],
+    }
+    assert {line: verdicts(locked, f"FROM a\n{line}") for line in expected} == expected
+    assert "hunter2" not in str(findings(locked, "FROM a\n" + "\n".join(expected)))
+
+
+@pytest.fixture
+def wheels(project, index):
+    """Locks stages that hold the wheel `a`."""
+    index.add(wheel("a", "1.0"))
+
+    def lock(stage, target='glibc = "2.34"'):
+        manifest = f'[target]\npython = "3.12"\n{target}\n[stages.s]\nwheels = ["a"]\n{stage}'
+        project.manifest(manifest, index.toml()).resolve()
+        return project
+
+    return lock
+
+
+def test_a_hold_covers_only_the_python_that_it_was_put_on(wheels):
+    project = wheels('hold = true\ninterpreter = "/opt/a/bin/python"')
+    error, doubt = ["error unlocked-install"], ["warning install-not-checked"]
+    expected = {
+        "RUN pip install --upgrade a": [],
+        "ENV PATH=/usr/local/cuda/bin:/opt/a/bin:/opt/b/bin:$PATH\nRUN pip install --upgrade a": [],
+        "ENV PATH=/opt/b/bin:$PATH\nRUN /opt/a/bin/python -m pip install --upgrade a": [],
+        "ENV PATH=/opt/b/bin:$PATH\nRUN pip install --upgrade a": doubt,
+        "RUN python3 -m venv /opt/b\nENV PATH=/opt/b/bin:$PATH\nRUN pip install --upgrade a": error,
+        "RUN python3 -m venv /opt/a\nRUN pip install a": error,
+        "RUN . /opt/b/bin/activate && python -m pip install a": error,
+        "RUN /usr/bin/pip install a": error,
+        "RUN pip3.11 install a": error,
+        "RUN PIP_CONFIG_FILE=/dev/null pip install a": error,
+    }
+    assert {line: verdicts(project, f"FROM a\n{line}", "--stage", "s") for line in expected} == expected
+
+
+def test_a_hold_starts_at_its_block_with_the_python_that_path_gives_there(wheels):
+    project = wheels("hold = true")
+    start, pip = "FROM a\nENV PATH=/opt/a/bin:$PATH\n", "RUN pip install a\n"
+    held = start + block(project, "s")
+    assert verdicts(project, held + pip) == []
+    assert verdicts(project, f"{held}RUN uv venv /b\nENV PATH=/b/bin:$PATH\n{pip}") == ["error unlocked-install"]
+    for outside in (start + pip + block(project, "s"), f"{held}FROM a\n{pip}"):
+        assert verdicts(project, outside, "--stage", "s") == ["error unlocked-install"]
+
+
+def test_nvidias_repository_for_another_release_is_a_warning(wheels):
+    project = wheels("", 'distro = "almalinux-9"')
+    lines = [
+        "RUN dnf config-manager --add-repo {}/x86_64/cuda.repo",
+        "ADD {}/x86_64/cuda.repo /etc/yum.repos.d/",
+        "RUN printf '[c]\\nbaseurl={}/x86_64' >/etc/yum.repos.d/c.repo",
+    ]
+    wrong, right = ([f"FROM almalinux:9\n{line.format(f'{NVIDIA}/rhel{n}')}" for line in lines] for n in (8, 9))
+    assert [verdicts(project, text) for text in wrong] == [["warning wrong-distribution"]] * 3
+    assert [verdicts(project, text) for text in right] == [[]] * 3
+    for text in wrong:
+        (project.folder / "Dockerfile").write_text(text)
+        imported = project.run("init", "new", "--from", "Dockerfile", "--cuda", "13.4", "--dry-run", "--json")
+        assert imported.codes("warning") == ["wrong-distribution"]
+
+
+@pytest.fixture
+def on_image(wheels):
+    """A lock whose stage `s` starts from rockylinux:9, with a made-up digest."""
+    project = wheels('[stages.child]\nparent = "s"\n[stages.run]\nparent = "s"\nfrom = "tritonserver"')
+    lock = project.lock()
+    stages = {name: replace(one, image="rockylinux:9" * (name == "s")) for name, one in lock.manifest.stages.items()}
+    locked = (replace(one, image="rockylinux:9", digest=DIGEST) if one.name == "s" else one for one in lock.stages)
+    project.lock_path().write_text(dump_lock(replace(lock, manifest=replace(lock.manifest, stages=stages), stages=tuple(locked))))
+    (project.locks / "r.in.toml").unlink()
+    return project
+
+
+def test_the_from_above_a_block_must_be_what_the_stage_was_locked_on(on_image):
+    steps = {stage: block(on_image, stage, "--no-from") for stage in ("s", "child", "run")}
+    warning, note = ["warning base-differs"], ["note base-differs"]
+    expected = {
+        ("FROM rockylinux:8", "s"): warning,
+        ("ARG B=rockylinux:8\nFROM $B AS first\nFROM first", "s"): warning,
+        ("FROM docker.io/library/rockylinux:9", "s"): note,
+        (f"FROM mirror.example/rocky@{DIGEST}", "s"): [],
+        ("FROM rockylinux:9", "child"): warning,
+        ("FROM example.org/built-from-s", "child"): note,
+        (f"FROM rockylinux@{DIGEST} AS s\n{steps['s']}FROM s", "child"): [],
+        ("FROM tritonserver:latest", "run"): [],
+        ("FROM rockylinux:9", "run"): warning,
+    }
+    assert {(top, stage): verdicts(on_image, f"{top}\n{steps[stage]}") for top, stage in expected} == expected
+
+
+@pytest.mark.parametrize(("base", "stage"), [("tritonserver", "run"), ("rockylinux:9", "s")])
+def test_the_hint_names_the_stage_of_that_base_and_its_block_goes_into_it(on_image, base, stage):
+    (found,) = findings(on_image, f"FROM {base}\nRUN pip install a")
+    assert f"--stage {stage} --into Dockerfile" in found["hint"]
+    path = on_image.folder / "Dockerfile"
+    path.write_text(f'FROM \\\n  {base}\nCMD ["serve"]')
+    on_image.run("emit", "dockerfile", "r", "--stage", stage, "--into", "Dockerfile")
+    text = path.read_text()
+    assert text.startswith(f"FROM \\\n  {base}\n# cudalock:begin")
+    assert (text.count("FROM "), text.splitlines()[-1]) == (1, 'CMD ["serve"]')
+    on_image.run("verify", "r", "--offline", "--strict", "--dockerfile", "Dockerfile")
