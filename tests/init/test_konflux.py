@@ -39,16 +39,28 @@ def test_two_vendors_repositories_of_one_id_each_keep_their_key(init, project, o
         ("packages: [e]", ["e"]),
         ("excludePackages: [b]", ["a", "d"]),
         ("packages: [e]\npackagesFromContainerfile: {file: Containerfile, stageName: tools}", ["gcc", "e"]),
-        ("variables: [{file: args}, {inline: {V: 3.10}}]\npackages: ['e-{V}', 'f-{W}.$basearch']", ["e-3.10", "f-2.x86_64"]),
+        (
+            "variables: [{file: args}, {inline: {V: 3.10}}]\npackages: ['e-{V}', 'f-{W}.$basearch']",
+            ["e-3.10", "f-2.x86_64"],
+        ),
     ],
 )
 def test_packages_come_from_the_containerfile_as_konflux_takes_them(init, keys, rpms):
-    request = f"context: {{containerfile: {{file: Containerfile, argFile: args}}}}\nassumeProvides: [kmod]\n{keys}"
-    files = {"rpms.in.yaml": request, "Containerfile": CONTAINERFILE, "args": "# ours\nBASE=almalinux:9\nW=2\n"}
-    imported = init(files)
-    assert imported.last == {"image": "almalinux:9", "weak-deps": True, "rpms": rpms, "provided": ["kmod"]} | {
-        key: True for key in imported.last.keys() & {"layers"}
+    request = (
+        f"context: {{containerfile: {{file: Containerfile, argFile: args}}}}\nassumeProvides: [kmod]\n{keys}"
+    )
+    files = {
+        "rpms.in.yaml": request,
+        "Containerfile": CONTAINERFILE,
+        "args": "# ours\nBASE=almalinux:9\nW=2\n",
     }
+    imported = init(files)
+    assert imported.last == {
+        "image": "almalinux:9",
+        "weak-deps": True,
+        "rpms": rpms,
+        "provided": ["kmod"],
+    } | dict.fromkeys(imported.last.keys() & {"layers"}, True)
     assert imported.result.codes() == []
 
 
@@ -68,7 +80,10 @@ REPO = "contentOrigin: {repos: [{repoid: r, gpgcheck: 0, baseurl: 'https://examp
         (REPO % ("", "varsFromContainerfile: {file: Containerfile}"), "varsFromContainerfile"),
         (REPO % ("{compose-id}", "name: R"), "{compose-id}"),
         (REPO % ("", "cost: 500"), "cost"),
-        ("contentOrigin: {repofiles: [{location: 'https://example.org/a.repo', varsFromImage: b}]}", "varsFromImage"),
+        (
+            "contentOrigin: {repofiles: [{location: 'https://example.org/a.repo', varsFromImage: b}]}",
+            "varsFromImage",
+        ),
         ("contentOrigin: {composes: [{id: c}]}", "composes"),
         ("novelty: 1", "novelty"),
     ],
@@ -110,9 +125,12 @@ def test_no_version_changes_though_the_repository_has_moved_on(project, repo):
 
 @pytest.mark.parametrize("packages", [["cuda-libraries-13-4"], ["cuda-nvcc-13-4", "libcublas-13-4"]])
 def test_the_toolkit_stays_at_its_update(project, repo, packages):
-    repo.add(*toolkits("13.4.1"))
+    needs = ("glibc-2.34-1", "libstdc++-11-1", "libgcc-11-1", "gcc-c++-11-1")
+    repo.add(*toolkits("13.4.1"), *needs)
     lock_as_konflux_would(project, repo, packages, 'cuda = "13.4"')
-    repo.add(*(one for one in toolkits("13.4.2") if one.nevra not in {old.nevra for old in toolkits("13.4.1")}))
+    repo.add(
+        *(one for one in toolkits("13.4.2") if one.nevra not in {old.nevra for old in toolkits("13.4.1")})
+    )
     move(project)
     project.resolve()
     assert project.rpms() == project.rpms(release="old")
@@ -133,7 +151,9 @@ def test_a_lock_of_megabytes_carries_over_and_its_strangers_are_named(init, proj
         url = f"https://{host}/9/x86_64/Packages/{name}-1-1.x86_64.rpm"
         return f"  - {{url: '{url}', size: 1, checksum: 'sha256:{'0' * 64}', sourcerpm: {'s' * 400}}}\n"
 
-    packages = "".join(package(f"p{n}", "mirror.vendor.example") for n in range(2200)) + package("q", "a.example")
+    packages = "".join(package(f"p{n}", "mirror.vendor.example") for n in range(2200)) + package(
+        "q", "a.example"
+    )
     files = {"rpms.in.yaml": "packages: [p1]\ncontentOrigin: {repofiles: [o.repo]}", "o.repo": OTHER}
     files["rpms.lock.yaml"] = f"lockfileVersion: 1\narches:\n- arch: x86_64\n  packages:\n{packages}"
     assert len(files["rpms.lock.yaml"]) > 1_200_000

@@ -42,29 +42,38 @@ LIBRARY = 'add() { dnf install "$@"; }\nFROM_LIBRARY=l\n'
     [
         'P=(a "b >= 2"\n # why\n c); P+=(d); dnf install "${P[@]}" x-${#P[@]} y-${P[2]}',
         'for p in "$@"; do dnf install "$p-devel"; done; shift; dnf install $1 n$#',
-        'while [ $# -gt 0 ]; do case $1 in one) dnf install a;; *) dnf install b;; esac; shift; done',
-        'f() { local v=$1; dnf install $v; }; unused() { dnf install z; }; v=b; f a; dnf install $v',
+        "while [ $# -gt 0 ]; do case $1 in one) dnf install a;; *) dnf install b;; esac; shift; done",
+        "f() { local v=$1; dnf install $v; }; unused() { dnf install z; }; v=b; f a; dnf install $v",
         'f() { [ "$1" = a ] || return 0; dnf install $1; }; f a; f b; dnf install c',
         'f() { dnf install $1; shift; if [ $# != 0 ]; then f "$@"; fi; }; f a b c',
         '. "$(dirname "$0")/library.sh"; add a $FROM_LIBRARY',
         'HERE=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd); source $HERE/library.sh; add a',
         'main() { dnf install a; }; if [[ "${BASH_SOURCE[0]}" == "$0" ]]; then main "$@"; fi',
-        'if [ "$(uname -m)" = x86_64 ]; then dnf install a; else dnf install b; fi; dnf install "c.`uname -m`"',
+        'if [ "$(uname -m)" = x86_64 ]; then dnf install a; else dnf install b; fi',
+        'dnf install "c.`uname -m`"',
         'V=$(case $1 in one) echo a;; *) echo b;; esac); dnf install "x $V" $(cat list)',
         "echo a b | xargs dnf install; xargs -r -a list dnf install; xargs -I{} dnf install {}-devel <list",
         "for p in a b c; do [ $p = b ] && continue; dnf install $p; done; (exit 0); dnf install d",
         "dnf install a; if [ $1 = one ]; then exit 0; fi; dnf install b",
         "V=a; (V=b); sh -c 'V=c'; export W=d; sh -c 'dnf install $W $1' sh e; dnf install $V",
-        'retry() { "$@" || "$@"; }; retry dnf install a; pushd / >/dev/null; popd >/dev/null; dnf install $(cat list)',
+        'retry() { "$@" || "$@"; }; retry dnf install a',
+        "pushd / >/dev/null; popd >/dev/null; dnf install $(cat list)",
     ],
 )
 def test_a_script_installs_what_it_does_under_bash(init, project, script):
-    files = {"s.sh": script, "library.sh": LIBRARY, "list": "p\nq\n", "bin/dnf": '#!/bin/sh\nshift; printf "%s\\n" "$@"'}
+    files = {
+        "s.sh": script,
+        "library.sh": LIBRARY,
+        "list": "p\nq\n",
+        "bin/dnf": '#!/bin/sh\nshift; printf "%s\\n" "$@"',
+    }
     dockerfile = f"{FROM}WORKDIR /w\nCOPY s.sh library.sh list ./\nRUN bash /w/s.sh one two"
     imported = init({"Dockerfile": dockerfile, **files}, "--arch", platform.machine())
     (project.folder / "bin/dnf").chmod(0o755)
     environment = {"PATH": f"{project.folder}/bin:/usr/bin:/bin"}
-    ran = judges.run(judges.program("bash"), project.folder / "s.sh", "one", "two", env=environment, cwd=project.folder)
+    ran = judges.run(
+        judges.program("bash"), project.folder / "s.sh", "one", "two", env=environment, cwd=project.folder
+    )
     assert imported.last["rpms"] == list(dict.fromkeys(ran.stdout.splitlines()))
     assert imported.result.codes() == []
 

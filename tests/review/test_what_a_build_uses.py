@@ -13,7 +13,9 @@ NVIDIA = "https://developer.download.nvidia.com/compute/cuda/repos"
 
 def findings(project, text, *arguments):
     (project.folder / "Dockerfile").write_text(text + "\n")
-    result = project.run("verify", "r", "--offline", "--dockerfile", "Dockerfile", "--json", *arguments, status=None)
+    result = project.run(
+        "verify", "r", "--offline", "--dockerfile", "Dockerfile", "--json", *arguments, status=None
+    )
     return [f for f in result.json["findings"] if f["message"].startswith(("Dockerfile:", "setup.sh:"))]
 
 
@@ -31,7 +33,10 @@ def block(project, stage, *options):
 def test_an_install_in_a_copied_script_is_an_error_on_the_scripts_line(locked):
     (locked.folder / "setup.sh").write_text("set -e\ndnf install -y libnccl\n")
     (found,) = findings(locked, "FROM a\nCOPY setup.sh .\nRUN sh setup.sh")
-    assert (found["severity"], found["message"]) == ("error", "setup.sh:2: dnf installs libnccl outside the lock")
+    assert (found["severity"], found["message"]) == (
+        "error",
+        "setup.sh:2: dnf installs libnccl outside the lock",
+    )
     locked.run("emit", "script", "r", "--stage", "runtime", "-o", "setup.sh")
     assert verdicts(locked, "FROM a\nCOPY setup.sh .\nRUN sh setup.sh") == ["note install-not-checked"]
 
@@ -93,7 +98,9 @@ def test_a_hold_starts_at_its_block_with_the_python_that_path_gives_there(wheels
     start, pip = "FROM a\nENV PATH=/opt/a/bin:$PATH\n", "RUN pip install a\n"
     held = start + block(project, "s")
     assert verdicts(project, held + pip) == []
-    assert verdicts(project, f"{held}RUN uv venv /b\nENV PATH=/b/bin:$PATH\n{pip}") == ["error unlocked-install"]
+    assert verdicts(project, f"{held}RUN uv venv /b\nENV PATH=/b/bin:$PATH\n{pip}") == [
+        "error unlocked-install"
+    ]
     for outside in (start + pip + block(project, "s"), f"{held}FROM a\n{pip}"):
         assert verdicts(project, outside, "--stage", "s") == ["error unlocked-install"]
 
@@ -105,7 +112,9 @@ def test_nvidias_repository_for_another_release_is_a_warning(wheels):
         "ADD {}/x86_64/cuda.repo /etc/yum.repos.d/",
         "RUN printf '[c]\\nbaseurl={}/x86_64' >/etc/yum.repos.d/c.repo",
     ]
-    wrong, right = ([f"FROM almalinux:9\n{line.format(f'{NVIDIA}/rhel{n}')}" for line in lines] for n in (8, 9))
+    wrong, right = (
+        [f"FROM almalinux:9\n{line.format(f'{NVIDIA}/rhel{n}')}" for line in lines] for n in (8, 9)
+    )
     assert [verdicts(project, text) for text in wrong] == [["warning wrong-distribution"]] * 3
     assert [verdicts(project, text) for text in right] == [[]] * 3
     for text in wrong:
@@ -119,10 +128,17 @@ def on_image(wheels):
     """A lock whose stage `s` starts from rockylinux:9, with a made-up digest."""
     project = wheels('[stages.child]\nparent = "s"\n[stages.run]\nparent = "s"\nfrom = "tritonserver"')
     lock = project.lock()
-    stages = {name: replace(one, image="rockylinux:9" * (name == "s")) for name, one in lock.manifest.stages.items()}
-    locked = (replace(one, image="rockylinux:9", digest=DIGEST) if one.name == "s" else one for one in lock.stages)
-    project.lock_path().write_text(dump_lock(replace(lock, manifest=replace(lock.manifest, stages=stages), stages=tuple(locked))))
-    (project.locks / "r.in.toml").unlink()
+    stages = {
+        name: replace(one, image="rockylinux:9" * (name == "s")) for name, one in lock.manifest.stages.items()
+    }
+    locked = (
+        replace(one, image="rockylinux:9", digest=DIGEST) if one.name == "s" else one for one in lock.stages
+    )
+    project.lock_path().write_text(
+        dump_lock(replace(lock, manifest=replace(lock.manifest, stages=stages), stages=tuple(locked)))
+    )
+    manifest = project.locks / "r.in.toml"
+    manifest.write_text(manifest.read_text().replace("[stages.s]", '[stages.s]\nimage = "rockylinux:9"'))
     return project
 
 

@@ -12,6 +12,7 @@ from cudalock.model.reasons import chains_to
 from cudalock.plumbing.words import listed
 
 _SHOWN = 12
+_NVIDIA_FOLDER = re.compile(r"/cuda/repos/rhel(\d+)(?=[/\s]|$)")
 
 
 def _driver(facts: StageFacts) -> Iterator[Finding]:
@@ -64,9 +65,17 @@ def _distribution(facts: StageFacts) -> Iterator[Finding]:
         )
 
 
+def added_for_other_release(place: str, text: str, releasever: str) -> Iterator[Finding]:
+    """The same warning for a URL or a .repo file's text that a Dockerfile adds at `place`."""
+    wanted = releasever.partition(".")[0]
+    for release in sorted({*_NVIDIA_FOLDER.findall(text)} - {wanted}) if wanted else ():
+        message = f"{place}: this is NVIDIA's repository for EL{release}, but the target is EL{wanted}"
+        yield Finding("wrong-distribution", "warning", message, f"change rhel{release} to rhel{wanted} there")
+
+
 def _el_release(repo: LockedRepo) -> str:
     """The EL release of NVIDIA's repository, from its URL's folder or else from its id. Empty if none."""
-    folder = re.search(r"/cuda/repos/rhel(\d+)(/|$)", repo.baseurl)
+    folder = _NVIDIA_FOLDER.search(repo.baseurl)
     match = folder or re.match(r"cuda-rhel(\d+)", repo.id)
     return match[1] if match else ""
 

@@ -27,5 +27,9 @@ def same_image(one: str, other: str) -> bool:
 def likeness(docker_stage: DockerStage, stage: Stage) -> int:
     """How sure it is that both are the same stage: by name, then by `from`, then by image. 0 if not."""
     base = docker_stage.base.text
-    signs = same_image(base, stage.image), same_image(base, stage.from_), docker_stage.name == stage.name.lower()
+    signs = (
+        same_image(base, stage.image),
+        same_image(base, stage.from_),
+        docker_stage.name == stage.name.lower(),
+    )
     return max((rank for rank, holds in enumerate(signs, 1) if holds), default=0)

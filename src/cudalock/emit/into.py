@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cudalock.dockerfile.markers import Block, Marker, find_blocks
 from cudalock.emit.formats.dockerfile import Snippet, has_from, marker_for, snippet
+from cudalock.emit.placing import line_in_own_stage
 from cudalock.emit.request import EmitRequest
 from cudalock.errors import InputError
 from cudalock.model.manifest import normal_arch
@@ -28,10 +29,12 @@ def files_for(
     edits = [(block.lines, block.marker) for block in blocks if _selects(request, block.marker)]
     if all(marker.part == "args" for _, marker in edits):
         _refuse_an_open_end(text, dockerfile)
-        if lines:
-            lines[-1:] = [lines[-1].rstrip("\r\n") + ending, *([ending] if lines[-1].strip() else [])]
         new = replace(marker_for(request), part="steps" if no_from else None)
-        edits.append((range(len(lines) + 1, len(lines) + 1), new))
+        inside = line_in_own_stage(request, dockerfile, blocks) if has_from(request, new) else None
+        if lines and (not inside or inside > len(lines)):
+            lines[-1:] = [lines[-1].rstrip("\r\n") + ending, *([ending] if lines[-1].strip() else [])]
+        at = inside or len(lines) + 1
+        edits.append((range(at, at), replace(new, part="steps") if inside else new))
     edits += _missing_arguments(request, lines, blocks, edits)
     if context:
         edits = [(span, replace(marker, context=_way_up(dockerfile, context))) for span, marker in edits]

@@ -92,7 +92,13 @@ def import_repo(draft: Draft, name: Word, keys: Mapping[str, str], find_key: Key
     unread = [key for key in keys if key not in _READ]
     if harmless := [key for key in unread if _HARMLESS.fullmatch(key)]:
         draft.note("import-left-out", f"{place}: a lock has no use for {', '.join(harmless)}")
-    draft.gap(*(Gap("unread", place, f"a manifest has nothing like {quoted(key)}") for key in unread if key not in harmless))
+    draft.gap(
+        *(
+            Gap("unread", place, f"a manifest has nothing like {quoted(key)}")
+            for key in unread
+            if key not in harmless
+        )
+    )
     add_repo(draft, DraftRepo(name.text, place, {key: v for key, v in table.items() if v not in ("", [])}))
 
 

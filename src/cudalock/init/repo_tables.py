@@ -64,7 +64,9 @@ def add_repo(draft: Draft, repo: DraftRepo) -> None:
 
 def repo_tables(draft: Draft, preset: Preset | None) -> dict[str, dict[str, Any]]:
     tables: dict[str, dict[str, Any]] = {}
-    repos = [replace(r, table={k: v for k, v in r.table.items() if _DEFAULTS.get(k) != v}) for r in draft.repos]
+    repos = [
+        replace(r, table={k: v for k, v in r.table.items() if _DEFAULTS.get(k) != v}) for r in draft.repos
+    ]
     known = [_with_preset(draft, repo, preset) for repo in repos]
     for repo, found in zip(repos, known, strict=True):
         name, table = found or (_own_id(repo, preset, {one[0] for one in known if one}), None)
@@ -87,7 +89,10 @@ def _own_id(repo: DraftRepo, preset: Preset | None, claimed: set[str]) -> str:
     """
     if not preset or repo.id not in preset.repos:
         return repo.id
-    own, presets_keys = ({last_part(url).lower() for url in table.get("gpgkey", ())} for table in (repo.table, preset.repos[repo.id]))
+    own, presets_keys = (
+        {last_part(url).lower() for url in table.get("gpgkey", ())}
+        for table in (repo.table, preset.repos[repo.id])
+    )
     if repo.id not in claimed and own <= presets_keys:
         return repo.id
     host = re.match(r"\w+://(?:[\w-]+\.)*?([a-z][\w-]*)\.\w+(?:[:/]|$)", repo.table.get("baseurl", ""))

@@ -54,7 +54,9 @@ class RpmsIn:
                 import_rpms(draft, stage, arch, docker_stage)
         for node in file.items(keys.get("reinstallPackages"))[:1]:
             message = "a lock reinstalls nothing, so `reinstallPackages` was taken as `packages`"
-            draft.gap(Gap("unread", file.place(node), message, "check that the image needs no second install"))
+            draft.gap(
+                Gap("unread", file.place(node), message, "check that the image needs no second install")
+            )
         for key, into in _LISTS.items():
             for item in file.items(keys.pop(key, None)):
                 self._package(draft, stage, into, item)
@@ -91,7 +93,9 @@ class RpmsIn:
         text = _PLACEHOLDER.sub(lambda match: self.variables.get(match[1], match[0]), word.text)
         if unknown := _PLACEHOLDER.search(text):
             message = f"{quoted(text)} was left out, since no file gives {quoted(unknown[0])}"
-            draft.gap(Gap("unknown", word.place, message, "write the value out: init reads no image's labels"))
+            draft.gap(
+                Gap("unknown", word.place, message, "write the value out: init reads no image's labels")
+            )
         return None if unknown else replace(word, text=text)
 
     def _package(self, draft: Draft, stage: DraftStage, key: str, item: yaml.Node) -> None:
@@ -163,7 +167,9 @@ class RpmsIn:
     def _chosen_stages(self, draft: Draft, node: yaml.Node) -> Iterator[tuple[str, DockerStage]]:
         """For each architecture, the Containerfile's first stage that a filter selects, or else its last."""
         keys = self.file.mapping(node, "file")
-        number, name, pattern = (self.file.text(keys.pop(k, None)) for k in ("stageNum", "stageName", "imagePattern"))
+        number, name, pattern = (
+            self.file.text(keys.pop(k, None)) for k in ("stageNum", "stageName", "imagePattern")
+        )
         build_args = self._values_in(draft, keys.pop("argFile", None)) | dict(draft.options.build_args)
         if not (path := self._path(draft, keys.pop("file", node))):
             return
@@ -176,7 +182,9 @@ class RpmsIn:
             chosen = [
                 stage
                 for index, stage in enumerate(stages, 1)
-                if number == str(index) or (name and name.lower() == stage.name) or image.search(stage.base.text)
+                if number == str(index)
+                or (name and name.lower() == stage.name)
+                or image.search(stage.base.text)
             ]
             if chosen or not (number or name or pattern):
                 yield arch, (*chosen, stages[-1])[0]

@@ -45,16 +45,24 @@ def lock_of_pins(paths: Sequence[Path], manifest: Manifest) -> tuple[Lock, list[
         for arch, own in pins.items()
     ]
     locked_repos = [
-        LockedRepo(repo.id, arch, repo.baseurl, repo.gpgcheck)
+        LockedRepo(repo.id, arch, repo.baseurl, gpgcheck=False)
         for arch, own in pins.items()
         for repo in manifest.repos_for(arch)
         if any(pin.repo == repo.id for pin in own.values())
     ]
     findings = [
-        Finding("import-left-out", "warning", f"{cause}, so some pins were left out", details=(listed(names, _SHOWN),))
+        Finding(
+            "import-left-out",
+            "warning",
+            f"{cause}, so some pins were left out",
+            details=(listed(names, _SHOWN),),
+        )
         for cause, names in lost.items()
     ]
-    return Lock(replace(manifest, stages={name: Stage(name)}), tuple(locked_repos), tuple(stages)), findings
+    # init fetches no keys, so until `resolve` adds them this lock has only checksums, as Konflux's does.
+    keyless = {key: replace(repo, gpgcheck=False) for key, repo in manifest.repos.items()}
+    asked = replace(manifest, repos=keyless, stages={name: Stage(name)})
+    return Lock(asked, tuple(locked_repos), tuple(stages)), findings
 
 
 def _packages(file: YamlFile) -> Iterator[tuple[str, list[yaml.Node]]]:
@@ -70,7 +78,9 @@ def _pin(file: YamlFile, item: yaml.Node, repos: Sequence[Repo]) -> tuple[Locked
     url, size = redact(keys.get("url", "")), keys.get("size", "")
     stem = unquote(last_part(url)).removesuffix(".rpm")
     # Only `evr` has the epoch, and only the file's name has the architecture.
-    text = f"{keys['name']}-{keys['evr']}.{stem.rpartition('.')[2]}" if {"name", "evr"} <= keys.keys() else stem
+    text = (
+        f"{keys['name']}-{keys['evr']}.{stem.rpartition('.')[2]}" if {"name", "evr"} <= keys.keys() else stem
+    )
     try:
         nevra = Nevra.parse(text)
     except ValueError:

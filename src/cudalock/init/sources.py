@@ -45,7 +45,9 @@ def sort_sources(arguments: tuple[str, ...], locks_dir: Path) -> Sources:
         raise InputError("--from names two releases", hint="start from one, and copy stages from the other")
     if "rpms-lock" in files and (releases or not files.keys() & {"rpms-in", "dockerfile"}):
         message = f"{shown(files['rpms-lock'][0])} has only pins, and goes with the file that asks for them"
-        raise InputError(message, hint="give it with its rpms.in.yaml or Dockerfile, and with no earlier release")
+        raise InputError(
+            message, hint="give it with its rpms.in.yaml or Dockerfile, and with no earlier release"
+        )
     return Sources(releases[0] if releases else None, files)
 
 

@@ -18,8 +18,8 @@ from cudalock.init.manifest_text import comment, edited
 from cudalock.init.repo_file import import_repo_file
 from cudalock.init.rpms_in import RpmsIn
 from cudalock.init.rpms_lock import lock_of_pins
-from cudalock.model.lock_format import dump_lock
 from cudalock.init.sources import Sources
+from cudalock.model.lock_format import dump_lock
 from cudalock.model.manifest import ARCHES, Manifest, normal_arch
 from cudalock.model.manifest_format import parse_manifest
 from cudalock.plumbing.files import TextFile, read_text, shown, write_atomically

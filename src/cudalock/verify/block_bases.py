@@ -50,14 +50,18 @@ def check_base(lock: Lock, one: PlacedBlock, placed: Sequence[PlacedBlock]) -> I
     shown, pinned = redact(base.text), f"{root.image.partition('@')[0]}@{root.digest}"
     if stage.parent and not named:
         # The parent's image may have any name, but it can't be the image that the parent starts from.
-        is_bare = same_image(base.text, root.image) or bool(found and found.digest and found.digest == root.digest)
+        is_bare = same_image(base.text, root.image) or bool(
+            found and found.digest and found.digest == root.digest
+        )
         hint = f"put stage {stage.parent}'s block above this one, or name its image in `from` of the stage"
         problem = f"stage {stage.parent}, but this starts from {shown} without that stage's block"
         yield finding("warning" if is_bare else "note", problem, hint)
     elif not named and (not stage.image or (found and found.digest == stage.digest)):
         return
     elif not base.known:
-        yield finding("note", f"{named or pinned}, and only a build can tell what {shown} is", "give --build-arg")
+        yield finding(
+            "note", f"{named or pinned}, and only a build can tell what {shown} is", "give --build-arg"
+        )
     elif named:
         yield finding("warning", f"{named}, but this starts from {shown}", f"write `FROM {named}`")
     elif not (asked := reference(stage.image)):
@@ -68,6 +72,10 @@ def check_base(lock: Lock, one: PlacedBlock, placed: Sequence[PlacedBlock]) -> I
         # A digest that differs from the lock's may be that of the image's index.
         is_moved = bool(found and found.digest and asked.digest)
         is_other = is_moved or not same_image(base.text, stage.image)
-        problem = f"but this starts from {shown}" if is_other else f"and {shown} may be another image by now"
+        problem = (
+            f"but this starts from {shown}"
+            if is_other
+            else "and that name may stand for another image by now"
+        )
         hint = f"write `FROM {pinned}`, or change the stage's `image` and resolve again"
         yield finding("warning" if is_other else "note", f"{stage.image}, {problem}", hint)

@@ -9,14 +9,12 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from cudalock.cuda.naming import classify
-from cudalock.dockerfile.actions import Actions, Gap, WheelRequest
 from cudalock.cuda.source_checks import added_for_other_release
+from cudalock.dockerfile.actions import Actions, Gap, WheelRequest
 from cudalock.dockerfile.bases import likeness
 from cudalock.dockerfile.command import Command
-from cudalock.dockerfile.printing import content_of
-from cudalock.verify.block_bases import PlacedBlock, blocks_before, check_base, placed_blocks
-from cudalock.verify.holds import Escape, escape_from_hold
 from cudalock.dockerfile.markers import Block, find_blocks
+from cudalock.dockerfile.printing import content_of
 from cudalock.dockerfile.programs import actions_of
 from cudalock.dockerfile.stages import DockerStage, Step, read_dockerfile
 from cudalock.dockerfile.words import Word
@@ -27,6 +25,8 @@ from cudalock.model.nevra import Nevra
 from cudalock.model.specs import other_versions, pins_exactly, spec_matches
 from cudalock.plumbing.files import read_text, shown
 from cudalock.release import Release
+from cudalock.verify.block_bases import PlacedBlock, blocks_before, check_base, placed_blocks
+from cudalock.verify.holds import Escape, escape_from_hold
 from cudalock.verify.subject import Outcome, Subject, outcomes_of
 from cudalock.wheels.graph import applies
 from cudalock.wheels.platform import Platform
@@ -78,7 +78,7 @@ def _check_file(subject: Subject, path: Path) -> list[Finding]:
 
 
 def _check_build(subject: Subject, path: Path, arch: str, blocks: list[Block]) -> Iterator[Finding]:
-    """A hold applies below its stage's block. With --stage and no such block, the file builds on the stage."""
+    """A hold applies below its stage's block. With --stage and no such block, the whole file is below."""
     lock, name = subject.lock, subject.release.name
     stages = tuple(locked for locked in subject.stages if locked.arch == arch)
     docker_stages = read_dockerfile(path, arch, subject.options.build_args).stages
@@ -96,7 +96,9 @@ def _check_build(subject: Subject, path: Path, arch: str, blocks: list[Block]) -
                 yield from _check_step(_below(scope, above) if above else scope, step)
 
 
-def _most_alike(lock: Lock, stages: tuple[LockedStage, ...], docker_stage: DockerStage) -> tuple[LockedStage, ...]:
+def _most_alike(
+    lock: Lock, stages: tuple[LockedStage, ...], docker_stage: DockerStage
+) -> tuple[LockedStage, ...]:
     ranks = [likeness(docker_stage, lock.settings(stage)) for stage in stages]
     return tuple(stage for stage, rank in zip(stages, ranks, strict=True) if rank == max(ranks))
 
@@ -205,7 +207,9 @@ def _check_wheel(scope: _Scope, step: Step, actions: Actions, request: WheelRequ
             lock, stage.name, step.command, actions, scope.installer
         )
         if escape and not escape.certain:
-            message = f"{step.command.words[0].place}: {actions.tool} may run another Python than the held one"
+            message = (
+                f"{step.command.words[0].place}: {actions.tool} may run another Python than the held one"
+            )
             hint = "run the held Python by its path, with `-m pip`, and name it in the stage's `interpreter`"
             yield Finding("install-not-checked", "warning", message, hint, (escape.reason,))
         if not escape or not escape.certain:

@@ -27,11 +27,15 @@ def escape_from_hold(
     constraints, variable = constraints_file(lock, stage), f"{actions.tool.upper()}_CONSTRAINT"
     if variable in command.variables and constraints not in (command.variables[variable] or ""):
         return Escape(f"{variable} replaces the stage's constraints; add {constraints} to it")
-    ignores_file = command.variables.get("PIP_CONFIG_FILE") == "/dev/null" and variable not in command.variables
+    ignores_file = (
+        command.variables.get("PIP_CONFIG_FILE") == "/dev/null" and variable not in command.variables
+    )
     if actions.tool == "pip" and ignores_file:
         return Escape("PIP_CONFIG_FILE=/dev/null turns off the pip.conf that has the stage's constraints")
     if actions.python and actions.python != lock.manifest.target.python:
-        return Escape(f"the stage holds the wheels of Python {lock.manifest.target.python}, not {actions.python}")
+        return Escape(
+            f"the stage holds the wheels of Python {lock.manifest.target.python}, not {actions.python}"
+        )
     return _other_python(lock.manifest.interpreter(stage), command, actions, installer)
 
 
@@ -45,7 +49,9 @@ def _other_python(held: str, command: Command, actions: Actions, installer: Comm
     if used and used not in own:
         is_made_here = bool(command.on_path(f"{used}/python"))
         return Escape(f"{holds}, not of {actions.interpreter}", certain=bool(folder) or is_made_here)
-    goes_by_path = "/" not in command.words[0].text and not any(re.match(r"-p|--python(=|$)", w.text) for w in command.words)
+    goes_by_path = "/" not in command.words[0].text and not any(
+        re.match(r"-p|--python(=|$)", w.text) for w in command.words
+    )
     if not goes_by_path or (actions.tool == "uv" and command.variables.keys() & {"VIRTUAL_ENV", "UV_PYTHON"}):
         return None
     if folder not in (*command.path_folders, *SYSTEM_FOLDERS, "") and command.on_path(f"{folder}/python"):
