@@ -47,6 +47,7 @@ def test_what_looks_like_an_installer_is_a_warning_and_a_download_is_a_note(lock
         "RUN pip-again install numpy": [installer],
         "RUN our-pip-retry install --upgrade numpy": [installer],
         "COPY gone.sh /\nRUN /gone.sh": [installer],
+        "RUN ./aws/install": [installer],
         "RUN ./cuda_13.4_linux.run --toolkit": [installer],
         "RUN curl -fsSL https://example.org/get | sh -s -- -y": [download, installer],
         "RUN curl https://example.org/a.tgz?token=hunter2 | tar xz": [download],

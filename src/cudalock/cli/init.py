@@ -21,7 +21,7 @@ from cudalock.plumbing.files import shown
     multiple=True,
     metavar="SOURCE",
     type=LocalPath(),
-    help="An earlier release, a Dockerfile, Konflux's files, a .repo file, requirements, pyproject or pylock.",
+    help="A release, a Dockerfile, Konflux's files, a .repo file, requirements, pyproject or pylock.",
 )
 @click.option("--build-arg", multiple=True, metavar="NAME=VALUE", help="The value of a Dockerfile's ARG.")
 @click.option(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from cudalock.dockerfile.actions import Actions, Gap, download, quoted
-from cudalock.dockerfile.command import Command
+from cudalock.dockerfile.command import SYSTEM_FOLDERS, Command
 from cudalock.dockerfile.dnf_commands import DNF_PROGRAMS, read_dnf, read_rpm
 from cudalock.dockerfile.pip_commands import python_version, read_pip
 from cudalock.dockerfile.printing import content_of
@@ -30,7 +30,7 @@ _INSTALL_LINE = re.compile(
 _BUILD_TOOL = re.compile(
     r"g?make|cmake\d?|ninja(-build)?|meson|scons|b2|waf|bazel|install|mkdir|cp|mv|cd|test"
 )
-_INSTALLER_NAME = re.compile(r".install|install.|^install_|\.run$|conda", re.IGNORECASE)
+_INSTALLER_NAME = re.compile(r"install|\.run$|conda", re.IGNORECASE)
 # Programs that fetch files, with the commands that do so if not all do.
 _DOWNLOADERS = {
     **dict.fromkeys(("curl", "wget", "aria2c", "ADD"), ()),
@@ -144,7 +144,7 @@ def _script(name: str, texts: list[str], command: Command) -> Gap | None:
         message = f"{quoted(name)} runs, and only a build can tell what it is"
         return Gap("script", program.place, message, "make it an ARG, and give --build-arg")
     else:
-        is_own = "/" in script and re.search(r".install|install.", name)
+        is_own = "install" in name and posixpath.dirname(script) not in ("", *SYSTEM_FOLDERS)
         if not is_own and not command.on_path(script) and not name.endswith((".sh", ".run")):
             return None
     path = script and (command.on_path(command.path(script)) or command.on_path(script))

@@ -111,15 +111,33 @@ class Families:
         self.updates = sorted({meta.nevra.version for meta in metas}, key=version_key)
         pinned = {build.version for meta in metas for build in self._asked.get(self.family_of(meta), ())}
         settled = [*(pinned if len(pinned) == 1 < len(self.updates) else ()), request.settled_update]
-        self.update = choose_update(request.cuda, self.updates, settled)
-        of_update = (meta for meta in metas if meta.nevra.version == self.update)
-        self._bounds = toolkit_bounds(
-            text for meta in of_update for text in catalog.relations(meta, "requires")
-        )
+        bounds = {
+            update: toolkit_bounds(
+                text
+                for meta in metas
+                if meta.nevra.version == update
+                for text in catalog.relations(meta, "requires")
+            )
+            for update in self.updates
+        }
+        self.update = choose_update(request.cuda, self.updates, [*settled, *self._update_of_pins(bounds)])
+        self._bounds = bounds.get(self.update, {})
         self._rules: dict[PackageId, str] = {}
         self.preferences = [
             self._preference(family) for family in sorted(self._members, key=self._farthest_first)
         ]
+
+    def _update_of_pins(self, bounds: Mapping[str, Mapping[str, str]]) -> Iterator[str]:
+        """The update that most pins belong to, if the old lock names none, as one imported from Konflux."""
+        pins = [(what, p.nevra.version) for p, what in self._what.items() if p.nevra in self._request.pins]
+
+        def agreeing(update: str) -> int:
+            return sum(
+                v == (update if what.kind == "meta" else bounds[update].get(what.family)) for what, v in pins
+            )
+
+        if self._request.pinned_for == str(self._target) and any(map(agreeing, bounds)):
+            yield max(reversed(self.updates), key=agreeing)
 
     def __contains__(self, package: Package) -> bool:
         return package in self._what
@@ -293,7 +311,7 @@ class Families:
 
     def _still_fits(self, what: NvidiaRpm, cuda: CudaBuild | None) -> bool:
         before = self._request.pinned_for
-        if before == self.update:
+        if before in (self.update, str(self._target)):
             return True
         if what.kind != "library":
             return False
