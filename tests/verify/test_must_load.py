@@ -144,8 +144,8 @@ def test_must_load_that_matches_nothing_is_said(check):
 @pytest.mark.parametrize(
     ("version", "requires", "hint"),
     [
-        ("1.0+cu12torch2.8", [], "it is built for an older torch, 2.8: lock that one, or a release of ext"),
-        ("1.0", ["torch==2.12.0"], "it is built for a newer torch, 2.12.0: lock that one"),
+        ("1.0", ["torch~=2.8"], "it is built for an older torch, 2.8: lock that one, or a release of ext"),
+        ("1.0+cu12torch2.12", [], "it is built for a newer torch, 2.12: lock that one"),
         ("1.0", ["torch"], "lock the torch that it is built for, which may be older"),
     ],
 )
@@ -158,7 +158,7 @@ def test_an_extension_for_another_torch_is_told_which_way_and_by_readable_names(
     }
     extension = {"e/m.so": module(["libc10.so", "libc10_cuda.so"], ["_ZN3c104cuda5checkEi"])}
     wheels = [wheel("torch", files, "2.10.0"), wheel("ext", extension, version, requires=requires)]
-    stage = 'overrides = ["torch==2.10.0"]\nallow = ["cpu-torch:*", "cuda-major:*", "torch-companion:*"]'
+    stage = 'allow = ["cpu-torch:*", "cuda-major:*", "torch-companion:*"]'
     finding = check(wheels, stage=stage, status=1).finding("missing-symbol")
     assert finding["message"].startswith("torch/lib/libc10_cuda.so of torch 2.10.0 lacks 1 symbol")
     assert finding["details"] == ["c10::cuda::check(int)"]

@@ -13,9 +13,11 @@ from pathlib import Path
 
 import pytest
 
+from cudalock.net.parallel import parallel_map
 from support.installing import PYTHON
 from support.judges import need_root, program, run
 from support.real_stacks import install, stub_driver
+from support.real_wheels import fetched
 
 pytestmark = [
     pytest.mark.large,
@@ -41,10 +43,11 @@ def judge(project, monkeypatch, tmp_path_factory):
 
     def verdict_and_truth(stack):
         project.manifest(manifest_of(stack)).resolve()
-        result = project.run("verify", "r", "--contents", "--strict", "--json", status=None)
+        wheels = project.stage().wheels
+        parallel_map(fetched, wheels)
+        result = project.run("verify", "r", "--contents", "--offline", "--strict", "--json", status=None)
         found = [finding for finding in result.json["findings"] if finding["severity"] != "note"]
         assert result.status == int(bool(found)), result.out
-        wheels = project.stage().wheels
         with tempfile.TemporaryDirectory(dir=pool) as folder:  # hard links stay on one file system
             install(project, wheels, environment := Path(folder), pool)
             driver = stub_driver(wheels, pool.parent, environment / "driver")
