@@ -1,0 +1,174 @@
+"""The script builds sdists from locked wheels alone. Real pip, uv and BuildKit judge."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import uv
+
+from support.builders import BuildKit
+from support.installing import TARGET, new_python, wheels_in
+from support.judges import run
+from support.manifests import stage
+from support.repos import wheel
+from support.sdists import backend, publish
+
+
+@pytest.fixture
+def python(tmp_path):
+    return new_python(tmp_path / "venv")
+
+
+@pytest.fixture
+def install(project, tmp_path, python):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+
+    def run_script(*arguments, status=0, **variables):
+        project.run("emit", "script", "r", "-o", "install.sh", *arguments)
+        env = {"CUDALOCK_PYTHON": str(python), "TMPDIR": str(scratch), **variables}
+        done = run("sh", project.folder / "install.sh", status=status, env=env)
+        assert not list(scratch.iterdir())
+        return done
+
+    return run_script
+
+
+def value_of(python, module):
+    return run(python, "-c", f"import {module}; print({module}.VALUE)").stdout.strip()
+
+
+def torch(version):
+    return wheel("torch", version, files={"torch.py": f"VERSION = {version!r}".encode()})
+
+
+def test_a_build_sees_its_tools_and_settings_but_no_stage_or_network(project, server, index, python, install):
+    build = f"""
+import importlib.util, os, urllib.request
+try:
+    urllib.request.urlopen("{server.url}/from-the-build")
+except OSError as error:
+    reason = error.reason
+seen = [name for name in ("tool", "torch") if importlib.util.find_spec(name)]
+module = "VALUE = %r" % f"{{seen}} {{reason}} {{os.environ['FLAGS']}} {{os.environ['SOURCE_DATE_EPOCH']}}"
+requires = ["torch", "surprise"]
+"""
+    index.add(backend(), torch("2.8"), wheel("tool", "1", files={"tool.py": b""}))
+    publish(index, "lib", "1", suffix=".zip", dependencies=["torch"], build_requires=["tool"], build=build)
+    settings = "[builds.lib]\nenvironment = ['FLAGS=$(id) `id` \"a  b\" \\n']"
+    project.manifest(TARGET, index.toml(), stage(wheels="lib", sdists="lib"), settings).resolve()
+    assert "as built, lib 1 requires surprise" in install(SOURCE_DATE_EPOCH="1700000000").stderr
+    assert value_of(python, "lib") == (
+        "['tool'] [Errno 101] Network is unreachable $(id) `id` \"a  b\" \\n 1700000000"
+    )
+    assert (server.paths("from-the-build"), wheels_in(python.parents[1])) == ([], ["lib-1", "torch-2.8"])
+    server.stop()
+    assert "building" not in install().stderr
+
+
+def test_a_child_that_changes_torch_builds_again_against_its_own(project, index, python, install):
+    build = "import torch\nmodule = f'VALUE = {torch.VERSION!r}'\nversion += '+torch' + torch.VERSION"
+    index.add(backend(), torch("2.8"), torch("2.9"))
+    publish(index, "attn", "1", dependencies=["torch"], build_requires=["torch"], build=build)
+    project.manifest(
+        TARGET,
+        index.toml(),
+        stage("base", wheels=["attn", "torch==2.8"], sdists="attn"),
+        stage("child", parent="base", wheels="torch==2.9"),
+    ).resolve()
+    install("--stage", "base")
+    assert value_of(python, "attn") == "2.8"
+    install("--stage", "child")
+    assert value_of(python, "attn") == "2.9"
+    assert wheels_in(python.parents[1]) == ["attn-1+torch2.9", "torch-2.9"]
+
+
+@pytest.mark.parametrize(
+    ("build", "words"), [("import absent", "`build-requires` of [builds.lib]"), ("version = '2'", "as lib 1")]
+)
+def test_with_uv_a_failed_build_installs_nothing_and_a_sound_one_does(
+    project, index, python, install, build, words
+):
+    (pip,) = python.parents[1].glob("lib/*/site-packages/pip")
+    pip.unlink()
+    index.add(backend())
+    publish(index, "lib", "1", build=build)
+    publish(index, "good", "1")
+    project.manifest(TARGET, index.toml(), stage(wheels=["good", "lib"], sdists="*")).resolve()
+    path = f"{Path(uv.find_uv_bin()).parent}:{os.environ['PATH']}"
+    assert words in install(status=1, PATH=path).stderr
+    assert wheels_in(python.parents[1]) == ["good-1"]
+
+
+def renamed(built, local):
+    """A wheel as flash-attn publishes it, with the local version in its file's name alone."""
+    file_name = replace(built, version=f"{built.version}+{local}").file_name
+    return SimpleNamespace(name=built.name, file_name=file_name, metadata=built.metadata, build=built.build)
+
+
+def test_a_wheel_whose_metadata_lacks_its_local_version_installs(project, index, python, install):
+    for local in ("one", "two"):
+        index.add(renamed(wheel("attn", "2.8.3", files={"attn.py": f"VALUE = {local!r}".encode()}), local))
+    stages = stage("base", wheels="attn==2.8.3+one"), stage("child", parent="base", wheels="attn==2.8.3+two")
+    project.manifest(TARGET, index.toml(), *stages).resolve()
+    for name, local in (("base", "one"), ("child", "two")):
+        install("--stage", name)
+        assert value_of(python, "attn") == local
+    assert "downloading" not in install("--stage", "child").stderr
+
+
+def build_from_snapshot(builder, project, server, serve):
+    """The image `app`, built with the origins out of reach: the builder's network has only the snapshot."""
+    saved = serve(project.folder / "saved")
+    project.run("snapshot", "r", saved.root, "--images")
+    server.stop()
+    dockerfile = project.folder / "Dockerfile"
+    project.run("emit", "dockerfile", "r", "--into", dockerfile, "--only", "rpms")
+    with dockerfile.open("a") as file:
+        file.write("RUN python3 -m venv --without-pip /opt/venv && cd /opt/venv && \\\n")
+        file.write("    ln -s /usr/lib/python3/dist-packages/pip lib/python3.11/site-packages\n")
+    project.run("emit", "dockerfile", "r", "--into", dockerfile, "--only", "wheels")
+    (layout,) = (saved.root / "images").iterdir()
+    base, options = builder.base_from_layout(project.folder, layout, f"sha256:{layout.name}")
+    args = {"CUDALOCK_SNAPSHOT": saved.url, "CUDALOCK_BASE_IMAGE": base}
+    builder.build(project.folder, "app", *options, args=args)
+    return builder.export("app")
+
+
+@pytest.mark.pypi
+@pytest.mark.parametrize("builder", [BuildKit], indirect=True)
+def test_hydra_locks_with_one_line_and_imports_in_an_image_from_a_snapshot(builder, project, server, serve):
+    keys = {"image": builder.publish_base(server), "interpreter": "/opt/venv/bin/python"}
+    main = stage(wheels="hydra-core", sdists="antlr4-python3-runtime", **keys)
+    project.manifest('[target]\npython = "3.11"\nglibc = "2.28"', main).resolve()
+    assert tuple(map(int, project.wheels()["hydra-core"].split(".")[:2])) >= (1, 3)
+    image = build_from_snapshot(builder, project, server, serve)
+    code = "import hydra, omegaconf; print(omegaconf.OmegaConf.create({'a': 7, 'b': '${a}'}).b)"
+    assert builder.run("app", keys["interpreter"], "-c", code).stdout == "7\n"
+    verified = project.run("verify", "r", "--image", image, "--contents", "--offline", "--strict", "--json")
+    assert "image-wheel-extra" not in verified.codes()
+    assert verified.finding("sdist-unseen")["details"] == ["antlr4-python3-runtime"]
+
+
+@pytest.mark.parametrize("builder", [BuildKit], indirect=True)
+def test_verify_knows_an_images_builds_from_others_of_their_versions(builder, project, server, index, serve):
+    index.add(backend(), renamed(wheel("attn", "2.8.3", files={"attn.py": b""}), "cu12"))
+    publish(index, "lib", "1", build="version += '+cu128'")
+    keys = {"image": builder.publish_base(server), "interpreter": "/opt/venv/bin/python"}
+    manifest = (
+        '[target]\npython = "3.11"\nglibc = "2.28"',
+        index.toml(),
+        stage(wheels=["attn", "lib"], sdists="lib", **keys),
+    )
+    project.manifest(*manifest).resolve()
+    project.manifest(*manifest, '[builds.lib]\nenvironment = ["A=1"]', release="other").resolve(
+        release="other"
+    )
+    arguments = ("--image", build_from_snapshot(builder, project, server, serve), "--offline", "--json")
+    project.run("verify", "r", *arguments, "--contents", "--strict")
+    assert (
+        project.run("verify", "other", *arguments, status=1).finding("image-wheel-differs")["package"]
+        == "lib"
+    )
