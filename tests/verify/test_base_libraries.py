@@ -71,7 +71,9 @@ def test_an_upgrade_takes_the_old_packages_libraries_away(project, check):
 
 
 def test_what_was_read_of_the_base_image_is_kept(project, check):
-    write_layout(project.locks / "base", [base_layer("x-1-1") | {"usr/lib64/libx.so.1": library("libx.so.1")}])
+    write_layout(
+        project.locks / "base", [base_layer("x-1-1") | {"usr/lib64/libx.so.1": library("libx.so.1")}]
+    )
     check([compiled_wheel("a", {"a/m.so": module(["libx.so.1"], ["x_new"])})], stage=BASE, status=1)
     shutil.rmtree(project.locks / "base/blobs")
     result = project.run("verify", "r", "--contents", "--offline", "--json", status=1)

@@ -116,6 +116,23 @@ def test_a_republished_build_wheel_is_refused(index, lock):
     assert lock(status=1, wheels=["lib", "a"]).codes("error") == ["republished"]
 
 
+def test_a_build_wheel_that_its_index_dropped_moves_only_when_asked(project, index, lock):
+    publish(index, "lib", "1")
+    lock()
+    index.add(backend("2")).remove(backend())
+    assert lock(status=1, wheels=["lib", "a"]).codes("error") == ["pin-missing"]
+    lock("--replace-missing", wheels=["lib", "a"])
+    assert tools(project) == {"forge": "2"}
+
+
+def test_outdated_tells_of_a_newer_sdist_that_a_pin_holds_back(project, index, lock):
+    publish(index, "lib", "1")
+    publish(index, "lib", "2")
+    lock(wheels="lib==1")
+    (line,) = (line for line in project.run("outdated", "r", "--all").out.splitlines() if "lib" in line)
+    assert ("2" in line.split(), "lib==1" in line) == (True, True)
+
+
 def test_a_setup_py_that_imports_torch_is_built_against_the_stages(project, index, lock):
     script = "import torch\nsetup(install_requires=['torch'], setup_requires=['ninja'])"
     publish(index, "lib", "1", {"setup.py": script})

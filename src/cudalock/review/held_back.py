@@ -20,6 +20,7 @@ from cudalock.rpm.solve.modules import Modules
 from cudalock.wheels.indexes import Indexes
 from cudalock.wheels.offers import Offers
 from cudalock.wheels.platform import Platform
+from cudalock.wheels.sdists.offered import Sdists
 
 Cause = Literal["pin", "rule", "dependency"]
 
@@ -79,7 +80,9 @@ def _cause(lock: Lock, reason: VersionReason) -> tuple[Cause, str]:
 def held_back_wheels(client: Client, lock: Lock) -> Iterator[HeldBack]:
     target, indexes = lock.manifest.target, Indexes(client, lock.manifest)
     for arch in target.arch:
-        offers = Offers(indexes, Platform(target.python, target.glibc, arch), (), None)
+        offers = Offers(
+            indexes, Platform(target.python, target.glibc, arch), (), None, Sdists(client, lock.manifest)
+        )
         wheels = [(stage, wheel) for stage in lock.select(arch=arch) for wheel in stage.wheels if wheel.index]
         offered = parallel_map(offers, [wheel.name for _, wheel in wheels])
         for (stage, wheel), links in zip(wheels, offered, strict=True):

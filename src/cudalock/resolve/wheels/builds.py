@@ -14,7 +14,7 @@ from cudalock.model.requirements import normal_requirement, project_name, projec
 from cudalock.model.sdists import Build
 from cudalock.net.parallel import Memo, parallel_map
 from cudalock.resolve.previous import Previous
-from cudalock.resolve.upstream_findings import republished_finding
+from cudalock.resolve.upstream_findings import missing_pins_finding, republished_finding
 from cudalock.wheels.graph import applies, closure
 from cudalock.wheels.metadata import Metadata
 from cudalock.wheels.offers import Offers
@@ -104,6 +104,10 @@ class BuildLocker:
                 hint=f"`build-requires` in [builds.{sdist.name}] replaces what the archive asks of a project",
                 code="sdist-build",
             )
+        dropped = [pin for pin in files if pin.name in versions and pin.version not in offers(pin.name)]
+        if dropped and not self.previous.replace_missing:
+            moves = [f"{pin.file_name} -> {versions[pin.name]}, to build {sdist.name}" for pin in dropped]
+            raise RefusedError.of([missing_pins_finding(moves, replaced=False)])
         links = {name: offers(name)[str(Version(version))] for name, version in versions.items()}
         nodes = closure(requirements, versions, lambda n: self.metadata(links[n]), offers.platform, [*shared])
 
