@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from cudalock.net.cache import file_digest
 from support.manifests import PYTHON, stage, target, text_of
 from support.repos import Index, wheel
 from support.server import status
@@ -245,7 +246,9 @@ def test_requirements_files_count_by_their_meaning(project, index, lock):
     (project.locks / "in.txt").write_text(
         "--extra-index-url https://x.invalid\n-r more.txt  # a\n-c limits.txt\n"
     )
-    (project.locks / "more.txt").write_text("a==1 \\\n  --hash=sha256:00\n")
+    (project.locks / "more.txt").write_text(
+        f"a==1 \\\n  --hash=sha256:{file_digest(index.file(wheel('a', '1')))}\n"
+    )
     (project.locks / "limits.txt").write_text("lib<2\nunused==1\n")
     lock("", requirements=["in.txt"])
     assert project.wheels() == {"a": "1", "lib": "1"}

@@ -199,6 +199,12 @@ class Lock:
         parent = self.find_stage(stage.parent, stage.arch)
         return (*self.lineage(parent), stage) if parent else (stage,)
 
+    def overrides(self, stage: LockedStage) -> tuple[str, ...]:
+        """The stage's overrides, then those that it inherits."""
+        return tuple(
+            text for one in self._sharing_python(stage)[::-1] for text in self.settings(one).overrides
+        )
+
     def provided(self, stage: LockedStage) -> tuple[str, ...]:
         """The capabilities that the stage's image has outside rpm."""
         return tuple(name for member in self.lineage(stage) for name in self.settings(member).provided)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
-from cudalock.model.inputs.items import Item
+from cudalock.model.inputs.items import Item, Listed
+from cudalock.model.requirements import project_of
 from cudalock.model.sdists import Build
 
 ARCHES = ("x86_64", "aarch64", "ppc64le", "s390x")
@@ -134,6 +135,14 @@ class Manifest:
 
     def file_items(self, name: str, arch: str) -> tuple[Item, ...]:
         return (*self.from_files.get((name, ""), ()), *self.from_files.get((name, arch), ()))
+
+    def listed_hashes(self) -> dict[str, set[str]]:
+        """The sha256 values that the requirements files list, by project."""
+        found: dict[str, set[str]] = {}
+        for item in (item for own in self.from_files.values() for item in own if isinstance(item, Listed)):
+            if own := {one.removeprefix("sha256:") for one in item.hashes if one.startswith("sha256:")}:
+                found.setdefault(project_of(item.requirement), set()).update(own)
+        return found
 
     def index_for(self, project: str) -> Index | None:
         """The index that serves a project: by its name, else by the longest glob, else the default one."""

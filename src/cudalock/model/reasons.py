@@ -20,6 +20,7 @@ _VERSION_TEXTS = {
     "newest": "the newest that suits the target",
     "dependency": "what another package requires",
     "spec": "the manifest's `{}`",
+    "override": "the manifest's overrides, `{}`",
     "image": "the image",
     "upgrade": "an upgrade of the base image's copy, which stays until the image has {}",
     "fitting": "the newest that fitted when it was locked",
@@ -57,7 +58,11 @@ def rpm_held_back_by(rpm: LockedRpm, newer: Nevra) -> VersionReason:
     return VersionReason(rpm.rule or "solver")
 
 
-def wheel_chosen_by(wheel: LockedWheel, constraints: Sequence[str] = ()) -> VersionReason:
+def wheel_chosen_by(
+    wheel: LockedWheel, constraints: Sequence[str] = (), overrides: Sequence[str] = ()
+) -> VersionReason:
+    for text in (text for text in overrides if wheel.needed_by and bounds_wheel(text, wheel.name)):
+        return VersionReason("override", text)
     if wheel.passed_over:
         first = {one.kind: one for one in reversed(wheel.passed_over)}.values()
         told = "; ".join(passed_over_reason(wheel.name, one) for one in reversed(first))

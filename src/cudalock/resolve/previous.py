@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from cudalock.cuda.naming import classify, classify_all
 from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
-from cudalock.model.manifest import Manifest, Repo
+from cudalock.model.manifest import DEFAULT_INDEX, Manifest, Repo
 from cudalock.model.nevra import version_key
 from cudalock.model.requirements import project_name
 from cudalock.rpm.installed import InstalledPackage
@@ -71,6 +71,9 @@ class Previous:
     def has_same_index(self, wheel: LockedWheel, manifest: Manifest) -> bool:
         """Whether `manifest` takes the wheel's project from the index that the wheel was locked from."""
         urls = {_index_url(one, wheel.name) for one in (self.lock.manifest, manifest)}
+        bound = manifest.index_for(wheel.name)
+        if bound and wheel.index == DEFAULT_INDEX != bound.name and wheel.name not in bound.packages:
+            return False  # a glob binds it now, which the first release didn't match
         return bool(wheel.index) and len(urls) == 1
 
     def repo(self, repo: Repo, arch: str) -> LockedRepo | None:

@@ -66,7 +66,8 @@ def _reasons(lock: Lock, stage: LockedStage, name: str) -> Iterator[Reason]:
     for entry in (entry for entry in wheels.values() if fnmatchcase(entry.name, project_name(name))):
         if isinstance(entry, LockedWheel):
             source = f"the {entry.index} index" if entry.index else "its URL"
-            chains, reason = _chains(entry, wheels), wheel_chosen_by(entry, lock.settings(stage).constraints)
+            reason = wheel_chosen_by(entry, lock.settings(stage).constraints, lock.overrides(stage))
+            chains = _chains(entry, wheels)
             yield Reason(
                 *key, "wheel", entry.name, entry.version, source, chains, "", str(reason), entry.passed_over
             )

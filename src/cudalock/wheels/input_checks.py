@@ -20,6 +20,7 @@ def check_inputs(manifest: Manifest, lock: Lock, folder: Path) -> list[Finding]:
     for stage in lock.stages:
         items = manifest.file_items(stage.name, stage.arch)
         found = [*_hashes(items, lock, stage), *_indexes(items, manifest, stage, folder), *_local(items)]
+        found += _unbound(manifest, stage)
         allowed = manifest.allowed(stage.name, stage.arch) if found else ()
         findings += [replace(one, stage=stage.name, arch=stage.arch) for one in apply_allow(found, allowed)]
     return findings
@@ -102,3 +103,11 @@ def _local(items: Iterable[Item]) -> Iterator[Finding]:
         message = f"{item.place}: {item.name} is a local project, so it is left out of the lock"
         hint = "add its own pyproject.toml to `requirements`, and install it with --no-deps"
         yield Finding("local-project", "warning", message, hint, package=item.name)
+
+
+def _unbound(manifest: Manifest, stage: LockedStage) -> Iterator[Finding]:
+    """The first release matched no globs in `packages`, so its locks may have a stranger's package."""
+    for wheel in (wheel for wheel in stage.wheels if wheel.index == DEFAULT_INDEX):
+        if (index := manifest.index_for(wheel.name)) and index.name != DEFAULT_INDEX:
+            message = f"{wheel.name} is locked from the default index, and indexes.{index.name} binds it"
+            yield Finding("stale-lock", "error", message, "run `cudalock resolve`", package=wheel.name)

@@ -43,6 +43,7 @@ class Offers:
         """A pinned file is preferred for its version. If its index dropped it, the snapshot may have it."""
         self.indexes, self.platform, self._snapshot_index = indexes, platform, snapshot_index
         self.direct: dict[str, Link] = {}
+        self.listed_hashes: Mapping[str, set[str]] = {}  # a file that has one of these comes first
         self._pins, self._sdists = list(pins), sdists
         self._best: Memo[str, dict[str, Link]] = Memo(self._choose)
 
@@ -125,7 +126,14 @@ class Offers:
             else:
                 continue
             is_pinned = link.file_name in pinned
-            merit = (is_pinned, not link.yanked, fit, bool(link.sha256), link.url)
+            merit = (
+                link.sha256 in self.listed_hashes.get(project, ()),
+                is_pinned,
+                not link.yanked,
+                fit,
+                bool(link.sha256),
+                link.url,
+            )
             candidates.append((version, merit, link._replace(yanked=False) if is_pinned else link))
         best = {version: link for version, _, link in sorted(candidates, key=lambda entry: entry[:2])}
         return {str(version): link for version, link in best.items()}

@@ -10,8 +10,9 @@ from cudalock.model.manifest import DEFAULT_INDEX, Index, Manifest
 from cudalock.net.parallel import parallel_map
 from cudalock.wheels.indexes import Indexes
 
-# These list copies of public projects, often stale ones.
+# PyTorch's and NVIDIA's indexes, and their mirrors, list copies of public projects, often stale ones.
 _PUBLIC_HOSTS = ("download.pytorch.org", "pypi.nvidia.com")
+_PUBLIC_PROJECTS = ("torch", "triton", "nvidia-", "tensorrt", "cuda-")
 
 
 def shadowed_projects(indexes: Indexes, manifest: Manifest, wheels: Sequence[LockedWheel]) -> list[Finding]:
@@ -36,7 +37,11 @@ def shadowed_projects(indexes: Indexes, manifest: Manifest, wheels: Sequence[Loc
         hint = f'if it is yours, add "{wheel.name}" to indexes.{index.name}.packages'
         return Finding("also-on-index", "warning", message, hint, package=wheel.name)
 
-    others = (index for name, index in manifest.indexes.items() if name != DEFAULT_INDEX)
-    private = [index for index in others if urlsplit(index.url).hostname not in _PUBLIC_HOSTS]
+    private = list(filter(_is_private, manifest.indexes.values()))
     pairs = [(index, wheel) for index in private for wheel in wheels if wheel.index == DEFAULT_INDEX]
     return list(filter(None, parallel_map(check, pairs)))
+
+
+def _is_private(index: Index) -> bool:
+    is_public = index.name == DEFAULT_INDEX or urlsplit(index.url).hostname in _PUBLIC_HOSTS
+    return not is_public and not all(name.startswith(_PUBLIC_PROJECTS) for name in index.packages)

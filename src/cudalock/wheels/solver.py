@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from cudalock.net.parallel import Memo
 from cudalock.wheels.loopback import LoopbackIndex
 from cudalock.wheels.metadata import Metadata
 from cudalock.wheels.offers import Offers
+from cudalock.wheels.overrides import Overrides, overridden
 from cudalock.wheels.pages import Link
 from cudalock.wheels.uv import NoSolution, UvRequest, compile_versions
 
@@ -33,11 +34,13 @@ class Sieve(Protocol):
 class Demand:
     requirements: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
+    overrides: Overrides = field(default_factory=dict)  # only demands with the same ones can be joined
 
     def __or__(self, other: "Demand") -> "Demand":
         return Demand(
             tuple(sorted({*self.requirements, *other.requirements})),
             tuple(sorted({*self.constraints, *other.constraints})),
+            self.overrides,
         )
 
 
@@ -45,6 +48,7 @@ class WheelSolver:
     def __init__(self, offers: Offers, metadata: Memo[Link, Metadata], scratch: Path) -> None:
         self._offers, self._scratch = offers, scratch
         self._only: Mapping[str, str] = {}
+        self._overrides: Overrides = {}
         self._asked: set[str] = set()
         self._metadata = metadata
         self._sieves: Sequence[Sieve] = ()
@@ -71,7 +75,7 @@ class WheelSolver:
         return self._sieve is None or self._sieve.shows(project, version)
 
     def _amended(self, project: str, version: str) -> bytes:
-        metadata = self._metadata(self._offers(project)[version])
+        metadata = overridden(self._metadata(self._offers(project)[version]), self._overrides)
         added = list(self._sieve.adds(project, version, metadata)) if self._sieve else []
         if not self._offers.platform.runs(metadata.requires_python):  # uv ignores upper bounds; pip doesn't
             self._other_pythons[project, version] = metadata.requires_python
@@ -89,7 +93,7 @@ class WheelSolver:
         self, demand: Demand, only: Mapping[str, str], prefer: Mapping[str, str]
     ) -> Versions | NoSolution:
         """Each project's version. `only` hides a project's other versions, if the one it names exists."""
-        self._only = only
+        self._only, self._overrides = only, demand.overrides
         platform = self._offers.platform
         request = UvRequest(demand.requirements, demand.constraints, prefer, platform.python, platform.arch)
         try:

@@ -31,9 +31,11 @@ from cudalock.wheels.graph import Node, applies, closure
 from cudalock.wheels.indexes import Indexes
 from cudalock.wheels.metadata import Metadata, read_metadata
 from cudalock.wheels.offers import Offers
+from cudalock.wheels.overrides import overridden
 from cudalock.wheels.pages import Link
 from cudalock.wheels.platform import Platform
 from cudalock.wheels.sdists.offered import Sdists
+from cudalock.wheels.shadowed import shadowed_projects
 from cudalock.wheels.solver import Demand, Versions, WheelSolver
 from cudalock.wheels.uv import NoSolution
 
@@ -47,7 +49,7 @@ class WheelResult:
 class WheelResolver:
     def __init__(self, client: Client, release: str, manifest: Manifest, previous: Previous) -> None:
         self._client, self._manifest, self._previous = client, manifest, previous
-        self._indexes = Indexes(client, manifest)
+        self._indexes, self._listed_hashes = Indexes(client, manifest), manifest.listed_hashes()
         snapshot = client.settings.snapshot
         self._snapshot = snapshot_index(snapshot, release) if snapshot else None
         self._metadata: Memo[Link, Metadata] = Memo(self._read_metadata)
@@ -90,6 +92,7 @@ class WheelResolver:
         old = (wheel for stage in self._previous.stages(platform.arch) for wheel in stage.wheels)
         pins = [wheel for wheel in old if self._is_file_kept(wheel, platform)]
         offers = Offers(self._indexes, platform, pins, self._snapshot, self._sdists)
+        offers.listed_hashes = self._listed_hashes
         stages = {name: stage.for_arch(platform.arch) for name, stage in self._manifest.stages.items()}
         demands = {name: self._demand(stage, offers) for name, stage in stages.items() if stage.wheels}
         with (
@@ -157,7 +160,8 @@ class WheelResolver:
         """Whether the wheel's very file is still a pin, and not just its version."""
         fits = self._sdists.admits(wheel.name) if wheel.is_sdist else platform.fits(wheel.file_name)
         is_offered = fits and self._previous.has_same_index(wheel, self._manifest)
-        return is_offered and self._previous.keeps_wheel(wheel.name)
+        is_listed = wheel.sha256 in self._listed_hashes.get(wheel.name, [wheel.sha256])
+        return is_offered and is_listed and self._previous.keeps_wheel(wheel.name)
 
     def _wanted(self, names: Sequence[str], offers: Offers) -> Wanted:
         """Each project's versions in order of preference: the old pins, then other architectures' choices."""
@@ -187,22 +191,17 @@ class WheelResolver:
 
     def _demand(self, stage: Stage, offers: Offers) -> Demand:
         """The stage's requirements with its ancestors'. Its own replace theirs for the same project."""
-        by_project: dict[str, list[str]] = {}
+        wheels: dict[str, list[str]] = {}
+        overrides: dict[str, list[str]] = {}
         constraints: set[str] = set()
         for sharer in self._sharing(stage, offers.platform.arch):
-            own: dict[str, list[str]] = {}
-            for requirement in map(Requirement, sharer.wheels):
-                if applies(requirement, offers.platform):
-                    requirement.marker = None
-                    text = offers.bind_url(requirement) if requirement.url else str(requirement)
-                    own.setdefault(requirement.name, []).append(text)
-            by_project |= own
+            wheels |= {name: texts for name, texts in _by_project(sharer.wheels, offers).items() if texts}
+            overrides |= _by_project(sharer.overrides, offers)
             constraints.update(
                 offers.bind_url(r) if r.url else str(r) for r in map(Requirement, sharer.constraints)
             )
-        return Demand(
-            tuple(sorted(text for texts in by_project.values() for text in texts)), tuple(sorted(constraints))
-        )
+        requirements = (text for texts in wheels.values() for text in texts)
+        return Demand(tuple(sorted(requirements)), tuple(sorted(constraints)), overrides)
 
     def _lock_stage(
         self,
@@ -214,7 +213,10 @@ class WheelResolver:
     ) -> list[Finding]:
         arch = offers.platform.arch
         links = {name: offers(name)[str(Version(version))] for name, version in versions.items()}
-        nodes = self._nodes(stage, versions, offers.platform, lambda name: self._metadata(links[name]))
+        overrides = self._demand(stage, offers).overrides
+        nodes = self._nodes(
+            stage, versions, offers.platform, lambda name: overridden(self._metadata(links[name]), overrides)
+        )
         before = {wheel.file_name: wheel for old in self._previous.stages(arch) for wheel in old.wheels}
         solved, obstacles = (
             SolvedWheels(stage, nodes, offers),
@@ -256,7 +258,11 @@ class WheelResolver:
             *wheel_findings(solved, locked, pins, self._previous),
             *passed_over_findings(stage, wheels, lambda name: self._metadata(links[name])),
         ]
-        return [*self._republished(wheels, before), *findings]
+        return [
+            *self._republished(wheels, before),
+            *shadowed_projects(self._indexes, self._manifest, wheels),
+            *findings,
+        ]
 
     def _nodes(
         self, stage: Stage, versions: Versions, platform: Platform, metadata: Callable[[str], Metadata]
@@ -308,3 +314,14 @@ class WheelResolver:
                 continue
             if old.url == wheel.url or self._previous.has_same_index(old, self._manifest):
                 yield republished_finding(wheel.name, wheel.file_name, old.sha256, wheel.sha256)
+
+
+def _by_project(texts: Iterable[str], offers: Offers) -> dict[str, list[str]]:
+    """Each project's requirements that apply to the platform, with no marker and no URL."""
+    found: dict[str, list[str]] = {}
+    for requirement in map(Requirement, texts):
+        own = found.setdefault(requirement.name, [])
+        if applies(requirement, offers.platform):
+            requirement.marker = None
+            own.append(offers.bind_url(requirement) if requirement.url else str(requirement))
+    return found

@@ -25,6 +25,8 @@ def shared_versions(
 
     def together(stages: Sequence[str], wanted: Wanted) -> Versions | NoSolution:
         demand = reduce(or_, (demands[stage] for stage in stages))
+        if any(demands[stage].overrides != demand.overrides for stage in stages):
+            return NoSolution(())
         result = solver.settle(demand, wanted, {})
         if isinstance(result, NoSolution):
             return result

@@ -1,0 +1,232 @@
+"""The files that projects keep their requirements in, and the indexes that they take wheels from."""
+
+import hashlib
+import re
+import sys
+
+import pytest
+from uv import find_uv_bin
+
+from support.installing import PYTHON, TARGET, new_python
+from support.judges import run
+from support.repos import Index, wheel
+
+PYPROJECT = """
+[project]
+name = "My_App"
+version = "1"
+dependencies = ["core>=1", "old; python_version < '3'"]
+[project.optional-dependencies]
+GPU_kernels = ["kernels"]
+all = ["my-app[gpu-kernels]; sys_platform == 'linux'", "my-app[mac]; sys_platform == 'darwin'"]
+mac = ["metal"]
+[dependency-groups]
+lint = ["linter"]
+dev = [{ include-group = "lint" }, "My.App[gpu_kernels]"]
+"""
+
+
+@pytest.fixture
+def lock(project, index):
+    index.add(*(wheel(name, "1.0") for name in ("core", "kernels", "linter", "metal")))
+
+    def resolve(name, text, *more, status=0):
+        if text is not None:
+            (project.folder / name.partition("[")[0]).write_text(text)
+        project.manifest(TARGET, index.toml(), f'[stages.s]\nrequirements = ["../{name}"]', *more)
+        return project.resolve("--json", status=status)
+
+    return resolve
+
+
+def sha256(index, item):
+    return hashlib.sha256(index.file(item).read_bytes()).hexdigest()
+
+
+@pytest.mark.parametrize(
+    ("selected", "expected"),
+    [
+        ("", "core"),
+        ("[gpu_kernels]", "core kernels"),
+        ("[all]", "core kernels"),
+        ("[dev, lint]", "core kernels linter"),
+    ],
+)
+def test_a_pyproject_gives_its_extras_and_groups(project, lock, selected, expected):
+    lock(f"pyproject.toml{selected}", PYPROJECT)
+    assert list(project.wheels()) == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        ("pyproject.toml[gpu-kernel]", PYPROJECT, "did you mean `gpu-kernels`"),
+        ("pyproject.toml", '[project]\nname = "a"\ndynamic = ["dependencies"]', "has dynamic dependencies"),
+        ("pyproject.toml", '[tool.poetry.dependencies]\ncore = "^1"', "has no [project]"),
+        ("pyproject.toml", '[project]\ndependencies = ["a b"]', "pyproject.toml: project.dependencies:"),
+        (
+            "pyproject.toml[a]",
+            '[dependency-groups]\na = [{ include-group = "a" }]',
+            "dependency-groups.a is not",
+        ),
+        ("pylock.toml", 'lock-version = "1.0"', "is not a valid pylock.toml"),
+        ("uv.lock", "version = 1", "uv export --format pylock.toml"),
+    ],
+)
+def test_a_file_that_cannot_be_locked_says_why(lock, name, text, said):
+    assert said in lock(name, text, status=2).out
+
+
+def test_setuptools_may_keep_the_dependencies_in_a_file(project, lock):
+    (project.folder / "base.txt").write_text("kernels\n")
+    dynamic = '[tool.setuptools.dynamic]\ndependencies = { file = ["base.txt"] }'
+    lock("pyproject.toml", f'[project]\nname = "a"\ndynamic = ["dependencies"]\n{dynamic}')
+    assert list(project.wheels()) == ["kernels"]
+
+
+def test_uvs_sources_are_not_dropped(project, lock, server):
+    own = Index(server, "own").add(wheel("kernels", "2.0"))
+    text = f"""
+        [project]
+        dependencies = ["kernels", "sibling"]
+        [tool.uv]
+        index = [{{ name = "own", url = "{own.url}", explicit = true }}]
+        sources = {{ kernels = {{ index = "own" }}, sibling = {{ workspace = true }} }}
+    """
+    result = lock("pyproject.toml", text)
+    assert result.codes("warning") == ["local-project", "unlisted-index"]
+    assert lock("pyproject.toml", text, *result.finding("unlisted-index")["details"]).codes() == [
+        "local-project"
+    ]
+    assert project.wheels() == {"kernels": "2.0"}
+
+
+def test_what_uv_exports_is_locked_as_it_is_and_init_takes_it(project, lock, index):
+    index.add(wheel("app", "1.0", requires=["core"]))
+    (project.folder / "in.txt").write_text("app\n")
+    options = ("--no-config", "--no-cache", "--default-index", index.url, "--python", sys.executable)
+    run(find_uv_bin(), "pip", "compile", "in.txt", "-o", "pylock.toml", *options, cwd=project.folder)
+    index.add(wheel("core", "2.0"), wheel("app", "2.0"))
+    assert lock("pylock.toml", None).codes("warning") == []
+    assert project.wheels() == {"app": "1.0", "core": "1.0"}
+    (project.folder / "pyproject.toml").write_text(PYPROJECT)
+    made = project.run("init", "new", "--from", "pylock.toml", "--from", "pyproject.toml[all]", "--dry-run")
+    assert '"../pylock.toml"' in made.out
+    assert '"../pyproject.toml[all]"' in made.out
+
+
+def test_a_pylocks_markers_select_by_extra_and_its_dependencies_can_be_omitted(project, lock, index):
+    index.add(wheel("app", "1.0", requires=["core"]))
+
+    def package(name, marker=""):
+        item = wheel(name, "1.0")
+        place = f'url = "{index.url}/files/{item.file_name}", hashes.sha256 = "{sha256(index, item)}"'
+        table = f'[[packages]]\nname = "{name}"\nversion = "1.0"\nwheels = [{{ {place} }}]\n'
+        return table + (f"marker = {marker!r}\n" if marker else "")
+
+    text = 'lock-version = "1.0"\ncreated-by = "a test"\nextras = ["gpu", "mac"]\n' + package("app")
+    text += package("core") + package("kernels", '"gpu" in extras and sys_platform == "linux"')
+    lock(
+        "pylock.toml[gpu]",
+        text + package("metal", '"mac" in extras'),
+        'omit-wheels = "core"\nallow = "omitted-unreplaced:*"',
+    )
+    assert list(project.wheels()) == ["app", "kernels"]
+
+
+def test_a_hash_must_match_and_its_index_is_named(project, lock, server):
+    item = wheel("core", "1.0", files={"other.py": b""})
+    own = Index(server, "own").add(item)
+    text = f"--index-url {own.url}/\ncore==1.0 \\\n    --hash=sha256:{sha256(own, item)}\n"
+    result = lock("requirements.txt", text, status=1)
+    assert result.codes() == ["hash-mismatch", "unlisted-index"]
+    stage = '[stages.s]\nrequirements = "../requirements.txt"'
+    project.manifest(TARGET, *result.finding("unlisted-index")["details"], stage).resolve()
+    assert project.stage().wheels[0].sha256 == sha256(own, item)
+    (project.folder / "requirements.txt").write_text(f"core==1.0 --hash=sha256:{'0' * 64}\n")
+    assert "hash-mismatch" in project.run("verify", "--offline", "--json", status=1).codes()
+    project.resolve(status=1)
+
+
+def test_of_a_versions_files_the_one_with_a_listed_hash_is_taken(project, lock, index):
+    index.add(wheel("core", "1.0", tag="py3-none-manylinux_2_28_x86_64"))
+    lock("requirements.txt", "core==1.0\n")
+    lock("requirements.txt", f"core==1.0 --hash=sha256:{sha256(index, wheel('core', '1.0'))}\n")
+    assert project.stage().wheels[0].file_name == "core-1.0-py3-none-any.whl"
+
+
+def test_globs_bind_and_a_name_that_a_private_index_has_too_is_a_warning(project, index, server):
+    index.add(wheel("corp-app", "9.0"), wheel("helper", "9.0"), public := wheel("public", "1.0"))
+    own = Index(server, "own").add(
+        wheel("corp-app", "1.0", requires=["helper", "public"]), wheel("helper", "1.0")
+    )
+    own.link(
+        "public", public.file_name, f"{index.url}/files/{public.file_name}#sha256={sha256(index, public)}"
+    )
+    stage = '[stages.s]\nwheels = ["corp-app"]'
+    result = project.manifest(TARGET, index.toml(), own.toml("own", ["Corp_*"]), stage).resolve("--json")
+    assert project.wheels()["corp-app"] == "1.0"
+    assert result.finding("also-on-index")["package"] == "helper"
+    result = project.manifest(TARGET, index.toml(), own.toml("own", ["corp-*", "helper"]), stage).resolve(
+        "--json"
+    )
+    assert (project.wheels()["helper"], result.codes("warning")) == ("1.0", [])
+
+
+@pytest.mark.parametrize("kind", ["folder", "page"])
+def test_a_flat_index_is_locked_verified_and_installed(project, index, server, tmp_path, kind):
+    house = project.folder / "house" if kind == "folder" else server.root / "house"
+    house.mkdir()
+    items = wheel("corp-a", "1.0+cu130", requires=["corp-b"]), wheel("corp-b", "1.0"), wheel("corp-b", "2.0")
+    for item in items:
+        (house / item.file_name).write_bytes(item.build())
+    (house / "index.html").write_text("".join(f'<a href="{item.file_name}">x</a>' for item in items))
+    url = "../house/" if kind == "folder" else f"{server.url}/house"
+    flat = f'[indexes.house]\nurl = "{url}"\nflat = true\npackages = "corp-*"'
+    project.manifest(TARGET, index.toml(), flat, '[stages.s]\nwheels = ["corp-a"]').resolve()
+    assert project.wheels() == {"corp-a": "1.0+cu130", "corp-b": "2.0"}
+    project.run("verify", "--strict")
+    project.run("emit", "script", "r", "-o", tmp_path / "install.sh")
+    run("sh", tmp_path / "install.sh", env={"CUDALOCK_PYTHON": str(new_python(tmp_path / "venv"))})
+    assert (tmp_path / f"venv/lib/python{PYTHON}/site-packages/corp_b-2.0.dist-info").is_dir()
+
+
+@pytest.mark.parametrize("base", ["../files/", "/simple/files/", "{url}/files/"])
+def test_a_pages_base_is_followed(project, index, base):
+    index.add(item := wheel("core", "1.0"))
+    head = f'<head><base href="{base.format(url=index.url)}"></head>'
+    (index.folder / "core/index.html").write_text(f'<html>{head}<a href="{item.file_name}">x</a></html>')
+    project.manifest(TARGET, index.toml(), '[stages.s]\nwheels = ["core"]').resolve()
+    assert project.stage().wheels[0].url == f"{index.url}/files/{item.file_name}"
+
+
+def test_an_override_replaces_what_others_require_in_its_own_stage(project, index):
+    index.add(wheel("app", "1.0", requires=["dep==1.0", "unwanted"]), wheel("unwanted", "1.0"))
+    index.add(wheel("dep", "1.0"), wheel("dep", "2.0", requires=["more"]), wheel("more", "1.0"))
+    stages = """
+        [stages.plain]
+        wheels = ["app"]
+        [stages.newer]
+        wheels = ["app"]
+        overrides = ["dep==2.0", "unwanted; sys_platform == 'never'"]
+        [stages.child]
+        parent = "newer"
+        wheels = ["app", "more"]
+    """
+    project.manifest(TARGET, index.toml(), stages).resolve()
+    assert project.wheels("plain") == {"app": "1.0", "dep": "1.0", "unwanted": "1.0"}
+    assert project.wheels("newer") == project.wheels("child") == {"app": "1.0", "dep": "2.0", "more": "1.0"}
+    project.run("verify", "--contents", "--strict")
+    assert "overrides" in project.run("why", "r", "dep", "--stage", "newer").out
+
+
+def test_an_old_lock_that_took_a_globs_project_from_the_default_index_is_mended(project, index, server):
+    own = Index(server, "own").add(wheel("corp-app", "1.0"))
+    parts = TARGET, index.add(wheel("corp-app", "9.0")).toml(), '[stages.s]\nwheels = ["corp-app"]'
+    project.manifest(*parts, own.toml("own", ["other"])).resolve()
+    project.manifest(*parts, own.toml("own", ["corp-*"]))
+    text = re.sub(r"(?m)^checksum = .*\n", "", project.lock_path().read_text())
+    project.lock_path().write_text(text.replace('"other"', '"corp-*"'))
+    assert "indexes.own binds it" in project.run("verify", "--offline", status=1).err
+    project.resolve()
+    assert project.wheels() == {"corp-app": "1.0"}
