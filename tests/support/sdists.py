@@ -20,9 +20,10 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     name = project["name"].replace("-", "_")
     stem = f"{name}-{made['version']}"
     metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {made['version']}"]
+    metadata += [f"Requires-Dist: {requirement}" for requirement in made["requires"]]
     files = {
         f"{name}.py": made["module"],
-        f"{stem}.dist-info/METADATA": "\\n".join(metadata + [f"Requires-Dist: {r}" for r in made["requires"]]),
+        f"{stem}.dist-info/METADATA": "\\n".join(metadata),
         f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n",
         f"{stem}.dist-info/RECORD": "",
     }

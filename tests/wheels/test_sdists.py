@@ -42,13 +42,13 @@ def tools(project):
         {
             "PKG-INFO": NEW_INFO + "Dynamic: Requires-Dist\n",
             "src/lib.egg-info/PKG-INFO": OLD_INFO,
-            "src/lib.egg-info/requires.txt": 'a\n\n[:python_version < "3"]\nc\n[x]\nb\n[x:os_name == "nt"]\nc',
+            "src/lib.egg-info/requires.txt": 'a\n\n[:os_name == "nt"]\nc\n[x]\nb\n[x:os_name == "nt"]\nc',
         },
         {"pyproject.toml": '[project]\nname="lib"\ndependencies=["a"]\noptional-dependencies.x=["b"]'},
         {"setup.py": "NEEDS = ['a']\nsetup(install_requires=NEEDS, extras_require={'x': 'b', 'y': ['c']})"},
         {
             "setup.py": "import setuptools; setuptools.setup()",
-            "setup.cfg": "\ufeff[options]\r\ninstall_requires =\r\n  a\r\n[options.extras_require]\r\nx = b\r\n",
+            "setup.cfg": "\ufeff[options]\r\ninstall_requires=\r\n a\r\n[options.extras_require]\r\nx=b\r\n",
         },
     ],
     ids=["PKG-INFO", "egg-info", "pyproject", "setup.py", "setup.cfg"],
