@@ -157,6 +157,13 @@ def test_a_kept_fix_gives_way_to_what_needs_a_newer_build(project, repo, lock):
     assert project.rpms() == ["curl-3-1", "libcurl-3-1", "libcurl-devel-3-1"]
 
 
+def test_one_fix_goes_to_a_newer_build_where_another_needs_that(project, repo, lock):
+    repo.add(*curl(2, 3, 4), rpm("zlib-2-1", requires=["libcurl >= 3"]))
+    announce(repo, update("SA-1", "curl-2-1 libcurl-2-1"), update("SA-2", "zlib-2-1"))
+    assert lock("", "--security").codes() == []
+    assert project.rpms() == ["curl-3-1", "libcurl-3-1", "zlib-2-1"]
+
+
 def test_a_locked_rpm_is_fixed_though_upstream_has_dropped_its_pin(project, repo, lock):
     repo.add(*(rpm(f"{name}-1-1", requires=needs) for name, needs in (("app", ["lib = 1"]), ("lib", []))))
     lock("a app")

@@ -14,10 +14,11 @@ from cudalock.resolve.previous import PreviousRpms
 from cudalock.resolve.rpms.edges import pulling_relations
 from cudalock.resolve.rpms.explain import explain
 from cudalock.resolve.rpms.families import CudaRequest, Families
+from cudalock.resolve.rpms.fitting import Option
 from cudalock.resolve.rpms.kept import Candidates, Keeper
 from cudalock.resolve.rpms.narrowing import Narrowed, Narrowing, Preference
 from cudalock.resolve.rpms.pins import Pins
-from cudalock.resolve.rpms.upgrades import Option, Upgrader, UpgradeRequest
+from cudalock.resolve.rpms.upgrades import Upgrader, UpgradeRequest
 from cudalock.rpm.installed import InstalledPackage
 from cudalock.rpm.repo.updateinfo import Advisory
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageId

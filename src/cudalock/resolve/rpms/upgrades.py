@@ -5,7 +5,7 @@ the solution leaves below a floor then gets an `Upgrade`, and the stage is solve
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from cudalock.cuda.naming import classify_all
@@ -14,14 +14,13 @@ from cudalock.findings import Finding
 from cudalock.model.nevra import Nevra, version_key
 from cudalock.plumbing.words import listed
 from cudalock.resolve.previous import PreviousRpms
+from cudalock.resolve.rpms.fitting import Fitting, Option, Solve
 from cudalock.resolve.rpms.narrowing import Narrowed
 from cudalock.resolve.rpms.pins import Pins, offered_builds
 from cudalock.rpm.repo.updateinfo import Advisory
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 from cudalock.rpm.solve.solver import PROVIDED_PACKAGE, Failure, Solution
 from cudalock.rpm.solve.specs import match_spec
-
-Option = frozenset[Package]  # one build of a package, for each architecture that is there; or its obsoleters
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +51,7 @@ class Upgrader:
         self._upgradable = installed.difference(classify_all(installed))
         self._upgrades: dict[str, Upgrade] = {}
         self._failures: dict[str, Failure] = {}
-        self.chosen: dict[str, Option] = {}
+        self._chosen: dict[str, Option] = {}
 
     def has_more(self, solution: Solution) -> bool:
         """Take note of the packages that `solution` leaves below a floor. True if one can be upgraded."""
@@ -64,23 +63,12 @@ class Upgrader:
         self._upgrades |= {upgrade.present.name: upgrade for upgrade in fresh if upgrade}
         return any(upgrade and upgrade.options for upgrade in fresh)
 
-    def best(self, solve: Callable[[Mapping[str, Option]], Narrowed | Failure]) -> Narrowed | Failure:
+    def best(self, solve: Solve) -> Narrowed | Failure:
         """The solution with as many upgrades as fit. One that can't be installed doesn't stop the others."""
-        wanted = {name: upgrade.options for name, upgrade in self._upgrades.items() if upgrade.options}
-        chosen = {name: options[0] for name, options in wanted.items()}
-        while isinstance(result := solve(chosen), Failure):
-            if not chosen:
-                return result
-            blamed = {self._catalog.package(key) for key in result.involved}
-            others = {name: option for name, option in chosen.items() if blamed.isdisjoint(option)}
-            chosen = others if len(others) < len(chosen) else {}
-        for name in sorted(wanted.keys() - chosen.keys()):
-            for option in wanted[name]:
-                if isinstance(trial := solve(chosen | {name: option}), Narrowed):
-                    result, chosen[name] = trial, option
-                    break
-                self._failures.setdefault(name, trial)
-        self.chosen = chosen
+        options = {name: upgrade.options for name, upgrade in self._upgrades.items() if upgrade.options}
+        fitting = Fitting(self._catalog, options, solve)
+        result = fitting.run()
+        self._chosen, self._failures = fitting.chosen, fitting.failures
         return result
 
     def _present(self, solution: Solution) -> dict[str, list[Package]]:
@@ -182,7 +170,7 @@ class Upgrader:
 
     def fixed_names(self) -> frozenset[str]:
         """The packages that were moved for an advisory."""
-        return frozenset(name for name in self.chosen if self._fixes(self._upgrades[name].present))
+        return frozenset(name for name in self._chosen if self._fixes(self._upgrades[name].present))
 
     def floor_to_keep(self, package: Package) -> str:
         """The floor that the lock records for a new package, so that later relocks keep the upgrade."""
