@@ -82,17 +82,27 @@ class Cache:
     def named(self, kind: str, key: str) -> Path | None:
         """The object that `name` stored under this key, which may be any text."""
         try:
-            text = (self.names / kind / text_digest(key)).read_text(errors="replace")
+            text = self._name_file(kind, key).read_text(errors="replace")
         except OSError:
-            return None
+            return self._named_by_first_release(kind, key)
         sha256 = text.partition(" ")[0]
         return self.get(sha256) if text == _name_text(kind, key, sha256) else None
+
+    def _named_by_first_release(self, kind: str, key: str) -> Path | None:
+        """Its names have only the sha256. They are still read, so that `--offline` survives an upgrade."""
+        try:
+            return self.get((self.names / kind / text_digest(key)).read_text(errors="replace"))
+        except OSError:
+            return None
+
+    def _name_file(self, kind: str, key: str) -> Path:
+        return self.names / kind / text_digest(f"{kind} {key}")
 
     def name(self, kind: str, key: str, content: Path | bytes) -> Path:
         """Store bytes, or remember an object, under a key. A kind's name changes with its format."""
         path = self.put(content) if isinstance(content, bytes) else content
         write_atomically(
-            self.names / kind / text_digest(key),
+            self._name_file(kind, key),
             _name_text(kind, key, path.name),
             sync=False,
             hint=CACHE_HINT,
