@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from cudalock.net.cache import Cache
+from cudalock.net.cache import Cache, text_digest
 from cudalock.net.client import Checksum, Client
 from cudalock.net.settings import Settings
 
