@@ -54,6 +54,7 @@ LIBRARY = 'add() { dnf install "$@"; }\nFROM_LIBRARY=l\n'
         'V=$(case $1 in one) echo a;; *) echo b;; esac); dnf install "x $V" $(cat list)',
         "echo a b | xargs dnf install; xargs -r -a list dnf install; xargs -I{} dnf install {}-devel <list",
         "for p in a b c; do [ $p = b ] && continue; dnf install $p; done; (exit 0); dnf install d",
+        'dnf() { command dnf "$@" always; }; f() { dnf install a; }; time f',
         "dnf install a; if [ $1 = one ]; then exit 0; fi; dnf install b",
         "V=a; (V=b); sh -c 'V=c'; export W=d; sh -c 'dnf install $W $1' sh e; dnf install $V",
         'retry() { "$@" || "$@"; }; retry dnf install a',
@@ -92,6 +93,7 @@ def test_a_test_of_the_machine_gives_each_architecture_its_packages(init):
         "dnf install a\nf() { [ -f /x ] && return; dnf install b; }; f",
         "dnf install a\nprobe && exit 0; dnf install b",
         "dnf install a\nwith_b() { dnf install b; }; with_$KIND",
+        "case x in x) dnf install a ;&\ny) dnf install b ;; esac",
         "dnf install a\nlast() { dnf install b; }; trap last EXIT",
     ],
 )

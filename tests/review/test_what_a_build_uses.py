@@ -85,6 +85,8 @@ def test_a_hold_covers_only_the_python_that_it_was_put_on(wheels):
         "ENV PATH=/opt/b/bin:$PATH\nRUN /opt/a/bin/python -m pip install --upgrade a": [],
         "ENV PATH=/opt/b/bin:$PATH\nRUN pip install --upgrade a": doubt,
         "RUN python3 -m venv /opt/b\nENV PATH=/opt/b/bin:$PATH\nRUN pip install --upgrade a": error,
+        "ENV PATH=$FROM_IMAGE/bin:$PATH\nRUN pip install a": doubt,
+        "RUN . $FROM_IMAGE/bin/activate && pip install a": doubt,
         "RUN python3 -m venv /opt/a\nRUN pip install a": error,
         "RUN . /opt/b/bin/activate && python -m pip install a": error,
         "RUN /usr/bin/pip install a": error,

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 
 from tree_sitter import Node
 
+from cudalock.dockerfile.built_ins import scope_after
 from cudalock.dockerfile.command import Command
 from cudalock.dockerfile.conditions import both, either, negated, outcome_of_test
 from cudalock.dockerfile.image_files import ImageFiles
@@ -235,7 +236,9 @@ class _Walk:
             if matches is not False:
                 with self._under(matches):
                     self._sequence([child for child in item.children if child not in nodes])
-            if matches:
+            if matches is not False and item.child_by_field_name("fallthrough"):
+                value = None
+            elif matches:
                 return
 
     def _for(self, node: Node) -> None:
@@ -347,14 +350,16 @@ class _Walk:
             whole = replace(self._new_command(words), stdin=stdin, output=output, appends=appends)
             for command in [whole] if words[0].text in self.functions else unwrapped(whole):
                 self._count_step(self.source.place_of, node.start_byte)
-                outcome = self._run(command)
+                # `command dnf` and `sudo dnf` run the program, even inside a function named dnf.
+                is_call = command.words[0].text in self.functions and (
+                    command is whole or whole.name == "time"
+                )
+                outcome = self._call(command.words[0].text, command) if is_call else self._run(command)
         self.scope = self.scope.restoring(names, before)
         return outcome
 
     def _run(self, command: Command) -> bool | None:
         program, *arguments = command.words
-        if program.text in self.functions:
-            return self._call(program.text, command)
         if (script := script_of(command)) and self._follow(script, command):
             return None
         printed = printed_by(command, self.machine.arch)
@@ -431,7 +436,7 @@ class _Walk:
         return True
 
     def _built_in(self, command: Command) -> bool | None:
-        words, arguments = command.words, self.scope.arrays[ARGUMENTS]
+        words, self.scope = command.words, scope_after(command, self.scope)
         match [word.text for word in words]:
             case ["true" | ":" | "false" as name, *_]:
                 return name != "false"
@@ -439,25 +444,4 @@ class _Walk:
                 return outcome_of_test(words[1:], patterns=False)
             case ["exit"] | ["exit", "0"] | ["return" | "break" | "continue", *_]:
                 raise _Jump(words[0].text)
-            case ["read" | "mapfile" | "readarray" | "getopts", *names] | ["printf", "-v", *names]:
-                for variable in filter(str.isidentifier, names):
-                    self._set(variable, None)
-            case ["set", "--", *_]:
-                self.scope = self.scope.with_array(ARGUMENTS, words[2:])
-            case ["shift", *counts]:
-                count = int(counts[0]) if counts and re.fullmatch(r"[0-9]", counts[0]) else 1
-                is_known = all(word.known for word in (*words, *arguments[:count]))
-                rest = arguments[count:] if is_known else [Word("$@", words[0].place, known=False)]
-                self.scope = self.scope.with_array(ARGUMENTS, rest)
-            case ["cd" | "pushd" as name, *_, folder]:
-                stack = self.scope.arrays.get("DIRSTACK", ())
-                pushed = [Word(self.scope.folder, words[0].place)] * (name == "pushd")
-                self.scope = replace(self.scope, folder=command.path(folder))
-                self.scope = self.scope.with_array("DIRSTACK", (*stack, *pushed))
-            case ["popd"] if stack := self.scope.arrays.get("DIRSTACK", ()):
-                self.scope = replace(self.scope, folder=stack[-1].text).with_array("DIRSTACK", stack[:-1])
-            case ["." | "source", script] if script.endswith("/bin/activate") and words[1].known:
-                venv = command.path(script.removesuffix("/bin/activate"))
-                self._set("PATH", ":".join([f"{venv}/bin", *command.path_folders]))
-                self.scope = self.scope.setting("VIRTUAL_ENV", venv).exporting("VIRTUAL_ENV")
         return None

@@ -11,7 +11,10 @@ from cudalock.dockerfile.pip_commands import python_folder
 from cudalock.emit.formats.script import constraints_file
 from cudalock.model.lock import Lock
 
-_WITHOUT_PYTHON = re.compile(r"cuda|nvidia|toolset|mpi|cargo|/go/|node|dotnet|java|jdk|cmake|ccache|llvm")
+# Folders that builds put on PATH for other programs.
+_WITHOUT_PYTHON = re.compile(
+    r"cuda|nvidia|triton|toolset|mpi|cargo|/go/|node|dotnet|java|jdk|cmake|ccache|llvm"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +57,8 @@ def _other_python(held: str, command: Command, actions: Actions, installer: Comm
     )
     if not goes_by_path or (actions.tool == "uv" and command.variables.keys() & {"VIRTUAL_ENV", "UV_PYTHON"}):
         return None
+    if command.variables.get("PATH") is None and not (installer and installer.variables.get("PATH") is None):
+        return Escape(f"{holds}, and only a build can tell what PATH is", certain=False)
     if folder not in (*command.path_folders, *SYSTEM_FOLDERS, "") and command.on_path(f"{folder}/python"):
         return Escape(f"{holds}, which is not on PATH")
     as_before = installer.path_folders if installer and "/" not in held else []
