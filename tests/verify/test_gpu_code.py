@@ -157,7 +157,7 @@ def test_a_cubin_with_no_kernel_neither_fails_nor_passes_a_package(audit):
         ]
         == []
     )
-    audit(app("80", with_field("90", PLAIN_SIZE_AT, 1700)), "--gpu", "H100", status=1)
+    audit(app("80", with_field("90", PLAIN_SIZE_AT, 1000)), "--gpu", "H100", status=1)
 
 
 @pytest.mark.parametrize(
@@ -287,6 +287,16 @@ def test_a_large_stack_that_passes_takes_one_screen(project, locked):
         )
         < 12
     )
+
+
+def test_a_warnings_long_list_is_kept_for_v(project):
+    files = {f"lib{n}.so": kernels(f"lib{n}.so", "90a" if n else "80") for n in range(10)}
+    (folder := project.folder / "lib").mkdir()
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    short, full = (project.run("audit", "lib", "--gpu", "A100", *more).err for more in ([], ["-v"]))
+    assert "lib has 9 libraries with no code for A100" in short
+    assert (short.count("has none for"), full.count("has none for")) == (0, 9)
 
 
 def test_facts_that_were_cached_without_gpu_code_are_read_again(project, audit):

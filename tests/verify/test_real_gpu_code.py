@@ -93,7 +93,7 @@ def test_architectures_agree_with_cuobjdump(wheels, programs, scratch):
                     same.append(name)
                 extracted.unlink()
     print(f"the same in {len(same)}; more outside its sections in {more}; cuobjdump can't read {unread}")
-    assert len(same) >= 20
+    assert len(same) + len(more) >= 25
     assert len(unread) <= 2
 
 
@@ -133,9 +133,10 @@ def test_torchs_set_passes_from_ampere_on_and_is_refused_for_volta(project, whee
     project.manifest(TARGET, fleet, f'[stages.s]\nwheels = ["{TORCH}"]').resolve()
     found = project.run("verify", "r", "--contents", "--json")
     assert set(found.codes("error", "warning")) <= {"exceeds-tag"}
+    assert "partial-gpu-code" not in found.codes()  # libcufftw has one cubin, for sm_75, with no kernel
     (table,) = found.json["releases"][0]["gpu_code"]
     assert {gpu["ptx_driver"] for gpu in table["gpus"] if gpu["named"]} == {"580"}
-    assert "triton" in table["compiles_at_run_time"]
+    assert "triton" in set(table["compiles_at_run_time"]) - {row["name"] for row in table["packages"]}
 
     findings = project.run("audit", *paths, "--gpu", "sm_70", "--json", status=1).json["findings"]
     refused = {finding["package"] for finding in findings if finding["code"] == "no-gpu-code"}

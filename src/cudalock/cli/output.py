@@ -11,6 +11,7 @@ import click
 from cudalock.findings import Finding, redact
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
+_MOST_DETAILS = 8  # of all warnings together
 _MOST_UNCHECKED = 5  # up to so many, each thing that was not checked keeps a line of its own
 
 
@@ -72,6 +73,16 @@ def _folded(notes: Sequence[Finding]) -> list[str]:
     return lines
 
 
+def _without_long_lists(warnings: Sequence[Finding]) -> list[Finding]:
+    """The warnings, without their lists of details if those would fill the screen."""
+    if sum(len(warning.details) for warning in warnings) <= _MOST_DETAILS:
+        return list(warnings)
+    return [
+        replace(warning, details=("-v lists the details",)) if len(warning.details) > 1 else warning
+        for warning in warnings
+    ]
+
+
 def report(
     findings: Iterable[Finding],
     *,
@@ -86,6 +97,12 @@ def report(
         data(json.dumps({**(extra or {}), "findings": [finding.as_json() for finding in found]}, indent=2))
         return
     notes = [] if quiet else [finding for finding in found if finding.severity == "note"]
-    rest = [finding for severity in ("warning", "error") for finding in found if finding.severity == severity]
-    for text in (*(_folded(notes) if fold_notes else map(render, notes)), *map(render, rest)):
+    warnings = [finding for finding in found if finding.severity == "warning"]
+    errors = [finding for finding in found if finding.severity == "error"]
+    lines = _folded(notes) if fold_notes else map(render, notes)
+    for text in (
+        *lines,
+        *map(render, _without_long_lists(warnings) if fold_notes else warnings),
+        *map(render, errors),
+    ):
         message(text)

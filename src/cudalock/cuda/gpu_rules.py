@@ -4,11 +4,10 @@ from collections.abc import Iterable
 
 from cudalock.cuda.driver import is_older
 from cudalock.cuda.naming import CudaBuild
-from cudalock.elf.facts import FatBinary, GpuEntry
+from cudalock.elf.facts import BLACKWELL_ABI, FatBinary, GpuEntry
 from cudalock.model.gpus import Gpu, gpu_of
 
 _CUDA_MINUS_PTX = 4  # CUDA 13 writes PTX 9, and CUDA 12 PTX 8
-_BLACKWELL_ABI = 8  # CUDA 12 writes this format from sm_100 up, and CUDA 13 for every GPU
 
 
 def runs_on(entry: GpuEntry, gpu: Gpu, cuda: CudaBuild | None = None) -> bool:
@@ -46,7 +45,7 @@ def built_with(entries: Iterable[GpuEntry]) -> CudaBuild | None:
 def _oldest_writer(entry: GpuEntry) -> int:
     if entry.isa:
         return int(entry.isa.partition(".")[0]) + _CUDA_MINUS_PTX
-    if entry.abi < _BLACKWELL_ABI:
+    if entry.abi < BLACKWELL_ABI:
         return 0
     return 12 if entry.sm >= 100 else 13
 

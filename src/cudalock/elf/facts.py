@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple, Self
 
 from isal import isal_zlib
 
+BLACKWELL_ABI = 8  # CUDA 12 writes this format of cubin from sm_100 up, and CUDA 13 for every GPU
+
 _MODULE_NAME = re.compile(r".*\.(cpython-[\w-]+|abi3t?)\.so")
 
 

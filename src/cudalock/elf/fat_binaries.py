@@ -8,7 +8,7 @@ import struct
 from collections import Counter
 from typing import Any, Literal
 
-from cudalock.elf.facts import FatBinary, GpuCode, GpuEntry
+from cudalock.elf.facts import BLACKWELL_ABI, FatBinary, GpuCode, GpuEntry
 
 MAX_GPU_ENTRIES = 1_000_000
 
@@ -94,7 +94,7 @@ class FatBinaryFinder:
             suffix = "a" if flags & SUFFIX_A else "f" if flags & SUFFIX_F else ""
             isa = f"{major}.{minor}" if kind == PTX else ""
             abi = minor if kind == CUBIN else 0
-            is_empty = kind == CUBIN and (plain_size or payload_size) < _smallest_kernel(sm)
+            is_empty = kind == CUBIN and (plain_size or payload_size) < _smallest_kernel(sm, abi)
             self._entries.add(GpuEntry(_KINDS[kind], sm, suffix, isa, bool(flags & ZSTD), is_empty, abi))
         else:
             self._entries.add(GpuEntry("unknown", 0))
@@ -107,9 +107,11 @@ class FatBinaryFinder:
         self._cursor, self._end, self._entries = offset + -offset % _ALIGNMENT, 0, set()
 
 
-def _smallest_kernel(sm: int) -> int:
+def _smallest_kernel(sm: int, abi: int) -> int:
     """A size in bytes between that of a cubin with no kernel and that of one whose kernel does nothing."""
-    return 1600 if sm < 90 else 2800
+    if abi < BLACKWELL_ABI:
+        return 1600
+    return 2600 if sm < 100 else 3200
 
 
 def _next_magic(data: bytes, second_bytes: bytes, phase: int, at: int) -> int:

@@ -140,7 +140,8 @@ def gpu_table(
             cuda = _cuda_of(supplier, files, fleet)
             cells = {gpu.sm: _cell(files, gpu, cuda) for gpu in columns}
             rows.append(Row(supplier, files, bool(in_use), cuda, cells))
-    compiling = sorted({package.supplier.name for package in packages if _compiles(package, arch)})
+    names = {package.supplier.name for package in packages if _compiles(package, arch)}
+    compiling = sorted(names, key=lambda name: (is_nvidia_project(name), name))
     return GpuTable(fleet, columns, tuple(rows), tuple(compiling), arch)
 
 
@@ -160,6 +161,8 @@ def _counts(file: ElfFile, supplier: Supplier) -> bool:
         return False
     if supplier.kind != "wheel" or is_nvidia_project(supplier.name):
         return True
+    if matches(file.path, packaged_table("gpus")["packages"]["vendored"]):
+        return False
     return rpm_with_library(_VENDORING_HASH.sub("", file.soname or file.name), "") is None
 
 
@@ -181,7 +184,9 @@ def _cuda_of(supplier: Supplier, files: Iterable[ElfFile], fleet: Fleet) -> Cuda
     what = classify(supplier.nevra) if supplier.nevra else None
     named = what.cuda if what else wheel_cuda(supplier.name, "")
     by_files = min(filter(None, map(_cuda_of_file, files)), key=lambda cuda: cuda.major, default=None)
-    cuda = named or by_files or fleet.cuda
+    # NVIDIA's own libraries keep code from older toolkits, so their files understate it.
+    of_stage = fleet.cuda if supplier.name.startswith("nvidia-") else None
+    cuda = named or of_stage or by_files or fleet.cuda
     if cuda and cuda.minor is None and fleet.cuda and fleet.cuda.major == cuda.major:
         return replace(cuda, minor=fleet.cuda.minor)
     return cuda
