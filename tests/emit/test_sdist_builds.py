@@ -132,7 +132,7 @@ def build_from_snapshot(builder, project, server, serve):
     project.run("emit", "dockerfile", "r", "--into", dockerfile, "--only", "wheels")
     (layout,) = (saved.root / "images").iterdir()
     base, options = builder.base_from_layout(project.folder, layout, f"sha256:{layout.name}")
-    args = {"CUDALOCK_SNAPSHOT": saved.url, "CUDALOCK_BASE_IMAGE": base}
+    args = {"CUDALOCK_SNAPSHOT": saved.url, "CUDALOCK_MAIN_IMAGE": base}
     builder.build(project.folder, "app", *options, args=args)
     return builder.export("app")
 
