@@ -241,6 +241,7 @@ def test_upgrade_base_follows_upgrades_and_ends_with_its_key(project, repo, lock
     repo.add("zlib-3-1", *curl(2))
     lock("b", upgrade_base=True)
     assert project.rpms() == ["b-1-1", "zlib-2-1"]
+    assert "the manifest's `upgrade-base` -> zlib 2-1" in project.run("why", "r", "zlib").out
     lock("b", "--upgrade", upgrade_base=True)
     assert project.rpms() == ["b-1-1", "curl-2-1", "libcurl-2-1", "zlib-3-1"]
     lock("b")

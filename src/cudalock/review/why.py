@@ -60,6 +60,8 @@ def _reasons(lock: Lock, stage: LockedStage, name: str) -> Iterator[Reason]:
     for rpm in stage.rpms:
         if spec_matches(name, rpm.nevra) or name in rpm.requested:
             chains, decided_by = _chains(rpm, rpms), str(rpm_chosen_by(rpm))
+            if lock.settings(stage).upgrade_base and any(old.name == rpm.name for old in stage.replaces):
+                chains = (Chain("upgrade-base", (_label(rpm),)), *chains)
             yield Reason(*key, "rpm", rpm.name, rpm.nevra.evr, rpm.repo, chains, rpm.rule, decided_by)
     wheels: dict[str, Entry] = {wheel.name: wheel for wheel in stage.omitted}
     wheels |= {wheel.name: wheel for wheel in stage.wheels}

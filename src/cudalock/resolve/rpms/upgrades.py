@@ -201,7 +201,9 @@ class Upgrader:
             if not builds:
                 cause, hint = "no repository offers it", "check the repositories' excludes and priorities"
             elif failure := self._failures.get(name):
-                cause, hint = "it can't be installed with the rest", "loosen the spec that is in its way"
+                is_lacking = any(one.kind == "unprovided" for one in failure.causes)
+                cause = "it can't be installed with the rest"
+                hint = "add a repository with what it needs" if is_lacking else "loosen the spec in its way"
                 details += [one.text for one in failure.causes if one.text][:4]
             else:
                 cause = f"the manifest asks for `{self._spec_against(name, builds[0])}`"
