@@ -255,7 +255,7 @@ def test_a_bad_gpu_or_driver_on_the_command_line_is_named(audit, option):
 
 def test_what_compiles_at_run_time_is_named_and_no_gpu_code_is_no_proof(audit):
     found = audit(compiled_wheel("triton", {"triton/_C.so": module()}), "--gpu", "H100")
-    assert "at run time, so not seen here: kernels of triton" in found.out
+    assert "at run time, which is not checked: triton" in found.out
     assert "no GPU code was found" in found.err
 
 

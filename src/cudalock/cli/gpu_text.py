@@ -113,4 +113,6 @@ def _footnotes(table: GpuTable, most: int) -> Iterator[str]:
     if legend := legend + [f"{word}: {meaning}" for word, meaning in _MEANINGS.items() if word in used]:
         yield "; ".join(legend)
     if table.compiling:
-        yield redact(f"compiled at run time, so not seen here: kernels of {listed(table.compiling, most)}")
+        yield redact(
+            f"these compile kernels at run time, which is not checked: {listed(table.compiling, most)}"
+        )
