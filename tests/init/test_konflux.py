@@ -137,6 +137,17 @@ def test_the_toolkit_stays_at_its_update(project, repo, packages):
     project.run("verify", "r", "--strict")
 
 
+def test_a_pin_that_has_to_move_is_printed(project, repo):
+    repo.add("app-1-1")
+    lock_as_konflux_would(project, repo, ["app"])
+    repo.add("app-2-1")
+    request = project.folder / "rpms.in.yaml"
+    request.write_text(request.read_text().replace("- app", "- app >= 2"))
+    move(project)
+    result = project.resolve()
+    assert any("1-1" in line and "2-1" in line for line in (result.out + result.err).splitlines())
+
+
 def test_a_pin_that_the_repository_has_dropped_stops_the_move(project, repo):
     repo.add("app-1-1")
     lock_as_konflux_would(project, repo, ["app"])

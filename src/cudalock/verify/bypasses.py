@@ -210,7 +210,7 @@ def _check_wheel(scope: _Scope, step: Step, actions: Actions, request: WheelRequ
             message = (
                 f"{step.command.words[0].place}: {actions.tool} may run another Python than the held one"
             )
-            hint = "run the held Python by its path, with `-m pip`, and name it in the stage's `interpreter`"
+            hint = "run the held Python by its path; another one is held only by a copy in /etc/pip.conf"
             yield Finding("install-not-checked", "warning", message, hint, (escape.reason,))
         if not escape or not escape.certain:
             return
