@@ -188,3 +188,29 @@ def test_a_block_of_an_unknown_release_is_not_passed_over(project, dockerfile):
     dockerfile.write_text(dockerfile.read_text().replace("release=r", "release=typo"))
     result = project.run("verify", "r", "--offline", "--strict", "--dockerfile", "Dockerfile", status=1)
     assert "typo has no lock" in result.err
+
+
+def test_into_may_be_repeated_and_an_error_in_one_file_changes_none(project, dockerfile):
+    (other := project.folder / "Dockerfile.other").write_text(f"{END}\n")
+    into(project, "--stage", "base", "--into", other, status=2)
+    assert not dockerfile.exists()
+    other.unlink()
+    written = into(project, "--stage", "base", "--into", other).json["written"]
+    assert written == ["cudalock/r.base.sh", "Dockerfile", "Dockerfile.other"]
+    assert dockerfile.read_text() == other.read_text()
+
+
+def test_refresh_renews_every_block_that_verify_finds_and_adds_none(project, dockerfile, repo):
+    def refresh(*arguments, status=0):
+        return project.run("emit", "dockerfile", "--refresh", "--json", *arguments, status=status)
+
+    assert "no Dockerfile" in refresh(status=2).out
+    project.manifest(repo.toml(), '[stages.s]\nrpms = ["b"]', release="other").resolve(release="other")
+    into(project, "--stage", "base")
+    project.run("emit", "dockerfile", "other", "--into", "docker/Containerfile")
+    repo.add("libnccl-2.32.3-1+cuda13.0", "b-2-1")
+    for release in ("r", "other"):
+        project.resolve("--upgrade", release=release)
+    assert refresh("other").json["written"] == ["docker/cudalock/other.s.sh"]
+    assert refresh().json["written"] == ["cudalock/r.base.sh", "Dockerfile"]
+    assert (stale(project), refresh().json["written"]) == ([], [])

@@ -6,9 +6,12 @@ import shutil
 import signal
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cudalock.net.cache import file_digest
+from support.installing import Root
 from support.repos import rpm, signing_key
 from support.server import cut_off, status
 
@@ -108,7 +111,13 @@ def test_logs_in_with_netrc_and_prints_no_password(locked, server, root, tmp_pat
 
 
 @pytest.mark.parametrize(
-    "setting", [{"CUDALOCK_JOBS": "0"}, {"CUDALOCK_MIRRORS": "x"}, {"CUDALOCK_CA": "/absent"}]
+    "setting",
+    [
+        {"CUDALOCK_JOBS": "0"},
+        {"CUDALOCK_MIRRORS": "x"},
+        {"CUDALOCK_CA": "/absent"},
+        {"SOURCE_DATE_EPOCH": "today"},
+    ],
 )
 def test_a_bad_setting_is_named(locked, root, setting):
     assert next(iter(setting)) in root.install(status=2, **setting).stderr
@@ -126,3 +135,27 @@ def test_a_kill_during_a_stalled_download_leaves_nothing(locked, server, root):
     assert script.returncode == 143
     assert not list(root.scratch.iterdir())
     assert root.is_untouched()
+
+
+def test_kept_downloads_are_used_and_checked_every_time(locked, project, server, root, tmp_path):
+    kept = tmp_path / "kept downloads"
+    a, b = (kept / rpm.sha256 for rpm in project.stage().rpms)
+    server.on("b-1-1", status(404), times=2)
+    root.install(status=3, CUDALOCK_DOWNLOADS=kept)
+    assert list(kept.iterdir()) == [a]
+    b.write_bytes(a.read_bytes())  # a good signature, on other bytes
+    server.requests.clear()
+    root.install(CUDALOCK_DOWNLOADS=kept)
+    assert (root.rpms(), server.paths()) == (BOTH, ["/repo/b-1-1.x86_64.rpm"])
+    assert {file_digest(path) for path in kept.iterdir()} == {a.name, b.name}
+
+
+def test_installs_side_by_side_share_their_kept_downloads(locked, project, server, tmp_path):
+    all_asked = threading.Barrier(4, timeout=60)
+    server.on(r"\.rpm$", lambda handler: (all_asked.wait(), handler.serve_file()))
+    roots = [Root(project, tmp_path / name).without_dnf() for name in "xy"]
+    script, kept = roots[0].script(), tmp_path / "kept"
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda root: root.run_script(script, CUDALOCK_DOWNLOADS=kept), roots))
+    assert [root.rpms() for root in roots] == [BOTH, BOTH]
+    assert sorted(map(file_digest, kept.iterdir())) == sorted(rpm.sha256 for rpm in project.stage().rpms)

@@ -65,7 +65,7 @@ class Builder(ABC):
 
     @abstractmethod
     def digest(self, tag):
-        """The digest of the image's manifest."""
+        """The digest of the manifest of an image that was built with an `epoch`."""
 
     @abstractmethod
     def forget_downloads(self):
@@ -179,7 +179,9 @@ class BuildKit(Builder):
         return self._daemon.docker(*arguments, **options)
 
     def digest(self, tag):
-        return self._inspect(tag)["Descriptor"]["digest"]
+        return json.loads((self.folder / "layouts" / tag / "index.json").read_text())["manifests"][0][
+            "digest"
+        ]
 
     def forget_downloads(self):
         self("builder", "prune", "--force", "--filter=type=exec.cachemount")
@@ -190,7 +192,10 @@ class BuildKit(Builder):
         output = f"--output=type=image,name={tag},compression=uncompressed"
         if epoch:
             options += (f"--build-arg=SOURCE_DATE_EPOCH={epoch}",)
-            output += ",rewrite-timestamp=true,unpack=false"
+            # Docker 28 can't put such an image in its store, so `run` and `layers` don't find it.
+            output = f"--output=type=oci,name={tag},dest={self.folder}/layouts/{tag},tar=false"
+            output += ",compression=uncompressed,rewrite-timestamp=true"
+            (self.folder / "layouts").mkdir(exist_ok=True)
         return ("build", *options, output)
 
     def run(self, tag, *command, status=0):

@@ -1,6 +1,8 @@
 """`cudalock emit`."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -10,8 +12,11 @@ from cudalock.cli import output
 from cudalock.cli.options import LocalPath, OutputPath, Run, complete_release, examples, shared_options
 from cudalock.emit import FORMATS, format_findings, render
 from cudalock.emit.request import EmitRequest
+from cudalock.errors import InputError
 from cudalock.findings import redact
-from cudalock.plumbing.files import shown, write_atomically
+from cudalock.plumbing.files import read_bytes, read_text, shown, write_atomically
+
+Job = tuple[EmitRequest, Path]  # a release, and a Dockerfile for its blocks
 
 
 @click.command(
@@ -21,11 +26,12 @@ from cudalock.plumbing.files import shown, write_atomically
     epilog=examples(
         "cudalock emit script demo --stage base -o install.sh",
         "cudalock emit dockerfile 26.08 --stage base --into Dockerfile",
+        "cudalock emit dockerfile --refresh",
         "cudalock emit markdown 26.05 26.08",
     ),
 )
 @click.argument("format_name", metavar="FORMAT", shell_complete=lambda *_: list(FORMATS))
-@click.argument("releases", metavar="RELEASE...", nargs=-1, required=True, shell_complete=complete_release)
+@click.argument("releases", metavar="RELEASE...", nargs=-1, shell_complete=complete_release)
 @click.option("--stage", help="The stage, where the lock has several.")
 @click.option("--arch", help="The architecture, where the lock has several.")
 @click.option("--only", type=click.Choice(["rpms", "wheels"]), help="Leave the other kind out.")
@@ -33,7 +39,14 @@ from cudalock.plumbing.files import shown, write_atomically
 @click.option(
     "--into",
     type=OutputPath(dir_okay=False, path_type=Path),
-    help="dockerfile: keep the release's marked blocks in this file current, and their scripts beside it.",
+    multiple=True,
+    help="dockerfile: keep the release's marked blocks in this file current, and their scripts beside it. "
+    "May be repeated.",
+)
+@click.option(
+    "--refresh",
+    is_flag=True,
+    help="dockerfile: renew the blocks of every Dockerfile below this folder; RELEASE is then optional.",
 )
 @click.option(
     "--context",
@@ -50,7 +63,8 @@ def command(
     arch: str | None,
     only: Literal["rpms", "wheels"] | None,
     path: Path | None,
-    into: Path | None,
+    into: tuple[Path, ...],
+    refresh: bool,
     context: Path | None,
     no_from: bool,
 ) -> int:
@@ -58,17 +72,23 @@ def command(
         raise click.UsageError("--into goes with `emit dockerfile` for one release, and without -o")
     if (context or no_from) and not into:
         raise click.UsageError("--context and --no-from go with --into")
+    if refresh and (format_name != "dockerfile" or path or into):
+        raise click.UsageError("--refresh goes with `emit dockerfile`, and without -o or --into")
+    if not releases and not refresh:
+        raise click.UsageError("Missing argument 'RELEASE...'.")
     snapshot = run.settings.snapshot and redact(run.settings.snapshot)
-    first, *others = (
-        EmitRequest(release.name, run.read_lock(release), release.folder, stage, arch, only, snapshot)
-        for release in map(run.release, releases)
-    )
-    if into:
-        from cudalock.emit.blocks import block_findings, write_into
 
-        written = write_into(first, into, context, no_from)
-        run.say(f"wrote {', '.join(written)}" if written else f"{shown(into)} is up to date")
-        return run.finish(block_findings(first, into), {"format": format_name, "written": written})
+    @cache
+    def request_for(name: str) -> EmitRequest:
+        release = run.release(name)
+        return EmitRequest(release.name, run.read_lock(release), release.folder, stage, arch, only, snapshot)
+
+    requests = list(map(request_for, releases))
+    if refresh:
+        return _write_blocks(run, _marked(requests, request_for))
+    first, *others = requests
+    if into:
+        return _write_blocks(run, [(first, file) for file in dict.fromkeys(into)], context, no_from=no_from)
     text = render(format_name, replace(first, others=tuple(others)))
     findings = format_findings(format_name, first, path)
     if path and str(path) != "-":
@@ -78,3 +98,37 @@ def command(
     if not run.as_json:
         output.data(text)
     return run.finish(findings, {"format": format_name, "text": text})
+
+
+def _marked(named: list[EmitRequest], request_for: Callable[[str], EmitRequest]) -> list[Job]:
+    """Each Dockerfile that `verify` would find, with each release that has a selected block in it."""
+    from cudalock.dockerfile.markers import find_blocks
+    from cudalock.emit.into import selects
+    from cudalock.verify.blocks import marked_dockerfiles
+
+    jobs = {}
+    for file in marked_dockerfiles(Path()):
+        for marker in (block.marker for block in find_blocks(read_text(file), shown(file))):
+            for request in named or [request_for(marker.release)]:
+                if marker.part != "args" and selects(request, marker):
+                    jobs[request.release, file] = request, file
+    if not jobs:
+        hint = "add one with `cudalock emit dockerfile RELEASE --stage STAGE --into FILE`"
+        raise InputError("no Dockerfile below this folder has a block to renew", hint=hint)
+    return list(jobs.values())
+
+
+def _write_blocks(run: Run, jobs: list[Job], context: Path | None = None, *, no_from: bool = False) -> int:
+    from cudalock.emit.blocks import block_findings, write_into
+    from cudalock.emit.into import files_for
+
+    for request, file in jobs if len(jobs) > 1 else ():  # an error in one file leaves all as they are
+        files_for(request, file, read_bytes(file) if file.exists() else b"", context=context, no_from=no_from)
+    written: dict[str, None] = {}
+    findings = []
+    for request, file in jobs:
+        changed = write_into(request, file, context, no_from)
+        run.say(f"wrote {', '.join(changed)}" if changed else f"{shown(file)} is up to date")
+        written |= dict.fromkeys(changed)
+        findings += block_findings(request, file)
+    return run.finish(dict.fromkeys(findings), {"format": "dockerfile", "written": list(written)})

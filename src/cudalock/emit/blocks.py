@@ -4,11 +4,26 @@ import re
 from pathlib import Path
 
 from cudalock.dockerfile.markers import Block, find_blocks
-from cudalock.emit.formats.dockerfile import docker_name, has_from, local_base_notes, snapshot_notes
+from cudalock.emit.formats.dockerfile import (
+    LAYER_SCRIPT,
+    SCRIPT_FOLDER,
+    docker_name,
+    has_from,
+    local_base_notes,
+    snapshot_notes,
+)
 from cudalock.emit.into import files_for
 from cudalock.emit.request import EmitRequest
 from cudalock.findings import Finding
-from cudalock.plumbing.files import editing_in, read_bytes, read_text, shown, write_atomically
+from cudalock.plumbing.files import (
+    MAX_TEXT_BYTES,
+    decoded,
+    editing_in,
+    read_bytes,
+    read_text,
+    shown,
+    write_atomically,
+)
 
 _STAGE_NAME = re.compile(
     r"^[ \t]*FROM\s(?:.*[\\`]\n)*.*?\bAS[ \t]+(\S+)[ \t]*$", re.IGNORECASE | re.MULTILINE
@@ -24,7 +39,24 @@ def write_into(request: EmitRequest, dockerfile: Path, context: Path | None, no_
             if not path.exists() or read_bytes(path) != content:
                 write_atomically(path, content)
                 written.append(shown(path))
+        _remove_unused_layers(dockerfile.parent)
     return written
+
+
+def _remove_unused_layers(folder: Path) -> None:
+    """Removes each layer's script that no file in `folder` names. Its Dockerfiles share those scripts."""
+    scripts = (folder / SCRIPT_FOLDER).glob("layer-*.sh")
+    unused = {path.name: path for path in scripts if LAYER_SCRIPT.fullmatch(path.name)}
+    for path in folder.iterdir() if unused else ():
+        if path.is_file() and path.stat().st_size <= MAX_TEXT_BYTES:
+            try:
+                text = decoded(path.read_bytes(), errors="replace")
+            except OSError:
+                return  # it may name any of them
+            for name in LAYER_SCRIPT.findall(text):
+                unused.pop(name, None)
+    for path in unused.values():
+        path.unlink()
 
 
 def block_findings(request: EmitRequest, dockerfile: Path) -> list[Finding]:

@@ -26,7 +26,7 @@ def files_for(
     lines: list[str] = _LINE.findall(decoded(old))
     ending = next((line[len(line.rstrip("\r\n")) :] for line in lines), "") or "\n"
     blocks = find_blocks(text, shown(dockerfile))
-    edits = [(block.lines, block.marker) for block in blocks if _selects(request, block.marker)]
+    edits = [(block.lines, block.marker) for block in blocks if selects(request, block.marker)]
     if all(marker.part == "args" for _, marker in edits):
         _refuse_an_open_end(text, dockerfile)
         new = replace(marker_for(request), part="steps" if no_from else None)
@@ -64,7 +64,7 @@ def _refuse_an_open_end(text: str, dockerfile: Path) -> None:
         )
 
 
-def _selects(request: EmitRequest, marker: Marker) -> bool:
+def selects(request: EmitRequest, marker: Marker) -> bool:
     return (
         marker.release == request.release
         and request.stage in (None, marker.stage)

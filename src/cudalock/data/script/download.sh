@@ -49,6 +49,9 @@ read_download_settings() {
             *) fail 2 "CUDALOCK_MIRRORS is not a list of FROM=TO, with a URL before each sign" ;;
         esac
     done
+    store=$(absolute "${CUDALOCK_DOWNLOADS:-/run/cudalock-downloads}")
+    [ -z "${CUDALOCK_DOWNLOADS:-}" ] || mkdir -p "$store" || fail 2 "cannot make the folder of CUDALOCK_DOWNLOADS"
+    [ -d "$store" ] || store=''
     netrc=$(secret netrc "${NETRC:-}")
     client_certificate=$(secret client-cert "${SSL_CLIENT_CERT:-}")
     authorities=$(secret ca "${CUDALOCK_CA:-}")
@@ -164,6 +167,31 @@ download_one() {
     return 1
 }
 
+# Other builds share the store, so it is the copy that is checked and used.
+take_stored() {
+    [ -f "$store/$sha256" ] && cp --reflink=auto "$store/$sha256" "$file" 2>/dev/null &&
+        [ "$(sha256sum <"$file")" = "$sha256  -" ] && return
+    rm -f "$file"
+    return 1
+}
+
+# A file gets its name only when it is whole. A store that is full or read-only costs nothing but time.
+keep_in_store() {
+    [ -n "$store" ] && part=$(mktemp "$store/.part.XXXXXX" 2>/dev/null) || return 0
+    { cp --reflink=auto "$file" "$part" && chmod 644 "$part" && mv -f -T "$part" "$store/$sha256"; } 2>/dev/null ||
+        rm -f "$part"
+}
+
+# Takes what the store has, and leaves the other rows in downloads.wanted.
+use_store() {
+    taken=0
+    while read -r size sha256 name file rest; do
+        if take_stored; then taken=$((taken + 1)); else printf '%s\n' "$size $sha256 $name $file $rest"; fi
+    done <downloads.wanted >downloads.left
+    mv downloads.left downloads.wanted
+    [ $taken -eq 0 ] || say "took $(counted $taken file) from the download cache"
+}
+
 # One curl asks each file's first place, over one connection. Whatever that leaves is fetched with more care.
 download_share() {
     transfer='' largest=0
@@ -175,13 +203,15 @@ download_share() {
         [ "$size" -le "$largest" ] || largest=$size
     done <"$1"
     run_curl --fail-early --max-filesize $((2 * largest + 1048576)) --config "$1.curl" 2>/dev/null || true
-    good=$(sha256sum --check "$1.sums" 2>/dev/null) && return
+    good=$(sha256sum --check "$1.sums" 2>/dev/null) && [ -z "$store" ] && return
     while read -r size sha256 name file saved urls; do
-        ! listed "$file: OK" "$good" || continue
-        [ ! -e give-up ] || return 1
-        [ "$(size_of "$file")" -lt "$size" ] || rm -f "$file"
-        find_places
-        download_one || { : >give-up && return 1; }
+        if ! listed "$file: OK" "$good"; then
+            [ ! -e give-up ] || return 1
+            [ "$(size_of "$file")" -lt "$size" ] || rm -f "$file"
+            find_places
+            download_one || { : >give-up && return 1; }
+        fi
+        keep_in_store
     done <"$1"
 }
 
@@ -198,6 +228,7 @@ download_hint() {
 
 # download_all OUTCOME: fetch and empty downloads.wanted, or fail and tell the outcome
 download_all() {
+    [ -z "$store" ] || use_store
     [ -s downloads.wanted ] || return 0
     need curl
     count=0 bytes=0 shares=''

@@ -77,6 +77,7 @@ main() {
     trap 'exit 130' INT
     trap 'exit 143' HUP TERM
     read_download_settings
+    read_source_date
     case $interpreter in
         */*) interpreter=$(absolute "$interpreter") ;;
     esac
@@ -94,5 +95,6 @@ main() {
     [ ! -s sdists ] || install_sdists
     [ -z "$hold" ] || hold_packages
     [ ! -s sdists ] || cat sdists >>wheels
+    [ -z "${SOURCE_DATE_EPOCH:-}" ] || [ ! -f rpms.expected ] || settle_rpm_records
     say "$title is installed: $(counted "$(wc -l <rpms)" RPM) and $(counted "$(wc -l <wheels)" wheel), as locked"
 }

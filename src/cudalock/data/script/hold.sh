@@ -60,6 +60,7 @@ hold_rpms() {
         done | put_section "$file"
         return
     fi
+    [ -n "$dnf" ] || has_versionlock_plugin || return 0 # nothing here would read the list
     has_versionlock_plugin || fail 1 "the stage is held, and dnf would ignore that without its versionlock plugin" \
         "hint: add python3-dnf-plugin-versionlock to the stage's RPMs"
     printf '[main]\nenabled = 1\nlocklist = /etc/dnf/plugins/versionlock.list\n' |

@@ -47,20 +47,9 @@ names_in() {
     done <"$1"
 }
 
-# Runs dnf with no repositories and no plugins. Its cache and logs go to a scratch folder.
-run_dnf() {
-    "$dnf" --assumeyes ${root:+--installroot="$root"} --releasever="$releasever" \
-        --setopt=reposdir="$work/no-repositories" --setopt=plugins=0 --setopt=disable_excludes="$all_excludes" \
-        --setopt=cachedir="$dnf_state" --setopt=logdir="$dnf_state" "$@"
-}
-
 plan_rpms() {
     need rpm
-    dnf=$(command -v dnf || command -v dnf5) || need dnf
-    case $(readlink -f "$dnf") in
-        */dnf5) dnf5=yes all_excludes='*' ;;
-        *) dnf5='' all_excludes=all ;;
-    esac
+    find_dnf
     [ -z "$root" ] || place_database
     list_installed rpms.before
     before=$(cat rpms.before)
@@ -70,7 +59,8 @@ plan_rpms() {
         printf '%s %s %s %s %s\n' "$size" "$sha256" "$nevra" "downloads/$sha256.rpm" "$rest" >>downloads.wanted
     done <rpms
     [ ! -s rpms.new ] || [ "$(id -u)" -eq 0 ] ||
-        fail 2 "installing RPMs needs root" "hint: in a Dockerfile, put \`USER root\` before this step"
+        fail 2 "installing RPMs needs root" \
+            "hint: in a Dockerfile, add \`user=$(id -u)\` to the block's first line, and emit the block again"
 }
 
 # Checks each file against its own repository's keys. It uses a scratch database, so that a failure changes nothing.
@@ -122,45 +112,6 @@ check_obsoletes() {
         "hint: lock this stage on the image that it really starts from"
 }
 
-# dnf5's version locks are built in, and no option lifts them.
-restore_dnf5_locks() {
-    [ ! -f "$work/versionlock.toml" ] || mv -f "$work/versionlock.toml" "$root/etc/dnf/versionlock.toml"
-}
-
-run_transaction() {
-    dnf_scratch=$(mktemp -d "${root:-$work}/.cudalock.XXXXXX")
-    dnf_state=$dnf_scratch
-    [ -n "$dnf5" ] || dnf_state=${dnf_scratch#"$root"} # dnf 4 puts the install root in front
-    mkdir no-repositories
-    set -- --setopt=install_weak_deps=0 --setopt=clean_requirements_on_remove=0 --setopt=installonly_limit=0 \
-        --setopt=obsoletes=1
-    if [ -n "$erases" ]; then
-        set -- "$@" --allowerasing --setopt=protected_packages="$(paste -s -d , names.protected)"
-    fi
-    # One unsigned file would fail the whole transaction; the signed ones are checked by now.
-    if listed - "$keyrings"; then set -- "$@" --setopt=localpkg_gpgcheck=0; else set -- "$@" --setopt=localpkg_gpgcheck=1; fi
-    for keyring in $keyrings; do
-        [ "$keyring" = - ] || run_rpm --import "$work/keys/$keyring"
-    done
-    [ -z "$dnf5" ] || [ ! -f "$root/etc/dnf/versionlock.toml" ] || mv "$root/etc/dnf/versionlock.toml" .
-    # shellcheck disable=SC2046
-    run_dnf install "$@" $(cut -d ' ' -f 4 rpms.new) || fail 1 "dnf did not install the locked packages" \
-        "hint: the image may differ from the one that the stage was locked on"
-    restore_dnf5_locks
-}
-
-# dnf takes every file on its command line for the user's own choice.
-mark_dependencies() {
-    known=$(names_in rpms.before)
-    while read -r nevra reason rest; do
-        [ "$reason" = user ] || listed "${nevra%-*-*}" "$known" || printf '%s\n' "$nevra"
-    done <rpms.new >dependencies
-    [ -s dependencies ] || return 0
-    if [ -n "$dnf5" ]; then set -- dependency; else set -- remove; fi
-    # shellcheck disable=SC2046
-    run_dnf mark "$1" $(cat dependencies) >marked 2>&1 || fail 3 "dnf could not mark the dependencies" "$(tail marked)"
-}
-
 compare_rpms() {
     list_installed rpms.after
     cut -d ' ' -f 1 rpms >nevras.locked
@@ -170,7 +121,7 @@ compare_rpms() {
     set --
     for nevra in $(lacking nevras.locked rpms.after); do set -- "$@" "$nevra is not installed"; done
     for nevra in $(lacking nevras.added nevras.locked); do set -- "$@" "$nevra was installed, and is not locked"; done
-    for nevra in $(lacking rpms.removed nevras.gone); do set -- "$@" "$nevra should be gone"; done
+    [ -n "$is_layer" ] || for nevra in $(lacking rpms.removed nevras.gone); do set -- "$@" "$nevra should be gone"; done
     for name in $(lacking names.protected names.after); do set -- "$@" "$name was removed"; done
     [ $# -eq 0 ] || fail 1 "the installed RPMs differ from the lock" "$@"
     lacking rpms.expected rpms.after >nevras.absent
@@ -209,8 +160,11 @@ install_rpms() {
     if [ -s rpms.new ]; then
         check_signatures
         check_obsoletes
-        run_transaction
-        mark_dependencies
+        if [ -n "$dnf" ] && [ -z "$is_layer" ]; then install_with_dnf; else install_with_rpm; fi
+    fi
+    if [ -z "$is_layer" ]; then
+        if [ -z "$dnf" ] || [ -s rpms.layered ]; then complete_rpms; fi
+        mark_reasons
     fi
     compare_rpms
     enable_streams

@@ -1,5 +1,6 @@
 """The Dockerfile block of a stage: its base image, the installer, and its versions as ENV."""
 
+import hashlib
 import os
 import re
 from dataclasses import dataclass, field, replace
@@ -8,6 +9,7 @@ from pathlib import Path
 from cudalock.dockerfile.markers import END, Marker
 from cudalock.emit.formats import script
 from cudalock.emit.request import EmitRequest
+from cudalock.emit.steps import steps_for
 from cudalock.emit.versions import version_variables
 from cudalock.errors import InputError
 from cudalock.findings import Finding
@@ -15,7 +17,10 @@ from cudalock.model.lock import LockedStage
 from cudalock.model.manifest import DOCKER_ARCHES, normal_arch
 
 SCRIPT_FOLDER = "cudalock"
+LAYER_SCRIPT = re.compile(r"layer-[0-9a-f]{16}\.sh")
 
+_ARGUMENTS = ("CUDALOCK_SNAPSHOT", "CUDALOCK_MIRRORS", "CUDALOCK_PYTHON", "SOURCE_DATE_EPOCH")
+_CACHE_MOUNT = "/run/cudalock-downloads"
 _SECRETS = ("netrc", "ca", "client-cert")
 _CONTEXT_MOUNT = "/run/cudalock-context"
 _SCRIPT_MOUNT = "/run/cudalock-install.sh"
@@ -28,7 +33,7 @@ class Snippet:
     text: str
     scripts: dict[Path, str]
     # What the text and the scripts install. A block of an earlier release is judged by these.
-    plan: script.Plan | None = None
+    plan: script.Plan | None = None  # None with layers or a user, which no earlier block had
     start: tuple[str, ...] = ()  # the FROM lines, after the arguments that they read
     environment: dict[str, str] = field(default_factory=dict)
 
@@ -68,33 +73,63 @@ def snippet(request: EmitRequest, marker: Marker, folder: Path) -> Snippet:
         lines.append(
             f"# The stage names no image. Put `FROM IMAGE AS {docker_name(marker.stage)}` before this block."
         )
-    lines += [f"ARG CUDALOCK_{name}" for name in ("SNAPSHOT", "MIRRORS", "PYTHON")]
-    # By default only root can read a secret, and wheels may be installed after a USER line.
-    mounts = [f"--mount=type=secret,id={name},mode=0444" for name in _SECRETS]
+    lines += [f"ARG {name}" for name in _ARGUMENTS]
     locks_dir = None
     if script.uses_local_files(request):
-        mounts.append(f"--mount=type=bind,target={_CONTEXT_MOUNT}")
         locks_dir = f"{_CONTEXT_MOUNT}/{_from_context(request.folder, context)}"
-    plan = script.plan_for(request, locks_dir)
-    text, scripts = script.script_text(plan), {}
-    name = ".".join(filter(None, (marker.release, marker.stage, marker.arch, marker.only, "sh")))
-    if marker.script == "inline":
-        # Not in the RUN, since BuildKit prints a failed instruction whole, after the failure's cause.
-        lines.append(f"COPY --chmod=0755 <<'.CUDALOCK' {_INLINE_FOLDER}/{name}\n{text}.CUDALOCK")
-        command = f"sh {_INLINE_FOLDER}/{name}"
-    else:
-        scripts[path := folder / SCRIPT_FOLDER / name] = text
-        mounts.append(
-            f"--mount=type=bind,source={_plain(_from_context(path, context))},target={_SCRIPT_MOUNT}"
-        )
-        command = f"sh {_SCRIPT_MOUNT}"
-    lines.append(" \\\n    ".join([f"RUN {mounts[0]}", *mounts[1:], command]))
+    plans, scripts = steps_for(request, locks_dir), {}
+    user = _user(request, marker, stages)
+    lines += ["USER 0"] if user else []
+    for plan in plans:
+        text = script.script_text(plan)
+        name = _script_name(marker, plan, text)
+        if marker.script == "inline":
+            # Not in the RUN, since BuildKit prints a failed instruction whole, after the failure's cause.
+            lines.append(f"COPY --chmod=0755 <<'.CUDALOCK' {_INLINE_FOLDER}/{name}\n{text}.CUDALOCK")
+            lines.append(_run(plan, f"sh {_INLINE_FOLDER}/{name}"))
+        else:
+            scripts[path := folder / SCRIPT_FOLDER / name] = text
+            mount = f"--mount=type=bind,source={_plain(_from_context(path, context))},target={_SCRIPT_MOUNT}"
+            lines.append(_run(plan, mount, f"sh {_SCRIPT_MOUNT}"))
+    lines += [f"USER {user}"] if user else []
     environment, differing = _environment(request, stages)
     if differing:
         lines.append(f"# Not the same on all architectures, so set only with --arch: {' '.join(differing)}")
     if environment:
         lines.append("ENV " + " \\\n    ".join(f"{name}={value}" for name, value in environment.items()))
-    return Snippet("\n".join([*lines, END, ""]), scripts, plan, tuple(start), environment)
+    sole_plan = plans[0] if len(plans) == 1 and not user else None
+    return Snippet("\n".join([*lines, END, ""]), scripts, sole_plan, tuple(start), environment)
+
+
+def _script_name(marker: Marker, plan: script.Plan, text: str) -> str:
+    """A layer's script is named by its text, so that releases with the same layer have the same step."""
+    if plan.variables["is_layer"]:
+        return f"layer-{hashlib.sha256(text.encode()).hexdigest()[:16]}.sh"
+    return ".".join(filter(None, (marker.release, marker.stage, marker.arch, marker.only, "sh")))
+
+
+def _run(plan: script.Plan, *words: str) -> str:
+    # By default only root can read a secret or write to a cache, and a block may follow a USER line.
+    mounts = [f"--mount=type=secret,id={name},mode=0444" for name in _SECRETS]
+    mounts.append(f"--mount=type=cache,id=cudalock,target={_CACHE_MOUNT},mode=0777")
+    if plan.variables["locks_dir"]:
+        mounts.append(f"--mount=type=bind,target={_CONTEXT_MOUNT}")
+    return "RUN " + " \\\n    ".join([*mounts, *words])
+
+
+def _user(request: EmitRequest, marker: Marker, stages: tuple[LockedStage, ...]) -> str:
+    """The user to go back to after installing as root. Empty if the block is to leave USER alone."""
+    if marker.user:
+        return marker.user
+    lineages = [request.lock.lineage(stage) for stage in stages]
+    if any(request.lock.settings(member).from_ for member in lineages[0][1:]):
+        return ""  # a child with `from` starts from an image that the lock hasn't seen
+    if len(users := {lineage[0].user for lineage in lineages}) > 1:
+        raise InputError(
+            f"the base images of stage {marker.stage} have different users",
+            hint="give --arch, or add `user=NAME` to the block's first line",
+        )
+    return users.pop()
 
 
 def has_from(request: EmitRequest, marker: Marker) -> bool:

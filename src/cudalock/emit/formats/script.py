@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from cudalock.cuda.naming import needs_loader_path
 from cudalock.emit.formats.repo import dnf_repo
+from cudalock.emit.layers import PYTHON_PACKAGE
 from cudalock.emit.request import EmitRequest
 from cudalock.emit.sdist_tables import saved_name, sdist_tables
 from cudalock.model.lock import Lock, LockedRepo, LockedStage, LockedWheel
@@ -15,13 +16,12 @@ from cudalock.model.places import rpm_places, snapshot_index, wheel_places
 from cudalock.plumbing.data import DATA
 from cudalock.plumbing.urls import is_url
 
-_PARTS = ("frame", "download", "rpms", "wheels", "sdists", "hold")
+_PARTS = ("frame", "download", "rpms", "transaction", "wheels", "sdists", "hold", "repeatable")
 _OVERRIDES = {
     "snapshot": "CUDALOCK_SNAPSHOT",
     "interpreter": "CUDALOCK_PYTHON",
     "locks_dir": "CUDALOCK_LOCKS_DIR",
 }
-_PYTHON_PACKAGE = re.compile(r"(.*-)?python[\d.]*(-pip)?")
 _NOT_ARMOUR = re.compile(r"[^A-Za-z0-9+/=:\n -]")
 _HEADER = """\
 #!/bin/sh
@@ -33,6 +33,8 @@ _HEADER = """\
 #   CUDALOCK_PYTHON       the interpreter that gets the wheels
 #   CUDALOCK_INSTALLROOT  a folder to install into, in place of /
 #   CUDALOCK_LOCKS_DIR    where the lock's relative paths start
+#   CUDALOCK_DOWNLOADS    a folder that keeps the downloads between runs
+#   SOURCE_DATE_EPOCH     the time to record, so that two installs give the same bytes
 #   CUDALOCK_JOBS, CUDALOCK_TIMEOUT, CUDALOCK_RETRY_DELAY  downloads at once, and seconds
 #   NETRC, CUDALOCK_CA, SSL_CLIENT_CERT  files with logins, more authorities, and a client's certificate
 #
@@ -65,13 +67,14 @@ def plan_for(request: EmitRequest, locks_dir: str | None = None) -> Plan:
         "constraints_file": constraints_file(request.lock, name),
         "snapshot_index": snapshot_index(".", request.release).removeprefix("./"),
         "snapshot": request.snapshot or "",
+        "is_layer": "",
         "interpreter": manifest.interpreter(name),
         "locks_dir": (locks_dir or str(request.folder.absolute())) if uses_local_files(request) else "",
     }
     return Plan(
         variables,
         flags={stage.arch: _flags(request, stage) for stage in stages},
-        tables={stage.arch: _tables(request, stage) for stage in stages},
+        tables={stage.arch: tables_for(request, stage) for stage in stages},
     )
 
 
@@ -114,7 +117,7 @@ def uses_local_files(request: EmitRequest) -> bool:
     return not all(is_url(place) for own in places for place in own)
 
 
-def _tables(request: EmitRequest, stage: LockedStage) -> dict[str, list[str]]:
+def tables_for(request: EmitRequest, stage: LockedStage) -> dict[str, list[str]]:
     lock, held = request.lock, is_held(request.lock, stage)
     tables: dict[str, Iterable[object]] = {}
     installed = sorted(lock.installed_nevras(stage))
@@ -139,7 +142,7 @@ def _tables(request: EmitRequest, stage: LockedStage) -> dict[str, list[str]]:
 
 
 def _flags(request: EmitRequest, stage: LockedStage) -> dict[str, str]:
-    brings_python = any(_PYTHON_PACKAGE.fullmatch(rpm.name) for rpm in request.rpms(stage))
+    brings_python = any(PYTHON_PACKAGE.fullmatch(rpm.name) for rpm in request.rpms(stage))
     return {"erases": _flag(bool(stage.erases)), "brings_python": _flag(brings_python)}
 
 

@@ -1,0 +1,48 @@
+# With SOURCE_DATE_EPOCH, rpm and useradd record that time, and pip writes bytecode that holds no time.
+read_source_date() {
+    case ${SOURCE_DATE_EPOCH:-} in
+        '') unset SOURCE_DATE_EPOCH && return ;;
+        *[!0-9]*) fail 2 "SOURCE_DATE_EPOCH must be a whole number of seconds" ;;
+    esac
+    started=$(date +%s)
+    # An import would write bytecode with a file's time in it, and uv records the time of each wheel.
+    export PYTHONHASHSEED=0 PYTHONDONTWRITEBYTECODE=1 UV_NO_INSTALLER_METADATA=1
+}
+
+# SQLite's shared memory has random bytes. The file must stay, or only root could read the database.
+empty_shared_memory() {
+    [ ! -f "$1" ] || [ -s "$1-wal" ] || { : >"$1-wal" && : >"$1-shm"; }
+}
+
+# dnf 4 keeps its marks in its history, beside the time, the login and the scratch paths of each command.
+settle_dnf_history() {
+    history=$root/var/lib/dnf/history.sqlite
+    [ -f "$history" ] || return 0
+    for system_python in /usr/libexec/platform-python /usr/bin/python3 ''; do
+        [ ! -x "$system_python" ] || break
+    done
+    "${system_python:-false}" -I -B - "$history" "$SOURCE_DATE_EPOCH" "$started" <<'PYTHON' ||
+import sqlite3, sys
+
+history = sqlite3.connect(sys.argv[1], isolation_level=None)
+ours = "SELECT id FROM trans WHERE dt_begin >= :started OR cmdline LIKE '%/.cudalock.%'"
+times = {"epoch": int(sys.argv[2]), "started": int(sys.argv[3])}
+history.execute("DELETE FROM console_output WHERE trans_id IN (%s)" % ours, times)
+fixed = "dt_begin = :epoch, dt_end = :epoch, user_id = 0, cmdline = 'cudalock'"
+history.execute("UPDATE trans SET %s WHERE id IN (%s)" % (fixed, ours), times)
+history.execute("VACUUM")  # the old values would stay in free space
+history.close()
+PYTHON
+        say "warning: cannot take the times out of dnf's history, so the image's digest won't repeat"
+    empty_shared_memory "$history"
+}
+
+settle_rpm_records() {
+    if [ -n "$dnf_scratch" ] && [ -n "$dnf5" ]; then # its marks are in other files
+        (set +f && rm -f "$root"/usr/lib/sysimage/libdnf5/transaction_history.sqlite*)
+    elif [ -n "$dnf_scratch" ]; then
+        settle_dnf_history
+    fi
+    empty_shared_memory "$root$(rpm --eval '%{_dbpath}')/rpmdb.sqlite"
+    rm -f "$root/var/cache/ldconfig/aux-cache" # it has inode numbers, and only speeds ldconfig up
+}

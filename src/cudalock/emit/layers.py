@@ -1,0 +1,108 @@
+"""Which packages of a stage with `layers = true` get build steps of their own.
+
+A step is reused only while every step before it is, so the packages that change least come first.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from cudalock.cuda.naming import classify_all, wheel_cuda, wheel_row
+from cudalock.emit.request import EmitRequest
+from cudalock.model.lock import LockedRpm, LockedStage, LockedWheel
+
+HEAVY_BYTES = 20_000_000
+PYTHON_PACKAGE = re.compile(r"(.*-)?python[\d.]*(-pip)?")
+
+_TORCH = ("torch", "triton", "pytorch-triton")
+
+
+def heavy_layers(request: EmitRequest, stage: LockedStage) -> dict[str, LockedStage]:
+    """Every layer by its title, in order, as the stage with only that layer's packages. Some are empty."""
+    if not request.lock.settings(stage).layers:
+        return {}
+    rpms, wheels = _RpmsLeft(request, stage), _heavy_wheels(request, stage)
+    nvidia = {rpm.name: what for rpm in rpms.left if (what := rpms.nvidia.get(rpm.nevra)) and what.has_code}
+    # A distribution's packages change weekly, so what needs one, as nvcc needs gcc, waits for a later layer.
+    alone = [name for name in nvidia if len({rpm.repo for rpm in rpms.with_needs([name])}) == 1]
+    python = [rpm.name for rpm in rpms.left if PYTHON_PACKAGE.fullmatch(rpm.name) or rpm.name == "uv"]
+    large = [rpm.name for rpm in rpms.left if rpm.size >= HEAVY_BYTES]
+
+    def of_rpms(names: Iterable[str]) -> LockedStage:
+        return replace(stage, rpms=rpms.take(names), wheels=())
+
+    def of_wheels(kind: str) -> LockedStage:
+        return replace(stage, rpms=(), wheels=tuple(wheels.get(kind, ())))
+
+    return {
+        "the CUDA toolkit": of_rpms(name for name in alone if nvidia[name].kind == "component"),
+        "NVIDIA's libraries": of_rpms(alone),
+        "Python": of_rpms(python if wheels else ()),
+        "NVIDIA's wheels": of_wheels("nvidia"),
+        "torch": of_wheels("torch"),
+        "other heavy RPMs": of_rpms([*nvidia, *large]),
+        "other heavy wheels": of_wheels("large"),
+    }
+
+
+def upgraded_names(stage: LockedStage) -> set[str]:
+    """The names of the stage's RPMs that take the place of another version."""
+    return {nevra.name for nevra in stage.replaces} & {rpm.name for rpm in stage.rpms}
+
+
+class _RpmsLeft:
+    """The RPMs that no layer has yet."""
+
+    def __init__(self, request: EmitRequest, stage: LockedStage) -> None:
+        rpms = request.rpms(stage)
+        self.nvidia = classify_all(rpm.nevra for rpm in rpms)
+        versions = defaultdict(list)
+        for nevra in request.lock.installed_nevras(stage):
+            versions[nevra.name, nevra.arch].append(nevra)
+        # Only the last step knows that a package such as a kernel goes beside its other version.
+        self.left = [rpm for rpm in rpms if len(versions[rpm.name, rpm.nevra.arch]) == 1]
+        nvidia_names, upgraded = {nevra.name for nevra in self.nvidia}, upgraded_names(stage)
+        self._needs = defaultdict(list)
+        for rpm in rpms:
+            for name in rpm.needed_by:
+                # NVIDIA builds for a whole major release, so the base's glibc will do until the last step.
+                if rpm.name in nvidia_names or not (name in nvidia_names and rpm.name in upgraded):
+                    self._needs[name].append(rpm.name)
+
+    def with_needs(self, names: Iterable[str]) -> tuple[LockedRpm, ...]:
+        """The named RPMs and those that they need, since a scriptlet may run any of them."""
+        reached, pending = set(), list(names)
+        while pending:
+            if (name := pending.pop()) not in reached:
+                reached.add(name)
+                pending += self._needs[name]
+        return tuple(rpm for rpm in self.left if rpm.name in reached)
+
+    def take(self, names: Iterable[str]) -> tuple[LockedRpm, ...]:
+        taken = self.with_needs(names)
+        nevras = {rpm.nevra for rpm in taken}
+        self.left = [rpm for rpm in self.left if rpm.nevra not in nevras]
+        return taken
+
+
+def _heavy_wheels(request: EmitRequest, stage: LockedStage) -> dict[str, list[LockedWheel]]:
+    """By kind. They come without their dependencies, since installing a wheel runs none of its code."""
+    parent = request.lock.find_stage(stage.parent, stage.arch)
+    shares_python = parent and parent.name in request.lock.manifest.sharing_python(stage.name)
+    inherited = {w.sha256 for w in request.lock.installed_wheels(parent)} if parent and shares_python else ()
+    kinds = defaultdict(list)
+    for wheel in request.wheels(stage):
+        if not wheel.is_sdist and wheel.sha256 not in inherited and (kind := _kind(wheel)):
+            kinds[kind].append(wheel)
+    return kinds
+
+
+def _kind(wheel: LockedWheel) -> str:
+    is_large = wheel.size >= HEAVY_BYTES
+    if wheel.name in _TORCH:
+        return "torch"
+    is_nvidias = wheel.name.startswith("nvidia-") and (is_large or wheel_cuda(wheel.name, wheel.version))
+    if is_nvidias or wheel_row(wheel.name):
+        return "nvidia"
+    return "large" if is_large else ""

@@ -1,0 +1,58 @@
+"""What each RUN of a block installs: the heavy layers, then the rest of the stage."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from cudalock.emit.formats.script import Plan, plan_for, tables_for
+from cudalock.emit.layers import heavy_layers, upgraded_names
+from cudalock.emit.request import EmitRequest
+from cudalock.model.lock import LockedStage
+
+
+def steps_for(request: EmitRequest, locks_dir: str | None = None) -> list[Plan]:
+    """A plan for each heavy layer, then the whole stage's, which skips what the layers have installed."""
+    whole = plan_for(request, locks_dir)
+    stages = request.lock.select_arches(request.stage, request.arch)
+    layers = [heavy_layers(request, stage) for stage in stages]
+    for stage, own in zip(stages, layers, strict=True):
+        if rows := _layered_rows(stage, own.values()):
+            whole.tables[stage.arch]["rpms.layered"] = rows
+    parts = {title: [own[title] for own in layers] for title in layers[0]}
+    filled = (title for title, own in parts.items() if any(part.rpms or part.wheels for part in own))
+    return [*(_layer_plan(request, whole, title, parts[title]) for title in filled), whole]
+
+
+def _layered_rows(stage: LockedStage, layers: Iterable[LockedStage]) -> list[str]:
+    """The marks that the layers leave to the last step. An upgrade keeps the mark that it had."""
+    upgraded = upgraded_names(stage)
+    return [
+        f"{rpm.nevra} {'user' if rpm.requested else 'upgrade' if rpm.name in upgraded else 'dependency'}"
+        for layer in layers
+        for rpm in layer.rpms
+    ]
+
+
+def _layer_plan(request: EmitRequest, whole: Plan, title: str, parts: Sequence[LockedStage]) -> Plan:
+    """A builder reuses a step only while its text is the same, so this has nothing but the layer's files."""
+    tables = {part.arch: _layer_tables(request, part) for part in parts}
+    needed = ["wanted_python", "interpreter"] if any(part.wheels for part in parts) else ["releasever"]
+    if any(" ./" in row for own in tables.values() for rows in own.values() for row in rows):
+        needed.append("locks_dir")
+    variables = {name: value if name in needed else "" for name, value in whole.variables.items()}
+    flags = {arch: dict.fromkeys(own, "") for arch, own in whole.flags.items()}
+    return Plan(variables | {"title": f"the layer of {title}", "is_layer": "yes"}, flags, tables)
+
+
+def _layer_tables(request: EmitRequest, part: LockedStage) -> dict[str, list[str]]:
+    if not part.rpms:
+        return {"wheels": tables_for(request, part)["wheels"]} if part.wheels else {}
+    stage = request.lock.select_one(part.name, part.arch)
+    tables = tables_for(request, replace(part, rpms=tuple(replace(rpm, requested=()) for rpm in part.rpms)))
+    upgraded = upgraded_names(stage)
+    return {
+        **{name: rows for name, rows in tables.items() if name == "rpms" or name.startswith("keys/")},
+        # The lock doesn't say which package displaces which, so any layer may.
+        "rpms.removed": sorted(str(n) for n in {*stage.replaces, *stage.erases} if n.name not in upgraded),
+        "rpms.expected": [],
+        "streams": [],
+    }
