@@ -112,6 +112,16 @@ def test_a_requirement_raises_the_toolkit_no_further_than_it_must_and_says_so(pr
     assert finding["message"].endswith("is for CUDA 13.1, which is newer than the target 13.0")
 
 
+@pytest.mark.parametrize(("bound", "version"), [("", "13.0.88"), (">=13.1", "13.1.80")])
+def test_a_newer_nvjitlink_is_taken_only_if_required_and_holds_nothing_back(
+    project, index, lock, bound, version
+):
+    index.add(*(compiled("nvidia-nvjitlink", one) for one in ("13.0.88", "13.1.80", "13.2.78")))
+    index.add(wheel("frames", "1"), wheel("frames", "2", ["jax", f"nvidia-nvjitlink{bound}"]))
+    assert lock("13.0", "frames").codes() == []
+    assert (project.wheels()["nvidia-nvjitlink"], toolkit_of(project)[0]) == (version, "13.0.96")
+
+
 def test_old_pins_hold_until_an_upgrade(project, lock):
     lock("13.0", "jax nvidia-cuda-runtime==13.2.75")
     assert [change["name"] for change in lock("13.0", "jax other").json["changes"]] == ["other"]

@@ -1,13 +1,14 @@
 """Which releases of a project fit the target's CUDA, going by their names, versions and requirements."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from cudalock.cuda.naming import (
     CudaBuild,
@@ -18,12 +19,14 @@ from cudalock.cuda.naming import (
     wheel_row,
 )
 from cudalock.cuda.rules import is_newer_minor
+from cudalock.cuda.table import table
 from cudalock.findings import is_allowed
 from cudalock.model.requirements import project_name
 from cudalock.resolve.wheels.toolkit import TOOLKIT_PROJECT, ToolkitWheels
 from cudalock.wheels.metadata import Metadata
 from cudalock.wheels.offers import Offers
-from cudalock.wheels.solver import OTHER_CUDA
+from cudalock.wheels.pages import Link
+from cudalock.wheels.solver import OTHER_CUDA, Versions
 
 _LAST_MINOR = 9
 _ANY_VERSION = "13.0"  # for asking whether a project's versions tell their CUDA
@@ -61,7 +64,26 @@ class CudaFit:
         return [self, *(replace(self, ceiling=CudaBuild(self.target.major, minor)) for minor in minors)]
 
     def shows(self, project: str, version: str) -> bool:
-        return self.version_misfit(project, version) is None
+        misfit = self.version_misfit(project, version)
+        return misfit is None or (misfit.kind == "newer-minor" and floats(project))
+
+    def lowered(self, versions: Versions, metadata: Callable[[Link], Metadata]) -> Versions:
+        """A solution with its floating wheels as near the ceiling as any requirement on them allows."""
+        fit, result = self.raised_to(versions.items()), dict(versions)
+        for project in (
+            name for name in versions if floats(name) and fit.version_misfit(name, versions[name])
+        ):
+            links = (self.offers(name)[str(Version(version))] for name, version in versions.items())
+            bounds = [r for link in links for r in metadata(link).requires if project_name(r.name) == project]
+            usable = [version for version, link in self.offers(project).items() if not link.yanked]
+            for bound in (Requirement(project), *bounds, *self.asked.get(project, ())):
+                usable = [*bound.specifier.filter(usable, prereleases=False)]
+            fitting = [version for version in usable if not fit.version_misfit(project, version)]
+            for version in fitting[-1:] or [v for v in usable if fit.shows(project, v)][:1]:
+                own = metadata(self.offers(project)[version])
+                if not own.requires and self.offers.platform.runs(own.requires_python):
+                    result[project] = version
+        return result
 
     def adds(self, project: str, version: str, metadata: Metadata) -> Iterator[str]:
         for misfit in self.metadata_misfits(project, version, metadata):
@@ -145,6 +167,11 @@ class CudaFit:
             return True
         pins = (r.specifier for r in self.asked.get(project, ()) if "==" in str(r.specifier))
         return any(list(pin.filter(self.offers(project), prereleases=True)) == [version] for pin in pins)
+
+
+def floats(project: str) -> bool:
+    """Whether a newer minor of it runs on the target's driver, and so is no reason to pass a release over."""
+    return project.startswith(table().any_driver)
 
 
 def is_toolkit_project(project: str) -> bool:

@@ -12,7 +12,7 @@ from cudalock.errors import CudalockError, UnavailableError
 from cudalock.model.lock import PassedOver
 from cudalock.model.requirements import project_name
 from cudalock.net.parallel import Memo
-from cudalock.resolve.wheels.fit import CudaFit, Misfit
+from cudalock.resolve.wheels.fit import CudaFit, Misfit, floats
 from cudalock.wheels.graph import applies
 from cudalock.wheels.metadata import Metadata
 from cudalock.wheels.offers import Offers
@@ -113,7 +113,8 @@ class Obstacles:
         ]
         extras, newest = frozenset(map(project_name, requirement.extras)), None
         for version in sorted(specifier.filter(offered), key=Version, reverse=True):
-            if not (found := self._of_release(project, version, extras, depth)):
+            found = self._of_release(project, version, extras, depth)
+            if not found or (found[0].kind == "newer-minor" and floats(project)):
                 return ()
             newest = newest or found
         lacking = sorted(specifier.filter(self._offers.lacking(project)), key=Version)

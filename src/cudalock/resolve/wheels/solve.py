@@ -106,7 +106,8 @@ class WheelResolver:
                         unsolvable_finding(offers, result, solver.mentioned(result), stages[name].sdists)
                     ]
                 else:
-                    findings = self._lock_stage(stages[name], result, offers, pins, fit)
+                    versions = fit.lowered(result, self._metadata) if fit else result
+                    findings = self._lock_stage(stages[name], versions, offers, pins, fit)
                 findings = apply_allow(findings, self._manifest.allowed(name, platform.arch))
                 self._result.findings += [
                     replace(finding, stage=name, arch=platform.arch) for finding in findings
