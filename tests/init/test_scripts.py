@@ -118,3 +118,7 @@ def test_a_script_past_a_limit_is_reported_and_the_rest_is_read(init, script):
     imported = init({"Dockerfile": f"{FROM}COPY s.sh /\nRUN /s.sh; dnf install a", "s.sh": script})
     assert imported.last["rpms"] == ["a"]
     assert imported.messages("import-left-out") == ["Dockerfile:3: `/s.sh` runs, and was not read"]
+
+
+def test_a_word_too_long_for_a_file_name_is_no_file(init):
+    assert init({"Dockerfile": f"{FROM}COPY . /\nRUN cat /{'n' * 300}; dnf install a"}).last["rpms"] == ["a"]

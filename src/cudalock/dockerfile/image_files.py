@@ -1,5 +1,6 @@
 """Which file of the build context, or which text of the Dockerfile, a path in the image holds."""
 
+import os
 import posixpath
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -45,7 +46,8 @@ class ImageFiles:
                 return content
             if isinstance(content, Path) and path.startswith(folder := target.rstrip("/") + "/"):
                 file = content / path.removeprefix(folder)
-                if file.exists() and file.resolve().is_relative_to(content.resolve()):
+                exists = os.path.exists(file)  # noqa: PTH110 - Path.exists raises for a name that is too long
+                if exists and file.resolve().is_relative_to(content.resolve()):
                     return file
         return None
 
