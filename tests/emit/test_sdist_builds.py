@@ -18,7 +18,10 @@ from support.sdists import backend, publish
 
 @pytest.fixture
 def python(tmp_path):
-    return new_python(tmp_path / "venv")
+    python = new_python(tmp_path / "venv")
+    (site,) = python.parents[1].glob("lib/*/site-packages")
+    (site / "README").touch()  # or pip, removing the last project, takes the folder and its own link along
+    return python
 
 
 @pytest.fixture
@@ -55,7 +58,7 @@ seen = [name for name in ("tool", "torch") if importlib.util.find_spec(name)]
 module = "VALUE = %r" % f"{{seen}} {{reason}} {{os.environ['FLAGS']}} {{os.environ['SOURCE_DATE_EPOCH']}}"
 requires = ["torch", "surprise"]
 """
-    index.add(backend(), torch("2.8"), wheel("tool", "1", files={"tool.py": b""}))
+    index.add(backend(), torch("2.8"), wheel("tool", "1", files={"tool.py": b"", "pip/of_the_tool.py": b""}))
     publish(index, "lib", "1", suffix=".zip", dependencies=["torch"], build_requires=["tool"], build=build)
     settings = "[builds.lib]\nenvironment = ['FLAGS=$(id) `id` \"a  b\" \\n']"
     project.manifest(TARGET, index.toml(), stage(wheels="lib", sdists="lib"), settings).resolve()
@@ -64,6 +67,7 @@ requires = ["torch", "surprise"]
         "['tool'] [Errno 101] Network is unreachable $(id) `id` \"a  b\" \\n 1700000000"
     )
     assert (server.paths("from-the-build"), wheels_in(python.parents[1])) == ([], ["lib-1", "torch-2.8"])
+    assert not list(python.parents[1].glob("lib/*/site-packages/pip/of_the_tool.py"))
     server.stop()
     assert "building" not in install().stderr
 
@@ -117,6 +121,13 @@ def test_a_wheel_whose_metadata_lacks_its_local_version_installs(project, index,
         install("--stage", name)
         assert value_of(python, "attn") == local
     assert "downloading" not in install("--stage", "child").stderr
+    index.add(wheel("attn", "2.8.3", files={"attn.py": b"VALUE = 'plain'"}))
+    project.manifest(
+        TARGET, index.toml(), stage(wheels=f"attn @ {index.url}/files/attn-2.8.3-py3-none-any.whl")
+    )
+    project.resolve()
+    install()
+    assert value_of(python, "attn") == "plain"
 
 
 def build_from_snapshot(builder, project, server, serve):

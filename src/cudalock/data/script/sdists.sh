@@ -39,11 +39,15 @@ def prepare(archive, folder, installer):
     venv.create(folder + "/tools", symlinks=True)
     if installer == "pip":  # the stage's pip runs in the new environment, and brings nothing else along
         import pip
-        os.symlink(os.path.dirname(pip.__file__), tools_folder(folder) + "/pip")
+        os.mkdir(folder + "/installer")  # apart, or a build wheel of pip would be written through the link
+        os.symlink(os.path.dirname(pip.__file__), folder + "/installer/pip")
+        add_paths(folder, "installer", [folder + "/installer"])
 
 
-def tools_folder(folder):
-    return "%s/tools/lib/python%d.%d/site-packages" % (folder, *sys.version_info[:2])
+def add_paths(folder, name, paths):
+    """Lets the environment import from more folders, after its own."""
+    with open("%s/tools/lib/python%d.%d/site-packages/%s.pth" % (folder, *sys.version_info[:2], name), "w") as file:
+        file.write("".join(path + "\n" for path in paths))
 
 
 def cut_off_the_network():
@@ -68,8 +72,7 @@ def cut_off_the_network():
 def build(name, version, folder, installer):
     """Becomes the installer, which builds a wheel into FOLDER/built."""
     if settings(name, "against"):
-        with open(tools_folder(folder) + "/stage.pth", "w") as file:
-            file.write("".join(path + "\n" for path in stage_folders()))
+        add_paths(folder, "stage", stage_folders())
     unwanted = ("PIP_", "UV_", "CUDALOCK_", "NETRC", "SSL_CLIENT_CERT", "PYTHONPATH")
     variables = {key: value for key, value in os.environ.items() if not key.startswith(unwanted)}
     variables.update(

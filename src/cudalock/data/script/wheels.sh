@@ -47,9 +47,9 @@ def write_mark(folder, mark):
         file.write("%s/%s,sha256=%s,%d\n" % (os.path.basename(folder), MARK, digest, len(mark)))
 
 
-def has_mark(folder, mark):
+def mark_in(folder):
     path = os.path.join(folder, MARK)
-    return os.path.isfile(path) and open(path, "rb").read() == mark
+    return open(path, "rb").read() if os.path.isfile(path) else None
 
 
 if job != "hold":
@@ -61,10 +61,12 @@ if job != "hold":
             # A version can't tell the builds of an sdist apart, nor those of a wheel whose METADATA lacks its
             # local version. Both are saved under another name than their own, and get a mark once installed.
             mark = ("%s %s\n" % (saved_as, sha256)).encode() if saved_as != unquote(file_name) else None
-            is_there = has_mark(folder, mark) if mark else present == version(locked)
+            is_there = mark_in(folder) == mark and (mark or present == version(locked))
             if job == "mark":
                 if mark and present:
                     write_mark(folder, mark)
+                elif mark_in(folder):  # below an install root, pip removes nothing
+                    os.remove(os.path.join(folder, MARK))
             elif present is None or (job == "missing" and not is_there):
                 sys.stdout.write(row)
 else:
