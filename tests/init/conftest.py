@@ -10,6 +10,8 @@ class Imported:
         self.text = (project.locks / "r.in.toml").read_text()
         self.toml = tomllib.loads(self.text)
         self.stages, self.target = self.toml["stages"], self.toml["target"]
+        # Every stage gets this key, whatever was imported.
+        self.layers = [stage.pop("layers", False) for stage in self.stages.values()]
         self.last = list(self.stages.values())[-1]
 
     def messages(self, code):

@@ -56,10 +56,12 @@ def finish(draft: Draft, earlier_target: dict[str, Any] | None) -> tuple[dict[st
         draft.warn("import-default", message, how_to_set("cuda"))
     for name, stage in draft.stages.items():
         comments["stages", name] = f"from {stage.origin}"
+        comments["stages", name, "layers"] = "heavy packages get build steps of their own"
         comments["stages", name, "weak-deps"] = "dnf's default; false gives a smaller image"
     target["arch"] = list(draft.arches)
     order = dict.fromkeys(("distro", "arch", "cuda", "python", *target))
-    stages = {name: stage_table(stage.tables) for name, stage in draft.stages.items()}
+    layers = {"layers": True} if earlier_target is None else {}  # an earlier release has made its choice
+    stages = {name: stage_table(stage.tables) | layers for name, stage in draft.stages.items()}
     target = {key: target[key] for key in order if key in target}
     return {"target": target, "repos": repos, "indexes": index_tables(draft), "stages": stages}, comments
 

@@ -39,6 +39,7 @@ _BLANK_STAGE = f"""
 # image = "quay.io/pypa/manylinux_2_34_x86_64:latest"  # what it has installed is not locked again
 rpms = []  # dnf's specs, such as "cuda-minimal-build-13-4" or "libnccl"
 wheels = []  # requirements, such as "torch==2.14.0"
+layers = true  # heavy packages get build steps of their own
 """
 
 
