@@ -8,7 +8,7 @@ import pytest
 import uv
 
 from support.installing import PYTHON, TARGET, new_python
-from support.judges import in_dnf5_chroot
+from support.judges import in_dnf5_chroot, program
 from support.repos import rpm, wheel
 
 EPOCH = 1_700_000_000
@@ -35,7 +35,19 @@ def test_rpms_and_the_loaders_cache_repeat(project, repo, root, tmp_path, tool):
     prefix = in_dnf5_chroot(tmp_path) if tool == "dnf5" else ()
     if tool == "rpm":
         root.without_dnf()
-    assert twice(root.path, lambda: root.install(prefix=prefix, SOURCE_DATE_EPOCH=EPOCH)) == []
+
+    def install():
+        assert "won't repeat" not in root.install(prefix=prefix, SOURCE_DATE_EPOCH=EPOCH).stderr
+
+    assert twice(root.path, install) == []
+
+
+def test_an_rpm_that_ignores_the_time_gets_a_warning(project, repo, root):
+    project.manifest(repo.add("a-1-1").toml(), '[stages.s]\nrpms = ["a"]').resolve()
+    older = root.without_dnf().scratch.with_name("bin") / "rpm"
+    older.write_text(f'#!/bin/sh\nexec env -u SOURCE_DATE_EPOCH {program("rpm")} "$@"\n')
+    older.chmod(0o755)
+    assert "rpm ignores SOURCE_DATE_EPOCH" in root.install(SOURCE_DATE_EPOCH=EPOCH).stderr
 
 
 def test_wheels_that_uv_installs_repeat(project, index, root, tmp_path):
@@ -54,7 +66,7 @@ def test_wheels_that_uv_installs_repeat(project, index, root, tmp_path):
 def test_dnf_still_has_its_marks_in_the_settled_history(project, repo, root):
     repo.add(rpm("app-1-1", requires=["dep"]), "dep-1-1")
     project.manifest(repo.toml(), '[stages.s]\nrpms = ["app"]').resolve()
-    root.install(SOURCE_DATE_EPOCH=EPOCH)
+    assert "won't repeat" not in root.install(SOURCE_DATE_EPOCH=EPOCH).stderr
     assert root.dnf("repoquery", "--userinstalled", "--disablerepo=*", "--qf", "%{name}").stdout.split() == [
         "app"
     ]

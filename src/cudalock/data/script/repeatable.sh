@@ -37,7 +37,14 @@ PYTHON
     empty_shared_memory "$history"
 }
 
+check_install_time() {
+    read -r nevra rest <rpms.new || return 0
+    [ "$(run_rpm --query --queryformat '%{INSTALLTID}' "$nevra")" = "$SOURCE_DATE_EPOCH" ] ||
+        say "warning: this rpm ignores SOURCE_DATE_EPOCH, so the image's digest won't repeat"
+}
+
 settle_rpm_records() {
+    check_install_time
     if [ -n "$dnf_scratch" ] && [ -n "$dnf5" ]; then # its marks are in other files
         (set +f && rm -f "$root"/usr/lib/sysimage/libdnf5/transaction_history.sqlite*)
     elif [ -n "$dnf_scratch" ]; then
