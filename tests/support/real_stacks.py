@@ -61,12 +61,16 @@ def stub_driver(wheels, cache, folder):
 
 
 def _keep(record, environment, kept):
-    partial = kept.with_suffix(".partial")
+    partial = environment / "partial"
     for name, *_ in csv.reader(record.read_text().splitlines()):
         path = Path(os.path.normpath(environment / SITE / name))
         (copy := partial / path.relative_to(environment)).parent.mkdir(parents=True, exist_ok=True)
         _link(path, copy)
-    partial.rename(kept)
+    kept.parent.mkdir(exist_ok=True)
+    if kept.exists():  # another test process was quicker
+        shutil.rmtree(partial)
+    else:
+        partial.rename(kept)
 
 
 def _link(source, destination):

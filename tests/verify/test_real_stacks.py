@@ -7,7 +7,7 @@ import json
 import os
 import platform
 import re
-import tempfile
+import shutil
 import tomllib
 from pathlib import Path
 
@@ -37,9 +37,11 @@ ALLOWED = [
 def judge(project, monkeypatch, tmp_path_factory):
     """A function of a stack, which gives our errors and warnings, and the probe's exit status and output."""
     need_root()
-    cache = Path(os.environ.get("CUDALOCK_TEST_CACHE") or tmp_path_factory.getbasetemp() / "large-cache")
-    (pool := cache.absolute() / "installed").mkdir(parents=True, exist_ok=True)
-    monkeypatch.setenv("CUDALOCK_CACHE_DIR", str(pool.parent))
+    session = tmp_path_factory.getbasetemp()
+    cache = Path(os.environ.get("CUDALOCK_TEST_CACHE") or session / "large-cache").absolute()
+    monkeypatch.setenv("CUDALOCK_CACHE_DIR", str(cache))
+    # Hard links stay on one file system. With one path for all stacks, torch is compiled only once.
+    environment, bytecode = cache / f"environment-{os.getpid()}", str(session / "bytecode")
 
     def verdict_and_truth(stack):
         project.manifest(manifest_of(stack)).resolve()
@@ -48,21 +50,21 @@ def judge(project, monkeypatch, tmp_path_factory):
         result = project.run("verify", "r", "--contents", "--offline", "--strict", "--json", status=None)
         found = [finding for finding in result.json["findings"] if finding["severity"] != "note"]
         assert result.status == int(bool(found)), result.out
-        with tempfile.TemporaryDirectory(dir=pool) as folder:  # hard links stay on one file system
-            install(project, wheels, environment := Path(folder), pool)
-            driver = stub_driver(wheels, pool.parent, environment / "driver")
-            done = run(
-                *(program("unshare"), "--net", environment / "bin/python", "-B", "-c"),
-                f"{STACKS['prelude']}\n{stack['probe']}",
-                env={"LD_LIBRARY_PATH": str(driver), "HOME": folder},
-                status=None,
-            )
+        install(project, wheels, environment, cache / "installed")
+        driver = stub_driver(wheels, cache, environment / "driver")
+        done = run(
+            *(program("unshare"), "--net", environment / "bin/python", "-c"),
+            f"{STACKS['prelude']}\n{stack['probe']}",
+            env={"LD_LIBRARY_PATH": str(driver), "HOME": str(environment), "PYTHONPYCACHEPREFIX": bytecode},
+            status=None,
+        )
         output = done.stdout + done.stderr
         print(*(f"{f['severity']}: {f['message']} [{f['code']}]\n  {f['hint']}" for f in found), sep="\n")
         print(f"{len(wheels)} wheels; the probe's exit status is {done.returncode}\n{output[-1500:]}")
         return {f"{finding['severity']} {finding['code']}" for finding in found}, done.returncode, output
 
-    return verdict_and_truth
+    yield verdict_and_truth
+    shutil.rmtree(environment, ignore_errors=True)
 
 
 def manifest_of(stack):

@@ -111,7 +111,8 @@ def _built_for(image: StageImage, needer: Supplier, owner: Supplier) -> Version 
     named = re.findall(rf"\+.*{re.escape(owner.name)}(\d+\.\d+)", needer.version)
     for line in image.packages[needer].contents.requires if needer in image.packages else ():
         with suppress(InvalidRequirement):
-            if canonicalize_name((requirement := Requirement(line)).name) == owner.name:
+            requirement = Requirement(line)
+            if canonicalize_name(requirement.name) == owner.name and not requirement.marker:
                 pins = (spec for spec in requirement.specifier if spec.operator in ("==", "~="))
                 named += (spec.version.removesuffix(".*") for spec in pins)
     with suppress(InvalidVersion):
