@@ -353,3 +353,21 @@ def test_a_group_gains_no_member_on_a_relock(project, repo, lock):
     assert project.rpms() == ["a-1-1", "b-1-1"]
     lock("@tools b", "--upgrade")
     assert project.rpms() == ["a-1-1", "b-1-1", "late-1-1"]
+
+
+def test_of_many_forced_pins_only_those_move(project, repo):
+    def builds(version):
+        chain = [
+            rpm(f"p{n}-{version}-1", requires=[f"p{n - 1} >= {version}"] if n else []) for n in range(30)
+        ]
+        return *chain, *(f"free{n}-{version}-1" for n in range(10))
+
+    specs = [*(f"p{n}" for n in range(30)), *(f"free{n}" for n in range(10))]
+    project.manifest(
+        repo.add(*builds(1), key=None).toml(more="gpgcheck = false"), stage(rpms=specs)
+    ).resolve()
+    # The newest `new` would move the free ones too.
+    newest = rpm("new-2-1", requires=["p29 >= 2", *(f"free{n} >= 2" for n in range(10))])
+    repo.add(*builds(2), rpm("new-1-1", requires=["p19 >= 2"]), newest, key=None)
+    project.manifest(repo.toml(more="gpgcheck = false"), stage(rpms=[*specs, "new"])).resolve()
+    assert {name for name in project.rpms() if name.endswith("-2-1")} == {f"p{n}-2-1" for n in range(20)}

@@ -109,6 +109,8 @@ class Transport:
         for _ in range(MAX_REDIRECTS + 1):
             sent = own if _site(current) == _site(start) else self._for_other_site(current, own)
             with self._send(method, current, sent, body, url) as response:
+                if method == "HEAD":  # an answer that is closed unread takes its connection with it
+                    response.raw.drain_conn()
                 if not response.is_redirect:
                     self._check_status(response, url)
                     yield response

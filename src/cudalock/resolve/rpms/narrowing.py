@@ -3,14 +3,20 @@
 A preference is a choice among the builds of one name or family. It is closed on one option, or open to all.
 Start with every preference at its first option. While that fails, open what the failure involves, least
 important first. Then close each again, most important first, on its best option that still solves.
+
+That takes a solve for each pin that moves. Where many do, libsolv scouts ahead with two questions that
+dnf can't be asked: which pins are in the way, and whether any of the moved ones could stay.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from cudalock.rpm.solve.catalog import Package, PackageId
+from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
+from cudalock.rpm.solve.libsolv import LibsolvSolver
 from cudalock.rpm.solve.solver import Failure, Solution, Solver, SolveRequest
+
+_MANY = 8  # pins, from which on scouting is quicker than trying each
 
 
 class Rank(IntEnum):
@@ -47,11 +53,12 @@ class Narrowing:
         solver: Solver,
         request: SolveRequest,
         preferences: Sequence[Preference],
-        installed: frozenset[PackageId],
+        catalog: Catalog,
         old_answers: Mapping[str, Sequence[Package]],
     ) -> None:
         """`old_answers` has each spec's packages in the old lock. They replace it while they are kept."""
-        self._solver, self._request, self._installed = solver, request, installed
+        self._solver, self._request, self._installed = solver, request, frozenset(catalog.installed)
+        self._scout = LibsolvSolver(catalog)
         self._old_answers = old_answers
         self._chosen: dict[Preference, int | None] = dict.fromkeys(preferences, 0)  # None is open
         self._answer_ids = {package.id for packages in old_answers.values() for package in packages}
@@ -59,14 +66,19 @@ class Narrowing:
 
     def run(self) -> Narrowed | Failure:
         """The best solution, or else the failure with every preference open, which shows the real cause."""
+        failures = 0
         while isinstance(result := self._solve(), Failure):
             if not self._widen(result):
                 return result
+            if (failures := failures + 1) % _MANY == 0:
+                self._open_pins_in_the_way()
         solution, request = result, self._current_request()
         opened = [preference for preference, option in self._chosen.items() if option is None]
-        for preference in sorted(opened, key=lambda preference: -preference.rank):
-            if closed := self._close(preference, solution):
-                solution, request = closed, self._current_request()
+        for rank in sorted({preference.rank for preference in opened}, reverse=True):
+            own = [preference for preference in opened if preference.rank == rank]
+            for preference in self._worth_trying(own):
+                if closed := self._close(preference, solution):
+                    solution, request = closed, self._current_request()
         if not self._best:
             self._best = True
             if isinstance(result := self._solve(), Solution):
@@ -108,6 +120,34 @@ class Narrowing:
         opening = [preference for preference in involved if preference.rank == lowest] or closed
         self._chosen |= dict.fromkeys(opening)
         return bool(opening)
+
+    def _open_pins_in_the_way(self) -> None:
+        """Open the pins that move in a solution which favours them all, and all that matters less."""
+        pins = [one for one, option in self._chosen.items() if option == 0 and self._is_pin(one)]
+        self._chosen |= dict.fromkeys([*pins, *(one for one in self._chosen if one.rank < Rank.OLD_PIN)])
+        favoured = [key for one in self._chosen if self._is_pin(one) for key in one.options[0]]
+        found = self._scout.solve(replace(self._current_request(), best=False), favoured=favoured)
+        install = found.install if isinstance(found, Solution) else frozenset()
+        self._chosen |= {pin: 0 for pin in pins if install & pin.members <= pin.options[0]}
+
+    def _worth_trying(self, opened: Sequence[Preference]) -> Iterator[Preference]:
+        """The open preferences, less the pins that no solution has. Try each before asking for the next."""
+        pins = list(filter(self._is_pin, opened))
+        if len(pins) < _MANY:
+            yield from opened
+            return
+        yield from (preference for preference in opened if not self._is_pin(preference))
+        while pins:
+            one_of = [key for pin in pins for key in pin.options[0]]
+            found = self._scout.solve(replace(self._current_request(), best=False), one_of=one_of)
+            if isinstance(found, Failure):
+                return
+            yield from (pin for pin in pins if found.install & pin.options[0])
+            pins = [pin for pin in pins if not found.install & pin.options[0]]
+
+    def _is_pin(self, preference: Preference) -> bool:
+        is_plain = preference.rank == Rank.OLD_PIN and len(preference.options) == 1
+        return is_plain and bool(preference.options[0]) and self._installed.isdisjoint(preference.options[0])
 
     def _close(self, preference: Preference, solution: Solution) -> Solution | None:
         used = solution.install & preference.members

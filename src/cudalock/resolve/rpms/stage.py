@@ -187,7 +187,7 @@ class StageSolver:
         kept = [preference for preference in preferences if preference.strict or preference.name not in names]
         answers = self._keeper.old_answers()
         answers = {spec: own for spec, own in answers.items() if names.isdisjoint(p.name for p in own)}
-        return Narrowing(self._universe.solver, request, kept, frozenset(catalog.installed), answers).run()
+        return Narrowing(self._universe.solver, request, kept, catalog, answers).run()
 
     def _missing_pins_note(self) -> Iterator[Finding]:
         if self._pins.missing:

@@ -1,6 +1,6 @@
 """The default solver: libsolv, driven as dnf drives it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from solv import SOLVABLE_SUPPLEMENTS, Job, Solver
@@ -30,7 +30,14 @@ class LibsolvSolver:
     def close(self) -> None:
         pass
 
-    def solve(self, request: SolveRequest) -> Solution | Failure:
+    def solve(
+        self,
+        request: SolveRequest,
+        *,
+        favoured: Collection[PackageId] = (),
+        one_of: Collection[PackageId] = (),
+    ) -> Solution | Failure:
+        """`favoured` packages go before newer ones, and one of `one_of` must be installed."""
         goal = goal_for(self._catalog, request)
         if isinstance(goal, Failure):
             return goal
@@ -38,12 +45,14 @@ class LibsolvSolver:
         best = Job.SOLVER_FORCEBEST if request.best else 0
         jobs = [pool.Job(_INSTALL_ONE_OF | best, pool.towhatprovides(choice)) for choice in goal.choices]
         jobs += [pool.Job(_INSTALL_PROVIDER | best, self._catalog.dependency(c)) for c in goal.conditions]
+        jobs += [pool.Job(_INSTALL_ONE_OF, pool.towhatprovides(sorted(one_of)))] if one_of else []
         asked = {job.what: job for job in jobs}
         solver = pool.Solver()
         for flag in _FLAGS:
             solver.set_flag(flag, 1)
         solver.set_flag(Solver.SOLVER_FLAG_IGNORE_RECOMMENDED, not request.weak_deps)
         jobs += self._policy_jobs(request)
+        jobs += [pool.Job(Job.SOLVER_FAVOR | Job.SOLVER_SOLVABLE, key) for key in sorted(favoured)]
         pool.set_disabled_list(list(request.excludes))
         try:
             if problems := solver.solve(jobs):
