@@ -68,6 +68,13 @@ def test_a_module_for_another_python_need_not_load(check):
     check([wheel("a", {"a/m.so": module(), "a/old.cpython-38-x86_64-linux-gnu.so": module(["libgone.so"])})])
 
 
+@pytest.mark.parametrize(("present", "severity"), [("libc.so.6", "error"), ("liba.so", "warning")])
+def test_a_common_library_is_known_to_be_missing_only_where_the_system_is_seen(check, present, severity):
+    trees = wheel("a", {"a/m.so": module(["libgomp.so.1"])})
+    result = check([trees], system(present), status=int(severity == "error"))
+    assert result.finding("missing-library")["severity"] == severity
+
+
 def test_onnxruntimes_provider_for_another_cudnn_is_an_error(check):
     files = {"onnxruntime/m.so": module(), PROVIDER: library("", ["libcudnn.so.8"])}
     finding = check([wheel("ort", files)], system("libcudnn.so.9"), status=1).finding("missing-library")

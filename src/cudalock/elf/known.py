@@ -16,6 +16,10 @@ def is_manylinux_library(soname: str) -> bool:
     return matches(soname, packaged_table("libraries")["system"])
 
 
+def is_common_library(soname: str) -> bool:
+    return matches(soname, packaged_table("libraries")["common"])
+
+
 def is_runtime_symbol(name: str) -> bool:
     return re.fullmatch(packaged_table("libraries")["runtime-symbols"], name) is not None
 

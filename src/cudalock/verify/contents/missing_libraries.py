@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from cudalock.cuda.sonames import holder_of, how_to_get, is_driver_library, rpm_with_library
+from cudalock.elf.known import is_common_library
 from cudalock.elf.loader import Library, Link, Supplier
 from cudalock.findings import Finding, Severity
 from cudalock.plumbing.words import counted, listed
@@ -37,9 +38,15 @@ def _lacking(image: StageImage, links: Iterable[Link], verb: str, severity: Seve
         details = as_details(
             f"{how} {member}" for member in members if (member, len(members)) != (subject, 1)
         )
-        message = f"{subject} {verb} {name}, which {problem}"
+        is_unknown = not image.is_whole and is_common_library(name)
+        message = f"{subject} {verb} {name}, which {'not every system has' if is_unknown else problem}"
         yield Finding(
-            "missing-library", severity, message, _where_to_get(image, name), details, supplier.name
+            "missing-library",
+            "warning" if is_unknown else severity,
+            message,
+            _where_to_get(image, name),
+            details,
+            supplier.name,
         )
 
 

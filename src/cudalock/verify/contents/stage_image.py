@@ -53,7 +53,7 @@ class StageImage:
             self._add(package)
         self._link_toolkit()
         # A lock without a C library describes only a layer, to be put on a system that we can't see.
-        self._is_whole = "libc.so.6" in self._outside or self.tree.on_system_path("libc.so.6") is not None
+        self.is_whole = "libc.so.6" in self._outside or self.tree.on_system_path("libc.so.6") is not None
         self.loader = Loader(self.tree, self._from_outside, self._loaded_before)
 
     def named(self, name: str) -> list[Library]:
@@ -143,7 +143,7 @@ class StageImage:
             return PROVIDED
         if name.startswith(f"libpython{self.python or 3}."):
             return INTERPRETER
-        return ASSUMED if not self._is_whole and known.is_manylinux_library(name) else None
+        return ASSUMED if not self.is_whole and known.is_manylinux_library(name) else None
 
     def _loaded_before(self, needer: Library, name: str) -> Library | None:
         """A library that Python code may have loaded first, as `import torch` does for torchvision."""
