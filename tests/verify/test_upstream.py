@@ -120,3 +120,13 @@ def test_all_releases_are_checked_and_each_problem_names_its_own(project, repo, 
     assert found == [("orphan", "no-manifest"), ("r", "stale-lock"), ("unlocked", "no-lock")]
     project.lock_path("orphan").write_text("lock-version = 1\n")
     assert "stale-lock" in verify("--offline", status=2).codes()
+
+
+def test_many_files_are_checked_over_few_connections(project, repo, server):
+    repo.add(*(f"p{number}-1-1" for number in range(60)), key=None)
+    project.manifest(repo.toml(more="gpgcheck = false"), '[stages.s]\nrpms = ["p*"]').resolve()
+    ports = []
+    server.on(r"\.rpm$", lambda handler: (ports.append(handler.client_address[1]), handler.serve_file()))
+    project.run("verify")
+    assert len(ports) == 60
+    assert len(set(ports)) <= 16

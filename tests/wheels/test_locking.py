@@ -316,3 +316,15 @@ def test_an_upgrade_takes_no_other_pin_backwards(project, index, lock):
 def test_an_extra_that_does_not_exist_is_a_warning(index, lock):
     index.add(wheel("a", "1", extras=["gpu"]))
     assert lock("a[gpu,gpuu]").finding("unknown-extra")["message"] == "a has no extra `gpuu`"
+
+
+def test_of_many_forced_pins_only_those_move(project, index, lock):
+    forced, free = [f"p{number}" for number in range(12)], ["x", "y"]
+    index.add(*(wheel(name, "1") for name in forced + free))
+    lock(" ".join(forced + free))
+    index.add(*(wheel(name, "2") for name in forced + free))
+    # The newest `new` would move the free ones too.
+    index.add(wheel("new", "1", [f"{name}>=2" for name in forced]))
+    index.add(wheel("new", "2", [f"{name}>=2" for name in forced + free]))
+    lock(" ".join([*forced, *free, "new"]))
+    assert project.wheels() == dict.fromkeys(forced, "2") | dict.fromkeys([*free, "new"], "1")

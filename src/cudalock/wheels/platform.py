@@ -1,7 +1,7 @@
 """The Python, glibc and architecture that wheels are chosen for. Never the host's."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -21,6 +21,7 @@ class WheelName:
     tags: frozenset[tags.Tag]
 
 
+@lru_cache(maxsize=1 << 14)  # a page is sifted and then ranked by the same names
 def parse_wheel_name(file_name: str) -> WheelName | None:
     try:
         return WheelName(*parse_wheel_filename(file_name)) if WHEEL_FILE_NAME.fullmatch(file_name) else None

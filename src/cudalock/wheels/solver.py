@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from packaging.version import Version
+
 from cudalock.errors import UnavailableError
 from cudalock.net.parallel import Memo
 from cudalock.wheels.loopback import LoopbackIndex
@@ -19,6 +21,9 @@ Versions = dict[str, str]
 
 # To rule a release out once its metadata is read, we make it require one of these, which never exist.
 OTHER_PYTHON, OTHER_CUDA = "another-python", "another-cuda"
+# A made-up project whose releases each require one old pin. One run of uv then finds a pin that can stay.
+_ANY_PIN = "any-of-the-pins"
+_MANY = 8  # moved pins, from which on that is quicker than trying each
 
 
 class Sieve(Protocol):
@@ -49,6 +54,7 @@ class WheelSolver:
         self._offers, self._scratch = offers, scratch
         self._only: Mapping[str, str] = {}
         self._overrides: Overrides = {}
+        self._pins_to_try: Sequence[str] = ()
         self._asked: set[str] = set()
         self._metadata = metadata
         self._sieves: Sequence[Sieve] = ()
@@ -63,6 +69,8 @@ class WheelSolver:
     def _narrowed(self, project: str) -> Mapping[str, Link]:
         if project in (OTHER_PYTHON, OTHER_CUDA):
             return {}
+        if project == _ANY_PIN:
+            return {str(number): Link("", "") for number in range(1, len(self._pins_to_try) + 1)}
         self._asked.add(project)
         offered, only = self._offers(project), self._only.get(project, "")
         if only in offered:
@@ -75,6 +83,11 @@ class WheelSolver:
         return self._sieve is None or self._sieve.shows(project, version)
 
     def _amended(self, project: str, version: str) -> bytes:
+        if project == _ANY_PIN:  # the newest release has the first pin
+            pin = self._pins_to_try[-int(version)]
+            return (
+                f"Metadata-Version: 2.1\nName: {project}\nVersion: {version}\nRequires-Dist: {pin}\n".encode()
+            )
         metadata = overridden(self._metadata(self._offers(project)[version]), self._overrides)
         added = list(self._sieve.adds(project, version, metadata)) if self._sieve else []
         if not self._offers.platform.runs(metadata.requires_python):  # uv ignores upper bounds; pip doesn't
@@ -154,13 +167,29 @@ class WheelSolver:
         kept = {
             project: version for project, version in first.items() if result.get(project, version) == version
         }
-        for project in sorted(wanted.keys() - kept.keys() - required.keys()):
-            for version in (version for version in wanted[project] if self._is_offered(project, version)):
-                attempt = self.solve(demand, {**kept, project: version, **required}, result)
-                if not isinstance(attempt, NoSolution):
-                    result, kept[project] = attempt, version
-                    break
+        moved = sorted(wanted.keys() - kept.keys() - required.keys())
+        pins = [
+            (name, version) for name in moved for version in wanted[name] if self._is_offered(name, version)
+        ]
+        while pins and (pin := self._next_pin(demand, {**kept, **required}, result, pins)):
+            pins.remove(pin)
+            attempt = self.solve(demand, {**kept, pin[0]: pin[1], **required}, result)
+            if not isinstance(attempt, NoSolution):
+                result, kept[pin[0]] = attempt, pin[1]
+                pins = [other for other in pins if other[0] != pin[0]]
         return result
+
+    def _next_pin(
+        self, demand: Demand, only: Versions, current: Versions, pins: Sequence[tuple[str, str]]
+    ) -> tuple[str, str] | None:
+        """The pin to try next, or None if none of them can stay beside `only`."""
+        # uv takes a pre-release only where the top level asks for it.
+        for pin in pins:
+            if len(pins) < _MANY or Version(pin[1]).is_prerelease:
+                return pin
+        self._pins_to_try = [f"{name}=={version}" for name, version in pins]
+        found = self.solve(demand | Demand((_ANY_PIN,)), only, current)
+        return None if isinstance(found, NoSolution) else pins[-int(found[_ANY_PIN])]
 
     def _is_offered(self, project: str, version: str) -> bool:
         return version in self._offers(project) and self._shows(project, version)
