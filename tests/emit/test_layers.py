@@ -107,6 +107,19 @@ def test_the_last_step_fails_if_a_heavy_package_lacks_what_the_base_should_have(
     assert "glibc is needed" in root.run_script(last, status=1).stderr
 
 
+@pytest.mark.parametrize(("specs", "status"), [(["ssl-2"], 0), ([], 1)])
+def test_a_layer_may_take_a_file_only_from_a_package_that_goes(project, repo, root, specs, status):
+    repo.add(rpm("ssl-1-1", files={"/opt/fips.so": b"old"}), "ssl-2-1")
+    repo.add(rpm("fips-2-1", files={"/opt/fips.so": b"new"}), rpm(CUBLAS, requires=["fips"]))
+    stages = '[stages.base]\nrpms = ["ssl-1"]\n[stages.s]\nparent = "base"\nlayers = true\n'
+    project.manifest(repo.toml(), f"{stages}rpms = {['libcublas-13-0', *specs]}").resolve()
+    root.install("--stage", "base")
+    layer, last = emit(project, "--stage", "s")
+    root.run_script(layer)
+    assert ("/opt/fips.so" in root.run_script(last, status).stderr) == bool(status)
+    assert (root.path / "opt/fips.so").read_text() == "new"
+
+
 def test_a_layer_is_the_same_whatever_else_the_release_has(project, server, repo, index):
     other = Repo(server, "other").add("small-1-1")
     repo.add(CUBLAS, rpm("app-1-1", requires=["libcublas-13-0"]), "python3-dnf-plugin-versionlock-1-1")

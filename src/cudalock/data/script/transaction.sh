@@ -93,11 +93,23 @@ rehearse_with_rpm() {
     [ ! -s unmet.new ] || fail 1 "a dependency would be broken, so nothing was installed" "$(cat unmet.new)" "$hint"
 }
 
+# Whether a layer's only clashes are with installed files, as when a file moves out of a package that the last
+# step upgrades. That step checks that no such package is left.
+takes_over_files() {
+    [ -n "$is_layer" ] || return 1
+    case $(add_files run_rpm --test --nodigest --ignoresize 2>&1) in
+        *' conflicts between attempted installs '*) return 1 ;;
+        *' conflicts with file from package '*) return 0 ;;
+    esac
+    return 1
+}
+
 install_with_rpm() {
     # A layer is a part of the stage, so only the last step can judge the dependencies.
     [ -n "$is_layer" ] || rehearse_with_rpm
     set -- run_rpm --verbose
-    [ ! -s rpms.removed ] || set -- "$@" --replacefiles # those of a package that is yet to be erased
+    # The files of a package that is yet to be erased or upgraded.
+    if [ -s rpms.removed ] || takes_over_files; then set -- "$@" --replacefiles; fi
     case $newline$(tr -d ' ' 2>/dev/null <"$root/etc/dnf/dnf.conf" || true) in
         *"${newline}tsflags=nodocs"*) set -- "$@" --excludedocs ;;
     esac
@@ -119,6 +131,12 @@ complete_rpms() {
     unmet=$(unmet_dependencies run_rpm $(cut -d ' ' -f 1 rpms.layered))
     [ -z "$unmet" ] || fail 1 "a dependency of the heavy packages is broken" "$unmet" \
         "hint: the image may differ from the one that the stage was locked on"
+    # rpm gives the state 1 to a file that another package has overwritten.
+    # shellcheck disable=SC2046
+    run_rpm --query --queryformat '[1 %{FILENAMES}\n]' $(cut -d ' ' -f 1 rpms.layered) | sort -u >files.layered
+    run_rpm --query --all --queryformat '[%{FILESTATES} %{FILENAMES}\n]' | sort -u | comm -12 - files.layered >files.taken
+    [ ! -s files.taken ] || fail 1 "a heavy package has overwritten a file of another package" \
+        "$(head -n 5 files.taken | cut -d ' ' -f 2-)" "hint: \`cudalock verify --contents\` names the packages"
 }
 
 # mark DNF4_WORD DNF5_WORD FILE
