@@ -191,6 +191,14 @@ def test_installs_wheels_into_the_named_python_once(mixed, root, server, tmp_pat
     root.install("--only", "wheels", CUDALOCK_PYTHON=python)
 
 
+def test_a_build_in_the_images_own_folder_of_wheels_is_passed_over(project, index, root, tmp_path):
+    other = wheel("own", "1.0+cpu")
+    (tmp_path / other.file_name).write_bytes(other.build())
+    project.manifest(TARGET, index.add(wheel("own", "1.0")).toml(), '[stages.s]\nwheels = ["own"]').resolve()
+    root.install(CUDALOCK_PYTHON=new_python(tmp_path / "venv"), PIP_FIND_LINKS=tmp_path)
+    assert wheels_in(tmp_path / "venv") == ["own-1.0"]
+
+
 def test_uses_uv_where_a_venv_has_no_pip(mixed, root, tmp_path):
     python = new_python(tmp_path / "venv")
     (tmp_path / f"venv/lib/python{PYTHON}/site-packages/pip").unlink()

@@ -153,8 +153,10 @@ run_installer() {
         set -- "$python" -m pip install --no-cache-dir --disable-pip-version-check --no-warn-script-location \
             ${2:+"$2"} ${wheel_root:+--root "$wheel_root" --ignore-installed}
     fi
-    # A held parent's constraints must not stop this stage's own changes.
-    env -u PIP_CONSTRAINT -u UV_CONSTRAINT PIP_CONFIG_FILE=/dev/null PIP_ROOT_USER_ACTION=ignore TMPDIR="$work" \
+    # A held parent's constraints must not stop this stage's own changes. The image's own folder of wheels may
+    # have a build that outranks the locked one, as 2.13.0+cpu does 2.13.0.
+    env -u PIP_CONSTRAINT -u UV_CONSTRAINT -u PIP_FIND_LINKS -u UV_FIND_LINKS \
+        PIP_CONFIG_FILE=/dev/null PIP_ROOT_USER_ACTION=ignore TMPDIR="$work" \
         "$@" --require-hashes --no-deps --no-index --find-links downloads --force-reinstall -r requirements.txt ||
         fail 1 "$installer did not install the locked wheels"
 }
