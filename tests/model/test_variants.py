@@ -1,7 +1,12 @@
 """Releases that share a manifest: `extends`, variables, and several releases in one `resolve`."""
 
+import subprocess
+import threading
+import time
+
 import pytest
 
+from support.project import PROGRAM
 from support.repos import wheel
 
 STAGE = """
@@ -65,6 +70,29 @@ def test_a_release_that_fails_stops_no_other(project, common):
     result = project.run("resolve", "a", "b", status=1)
     assert "(a, stage app, x86_64) [no-match]" in result.err
     assert (project.lock_path("a").exists(), project.lock_path("b").exists()) == (False, True)
+
+
+def test_the_others_get_a_page_that_the_first_was_still_fetching_when_it_failed(project, common, server):
+    project.manifest(
+        'extends = "a.in.toml"\n[stages.app]\nimage = "oci:missing"\nwheels = []', release="first"
+    )
+    server.on("repomd.xml$", lambda handler: (time.sleep(2), handler.serve_file()), times=1)
+    answer = project.spawn("resolve", "first", "a", "b", "--json", status=2).json
+    assert [one["ok"] for one in answer["releases"]] == [False, True, True]
+
+
+def test_no_lock_is_written_after_the_command_is_stopped(project, common, server):
+    project.manifest('extends = "a.in.toml"', release="c")
+    asked, stopped = threading.Event(), threading.Event()
+    server.on("/kernels-cu130/", lambda handler: (asked.set(), stopped.wait(60), handler.serve_file()))
+    command = [*PROGRAM, "resolve", "a", "b", "c"]
+    with subprocess.Popen(command, cwd=project.folder, stderr=subprocess.PIPE, text=True) as process:
+        assert asked.wait(60)
+        process.terminate()
+        process.wait(60)
+        stopped.set()
+        assert "Traceback" not in process.stderr.read()  # this ends when the last worker does
+    assert not project.lock_path("b").exists()
 
 
 def test_a_named_upgrade_may_be_in_only_some_releases(project, common, index):

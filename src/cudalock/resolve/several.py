@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from multiprocessing.connection import Connection
 
 from cudalock.errors import CudalockError, UnavailableError
 from cudalock.findings import Finding
-from cudalock.net.parallel import SharedWork
+from cudalock.net.parallel import SharedWork, in_background, wait_for_background
 from cudalock.net.settings import Settings
 from cudalock.plumbing.files import disk_error
 from cudalock.plumbing.progress import Progress
@@ -22,6 +23,7 @@ from cudalock.resolve.previous import Previous
 from cudalock.resolve.resolve_release import Resolution, resolve_release
 
 MAX_PROCESSES = 4  # each has a pool of all packages in memory
+_CLEANUP_SECONDS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +38,7 @@ Outcome = Resolution | Failure
 def resolve_several(
     releases: Sequence[Release], options: ResolveOptions, settings: Settings, *, dry_run: bool
 ) -> list[Outcome]:
-    settings = replace(settings, shared=SharedWork())
+    settings = replace(settings, shared=(shared := SharedWork()))
     known = {release: _patterns_in(release, options.upgrade_packages) for release in releases}
     # A name that some releases lack is no slip, unless they all lack it.
     unknown = [one for one in options.upgrade_packages if not any(one in own for own in known.values())]
@@ -53,16 +55,42 @@ def resolve_several(
     first, rest = resolve(releases[0], settings.progress), releases[1:]
     if len(rest) < 2 or sys.platform != "linux":
         return [first, *(resolve(release, settings.progress) for release in rest)]
-    settings.progress.say(f"resolving {counted(len(rest), 'more release')}")
-    return [first, *_in_processes(lambda release: resolve(release, Progress()), rest)]
+    wait_for_background()  # a release that fails leaves its fetches running, and a fork would cut them off
+
+    def resolve_forked(release: Release) -> Outcome:
+        shared.forget_unfinished()
+        return resolve(release, Progress())
+
+    return [first, *_in_processes(resolve_forked, rest, settings.progress)]
 
 
-def _in_processes(resolve: Callable[[Release], Outcome], releases: Sequence[Release]) -> list[Outcome]:
+def _end_with_parent() -> None:
+    """A worker must write no lock after the command has ended, however it ended."""
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C comes twice, the second time from `watch`
+        raise KeyboardInterrupt
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(_CLEANUP_SECONDS)
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, interrupt)
+    in_background(watch)
+
+
+def _in_processes(
+    resolve: Callable[[Release], Outcome], releases: Sequence[Release], progress: Progress
+) -> list[Outcome]:
     """libsolv holds the GIL, so threads would take turns."""
 
     def work(share: Sequence[Release], answers: Connection) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        answers.send({release: resolve(release) for release in share})
+        with suppress(KeyboardInterrupt, BrokenPipeError):
+            _end_with_parent()
+            answers.send({release: resolve(release) for release in share})
 
     count = min(len(releases), len(os.sched_getaffinity(0)), MAX_PROCESSES)
     context, workers = multiprocessing.get_context("fork"), []
@@ -73,10 +101,12 @@ def _in_processes(resolve: Callable[[Release], Outcome], releases: Sequence[Rele
         sending.close()
         workers.append((worker, receiving))
     outcomes: dict[Release, Outcome] = {}
-    for worker, receiving in workers:
-        with receiving, suppress(EOFError):
-            outcomes |= receiving.recv()
-        worker.join()
+    # A progress bar has a thread, so it starts after the forks.
+    with progress.task(f"resolving {counted(len(releases), 'more release')}"):
+        for worker, receiving in workers:
+            with receiving, suppress(EOFError):
+                outcomes |= receiving.recv()
+            worker.join()
     died = UnavailableError("its process ended early", hint="resolve it alone", code="solver-failed")
     return [outcomes.get(release, Failure(died.exit_status, died.findings)) for release in releases]
 
