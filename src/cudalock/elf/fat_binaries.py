@@ -8,6 +8,7 @@ import struct
 from collections import Counter
 from typing import Any, Literal
 
+from cudalock.elf.byte_search import find_word
 from cudalock.elf.facts import BLACKWELL_ABI, FatBinary, GpuCode, GpuEntry
 
 MAX_GPU_ENTRIES = 1_000_000
@@ -34,30 +35,39 @@ class FatBinaryFinder:
         self._fed = 0
         self._held = b""  # the bytes from the cursor on, when a header spans two chunks
         self._end = 0  # of the fat binary that the cursor is in; 0 between them
+        self._left_at = 0  # where the last one ended
         self._entries: set[GpuEntry] = set()
         self._entries_read = 0
         self._found: Counter[frozenset[GpuEntry]] = Counter()
         self._unreadable = 0
 
-    def feed(self, chunk: bytes) -> None:
-        self._fed += len(chunk)
-        data = self._held + chunk
+    def feed(self, chunk: bytes) -> list[tuple[int, int]]:
+        """Read the next bytes. Returns the start and stop of each part of them that is in no fat binary."""
+        first, self._fed = self._fed, self._fed + len(chunk)
+        if self._cursor >= self._fed and self._end:
+            return []
+        padding = bytes((first - len(self._held)) % _ALIGNMENT)  # aligns `data` as the file is
+        data = padding + self._held + chunk
         start = self._fed - len(data)
-        phase = (1 - start) % _ALIGNMENT
-        second_bytes = None
+        outside = []
         while self._cursor < self._fed:
             if not self._end:
-                # Each starts at a multiple of 8, and searching every 8th byte is four times as fast.
-                second_bytes = data[phase::_ALIGNMENT] if second_bytes is None else second_bytes
-                self._cursor = start + _next_magic(data, second_bytes, phase, self._cursor - start)
+                self._cursor = start + _next_magic(data, self._cursor - start)
             wanted = ENTRY.size if self._end else HEADER.size + ENTRY.size
             if self._cursor >= self._fed or self._fed < min(self._cursor + wanted, self._size):
                 break
-            at = self._cursor - start
-            (self._read_entry if self._end else self._read_header)(
-                data[at : at + wanted].ljust(wanted, b"\0")
-            )
+            at = self._cursor
+            header = data[at - start : at - start + wanted].ljust(wanted, b"\0")
+            if self._end:
+                self._read_entry(header)
+                continue
+            self._read_header(header)
+            if self._end:
+                outside.append((self._left_at, at))
         self._held = data[self._cursor - start :]
+        if not self._end:
+            outside.append((self._left_at, self._fed))
+        return [(max(begin - first, 0), stop - first) for begin, stop in outside if stop > max(begin, first)]
 
     def facts(self) -> dict[str, Any]:
         found = sorted(FatBinary(tuple(sorted(entries)), count) for entries, count in self._found.items())
@@ -104,6 +114,7 @@ class FatBinaryFinder:
             self._leave(following)
 
     def _leave(self, offset: int) -> None:
+        self._left_at = offset
         self._cursor, self._end, self._entries = offset + -offset % _ALIGNMENT, 0, set()
 
 
@@ -114,12 +125,10 @@ def _smallest_kernel(sm: int, abi: int) -> int:
     return 2600 if sm < 100 else 3200
 
 
-def _next_magic(data: bytes, second_bytes: bytes, phase: int, at: int) -> int:
+def _next_magic(data: bytes, at: int) -> int:
     """The first aligned place from `at` on where the magic starts, or may once more bytes have come."""
-    index = (at + 1 - phase) // _ALIGNMENT
-    while (index := second_bytes.find(MAGIC[1], index)) >= 0:
-        at = phase + index * _ALIGNMENT - 1
-        if MAGIC.startswith(data[at : at + len(MAGIC)]):
+    while (at := find_word(data, MAGIC, at)) >= 0:
+        if at % _ALIGNMENT == 0:
             return at
-        index += 1
-    return phase + len(second_bytes) * _ALIGNMENT - 1
+        at += -at % _ALIGNMENT
+    return len(data) - len(data) % _ALIGNMENT

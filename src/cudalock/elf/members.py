@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO
 
 from isal import igzip_lib, isal_zlib
 
@@ -39,17 +39,20 @@ _ZIP_ERRORS = (DamagedError, zipfile.BadZipFile, RuntimeError, ValueError, Overf
 Advance = Callable[[int], None]
 
 
-class Finder(Protocol):
-    """Finds facts that no table of an ELF file lists. It is fed each of the file's bytes once, in order."""
+class _Finders:
+    """Finds the facts that no table of an ELF file lists. It is fed each byte once, in order."""
 
-    def feed(self, chunk: bytes) -> None: ...
+    def __init__(self, size: int) -> None:
+        self._gpu_code, self._mentions = FatBinaryFinder(size), MentionFinder(size)
 
-    def facts(self) -> dict[str, Any]:
-        """What was found, as fields of `ElfFile`."""
+    def feeding(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            host_parts = self._gpu_code.feed(chunk)
+            self._mentions.feed(chunk, host_parts)  # GPU code opens no library
+            yield chunk
 
-
-# Each is called with the size of the file.
-FINDERS: tuple[Callable[[int], Finder], ...] = (FatBinaryFinder, MentionFinder)
+    def added_to(self, file: ElfFile) -> ElfFile:
+        return replace(file, **self._gpu_code.facts(), **self._mentions.facts())
 
 
 @dataclass(slots=True)
@@ -62,48 +65,44 @@ class Collector:
     ) -> bytes:
         """Add a member, and return its first chunk. It is read to its end, where archives verify it."""
         head = next(chunks, b"")
-        finders = [finder(size) for finder in FINDERS] if head.startswith(MAGIC) else []
-        stream = _feeding(finders, chain([head], chunks))
-        file = self._read_tables(path, head, Window(stream, reopen, size))
+        if not head.startswith(MAGIC):
+            self._check_other_file(path, head)
+            deque(chunks, maxlen=0)
+            return head
+        finders = _Finders(size)
+        stream = finders.feeding(chain([head], chunks))
+        file = self._read_tables(path, Window(stream, reopen, size))
         deque(stream, maxlen=0)
-        self._keep(file, finders)
+        if file:
+            self.files.append(finders.added_to(file))
         return head
 
     def add_file(self, shown_as: str, path: Path) -> None:
         with path.open("rb") as opened:
             source = _Seekable(opened)
-            if file := self._read_tables(shown_as, opened.read(64), source):
-                finders = [finder(source.size) for finder in FINDERS]
+            if not (head := opened.read(64)).startswith(MAGIC):
+                self._check_other_file(shown_as, head)
+            elif file := self._read_tables(shown_as, source):
+                finders = _Finders(source.size)
                 opened.seek(0)
-                deque(_feeding(finders, iter(partial(opened.read, CHUNK_BYTES), b"")), maxlen=0)
-                self._keep(file, finders)
+                deque(finders.feeding(iter(partial(opened.read, CHUNK_BYTES), b"")), maxlen=0)
+                self.files.append(finders.added_to(file))
 
-    def _read_tables(self, path: str, head: bytes, source: Source) -> ElfFile | None:
-        """Look at one member, which starts with `head`. A damaged one is recorded, not raised."""
+    def _read_tables(self, path: str, source: Source) -> ElfFile | None:
+        """Look at one ELF file. A damaged one is recorded, not raised."""
         try:
-            if head.startswith(MAGIC):
-                return read_elf(path, source)
-            if _LIBRARY_NAME.fullmatch(path) and _was_a_library(head):
-                raise DamagedError("it has a library's name and no ELF header" if head else "it is empty")
+            return read_elf(path, source)
         except DamagedError as error:
             if not path.endswith(".debug"):  # eu-strip leaves headers there that describe another file
                 self.problems[path] = str(error)
         return None
 
-    def _keep(self, file: ElfFile | None, finders: list[Finder]) -> None:
-        if file:
-            facts = {name: fact for finder in finders for name, fact in finder.facts().items()}
-            self.files.append(replace(file, **facts))
+    def _check_other_file(self, path: str, head: bytes) -> None:
+        if _LIBRARY_NAME.fullmatch(path) and _was_a_library(head):
+            self.problems[path] = "it has a library's name and no ELF header" if head else "it is empty"
 
     def contents(self) -> Contents:
         return Contents(files=tuple(sorted(self.files, key=lambda file: file.path)), problems=self.problems)
-
-
-def _feeding(finders: list[Finder], chunks: Iterator[bytes]) -> Iterator[bytes]:
-    for chunk in chunks:
-        for finder in finders:
-            finder.feed(chunk)
-        yield chunk
 
 
 def _was_a_library(head: bytes) -> bool:
@@ -183,12 +182,13 @@ def _inflated(source: Source, member: zipfile.ZipInfo) -> Iterator[bytes]:
     position = member.header_offset + 30 + name_length + extra_length
     stop = position + member.compress_size
     inflater = igzip_lib.IgzipDecompressor()
+    room = min(CHUNK_BYTES, member.file_size + 1)  # it allocates all of this, however little comes
     size = checksum = 0
     while not inflater.eof and size <= member.file_size:
         length = min(CHUNK_BYTES // 2, stop - position)
         packed = source.read(position, length) if inflater.needs_input else b""
         position += len(packed)
-        chunk = inflater.decompress(packed, CHUNK_BYTES)
+        chunk = inflater.decompress(packed, room)
         if not chunk and not packed and position == stop:
             break
         size, checksum = size + len(chunk), isal_zlib.crc32(chunk, checksum)

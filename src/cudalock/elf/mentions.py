@@ -1,7 +1,10 @@
 """Finding the strings in an ELF file that tell what it opens by name: NVIDIA's libraries, and NumPy."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
+
+from cudalock.elf.byte_search import find
 
 # Searching costs time, and the few larger libraries are those that data/loading.toml describes.
 MAX_SEARCHED_BYTES = 192 << 20
@@ -24,20 +27,22 @@ class MentionFinder:
         self._found: set[bytes] = set()
         self._tail = b""
 
-    def feed(self, chunk: bytes) -> None:
+    def feed(self, chunk: bytes, spans: Iterable[tuple[int, int]]) -> None:
+        """Search those parts of the next bytes, each given by its start and stop."""
         if self._is_searching:
-            self._search(self._tail + chunk[:_LONGEST])
-            self._search(chunk)
+            self._search(self._tail + chunk[:_LONGEST], 0, 2 * _LONGEST)
+            for start, stop in spans:
+                self._search(chunk, start, stop)
             self._tail = (self._tail + chunk[-_LONGEST:])[-_LONGEST:]
 
     def facts(self) -> dict[str, Any]:
         return {"mentions": tuple(sorted(text.decode() for text in self._found))}
 
-    def _search(self, data: bytes) -> None:
+    def _search(self, data: bytes, start: int, stop: int) -> None:
         for part, pattern in _SOUGHT.items():
-            position = data.find(part)
+            position = find(data, part, start, stop)
             while position >= 0 and len(self._found) < MAX_MENTIONS:
                 self._found.update(
                     pattern.findall(data, max(position - _LONGEST, 0), position + 2 * _LONGEST)
                 )
-                position = data.find(part, position + _LONGEST)
+                position = find(data, part, position + _LONGEST, stop)
