@@ -48,6 +48,24 @@ def test_a_gpu_is_known_by_the_names_that_people_and_tools_give_it(sm, names):
         assert parse_gpus([gpu.model or gpu.capability]) == (gpu,)  # as a lock stores it
 
 
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [
+        ("8.0 8.6 9.0+PTX", [80, 86, 90]),
+        ("80-real;90a-virtual", [80, 90]),
+        ("sm 90", [90]),
+        ("H100, ,A100", [80, 90]),
+        ("8xH100", [90]),
+        ("H100x8", [90]),
+        ("a2-highgpu-1g", [80]),
+        ("NVIDIA A2", [86]),
+        ("NVIDIA T1000 8GB", [75]),
+    ],
+)
+def test_names_as_build_settings_and_clouds_have_them(text, numbers):
+    assert [gpu.sm for gpu in parse_gpus([text])] == numbers
+
+
 def test_a_list_in_one_text_is_split():
     assert [gpu.sm for gpu in parse_gpus(["H100, a100", "8.6;12.0;"])] == [80, 86, 90, 120]
 
@@ -57,6 +75,7 @@ def test_a_list_in_one_text_is_split():
     [
         ("H1000", "no known GPU"),
         ("RTX 6000", "no known GPU"),
+        ("ampere", r"a generation; name its GPUs, such as A100 \(sm_80\), A10"),
         ("MI300X", "no known GPU"),
         ("", "no known GPU"),
         ("12.8", "no known compute capability"),

@@ -92,7 +92,7 @@ def test_audit_lists_architectures_and_shows_the_table_with_no_gpu_named(audit):
         "                      V100   T4      A100    A10     L4     H100    B200       RTX 50",
         "  package             sm_70  sm_75   sm_80   sm_86   sm_89  sm_90   sm_100     sm_120     driver",
         "  app                 no     yes     yes     yes     yes    yes     PTX        PTX        580",
-        "  lowest driver       -      580     580     580     580    580     580        580",
+        "  lowest driver       -      580     580     580     580    580     595        595",
         "  to compile all PTX  -      580     580     580     580    595     595        595",
         "  PTX: the driver compiles it",
     ]
@@ -257,6 +257,54 @@ def test_what_compiles_at_run_time_is_named_and_no_gpu_code_is_no_proof(audit):
     found = audit(compiled_wheel("triton", {"triton/_C.so": module()}), "--gpu", "H100")
     assert "at run time, which is not checked: triton" in found.out
     assert "no GPU code was found" in found.err
+
+
+def test_a_build_that_left_its_kernels_out_does_not_pass_strictly(audit):
+    wheel = compiled_wheel("app", {"app/_C.so": module()})
+    assert audit(wheel, "--gpu", "H100", "--strict", "--json", status=1).codes("warning") == ["no-gpu-code"]
+    audit(wheel, "--strict")
+
+
+def test_files_whose_gpu_code_is_not_read_are_named(project, audit):
+    wheel = app("90", files={"app/gemm.cubin": b"stand-in"})
+    assert "may hold GPU code" not in audit(wheel).err
+    (project.folder / "dist" / "libkernels.a").write_bytes(b"!<arch>\n")
+    assert "2 files that may hold GPU code went unread" in audit(wheel, "--gpu", "H100").err
+
+
+def test_a_package_with_only_ptx_needs_the_driver_that_compiles_it(audit):
+    found = audit(app("80 80:9.2"), "--gpu", "A100,H100", "--driver", "580", "--json")
+    lowest = {gpu["sm"]: gpu["lowest_driver"] for gpu in found.json["gpu_code"][0]["gpus"] if gpu["named"]}
+    assert lowest == {"sm_80": "580", "sm_90": "595"}
+    assert found.codes("error", "warning") == ["ptx-too-new"]
+    assert "has all its kernels for H100" in found.finding("ptx-too-new")["message"]
+
+
+def test_an_older_library_does_not_hide_one_that_the_driver_cannot_run(project):
+    (folder := project.folder / "lib").mkdir()
+    for major in (12, 13):
+        name = f"libk{major}.so"
+        (folder / name).write_bytes(kernels(name, "90", needed=[f"libcudart.so.{major}"]))
+    found = project.run("audit", "lib", "--driver", "550", "--strict", "--json", status=1)
+    assert found.finding("old-driver")["details"] == ["lib/libk13.so is built for CUDA 13"]
+    project.run("audit", "lib", "--driver", "580", "--strict")
+
+
+def test_a_jetson_is_asked_only_of_the_aarch64_files_among_several(project):
+    for arch, entries in {"x86_64": "90", "aarch64": "87 90"}.items():
+        files = {"app/libk.so": kernels("libk.so", entries, arch=arch)}
+        save(project.folder / "dist", compiled_wheel("app", files, tag=f"py3-none-manylinux_2_28_{arch}"))
+    project.run("audit", "dist", "--gpu", "H100,Orin", "--strict")
+    project.run("audit", "dist", "--gpu", "A100,Orin", status=1)
+
+
+def test_code_left_over_in_a_cuda_13_wheel_passes_no_old_gpu_or_driver(audit):
+    library = {"nvidia/cu13/lib/libcusparse.so.12": kernels("libcusparse.so.12", "70 80 70:7.0")}
+    wheel = compiled_wheel("nvidia-cusparse", library)
+    found = audit(wheel, "--gpu", "V100", "--driver", "550", "--json", status=1)
+    assert sorted(found.codes("error")) == ["no-gpu-code", "old-driver"]
+    assert found.json["gpu_code"][0]["gpus"][0]["lowest_driver"] is None
+    audit(wheel, "--gpu", "A100", "--driver", "580", "--strict")
 
 
 def test_a_large_stack_that_passes_takes_one_screen(project, locked):

@@ -25,6 +25,7 @@ LOOSE = Supplier("files", "files", "the audited files", is_audited=True)
 
 _FORMATS: dict[str, Format] = {".whl": "wheel", ".rpm": "rpm"}
 _OTHER_ARCHIVE = re.compile(r".*\.(tar(\.\w+)?|t[gx]z|zip|deb|conda|egg|jar)", re.IGNORECASE)
+_MAY_HOLD_GPU_CODE = (".a", ".cubin", ".fatbin", ".ptx", ".engine", ".plan")
 _LFS_POINTER = b"version https://git-lfs"
 _OURS = re.compile(r".*\.(whl|rpm|so(\.\d+)*)", re.IGNORECASE)
 
@@ -40,6 +41,7 @@ class Built:
     loose: Package  # all ELF files outside wheels and RPMs, as one: they find each other by relative paths
     passed_over: Mapping[str, str]  # by path: why it wasn't read
     named: Sequence[Path] = ()
+    unread_gpu_files: Sequence[str] = ()  # static archives, bare cubins and the like, which are not read
 
     @property
     def packages(self) -> list[Package]:
@@ -127,7 +129,13 @@ def read_built(paths: Sequence[Path], settings: Settings) -> Built:
     for path in (path for path in others if path in named or _is_expected_to_hold_code(path)):
         if _printable(path) not in loose.problems and not _is_elf(path):
             listing.passed_over[_printable(path)] = "it is no wheel, RPM or ELF file"
-    return Built(tuple(results[path] for path in archives), Package(LOOSE, loose), listing.passed_over, paths)
+    read_archives = tuple(results[path] for path in archives)
+    names = [
+        *map(_printable, others),
+        *(name for one in read_archives for name in one.package.contents.checksums),
+    ]
+    unread = [name for name in names if name.endswith(_MAY_HOLD_GPU_CODE)]
+    return Built(read_archives, Package(LOOSE, loose), listing.passed_over, paths, unread)
 
 
 def _is_expected_to_hold_code(path: Path) -> bool:

@@ -21,6 +21,7 @@ from cudalock.elf.platforms import (
     target_platform,
 )
 from cudalock.findings import Finding
+from cudalock.model.gpus import gpu_names
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.net.settings import Settings
 from cudalock.plumbing.words import counted
@@ -119,8 +120,10 @@ def audit(
     result = _judge(built, target, arch or (target.arch if target else ""))
     notes = [*(() if target else _without_a_limit(result.files)), *_outside_libraries(built)]
     arches = sorted({item.arch for item in result.files if item.files})
-    tables = tuple(gpu_table(built.products, fleet or Fleet(), arch) for arch in arches)
-    on_gpus = (finding for table in tables for finding in check_gpu_code(table))
+    fleet = fleet or Fleet()
+    tables = tuple(gpu_table(built.products, fleet.on(arch, arches), arch) for arch in arches)
+    on_gpus = [finding for table in tables for finding in check_gpu_code(table)]
+    on_gpus += _unseen_gpu_code(built, tables, fleet)
     return replace(result, findings=(*result.findings, *on_gpus, *notes), gpu_tables=tables)
 
 
@@ -148,8 +151,22 @@ def audit_for_stage(
     fleet, named = Fleet.of(lock, stage), named or Fleet()
     fleet = replace(fleet, gpus=named.gpus or fleet.gpus, driver=named.driver or fleet.driver)
     table = replace(gpu_table(built.products, fleet, stage.arch), stage=stage.name)
-    found += [*check_fleet(fleet), *check_gpu_code(table)]
+    found += [*check_fleet(fleet), *check_gpu_code(table), *_unseen_gpu_code(built, [table], named)]
     return replace(result, findings=tuple(in_stage(lock, stage, found)), gpu_tables=(table,))
+
+
+def _unseen_gpu_code(built: Built, tables: Sequence[GpuTable], asked: Fleet) -> Iterator[Finding]:
+    """What keeps a pass from meaning that the files have code for the GPUs that were asked for."""
+    if not asked.gpus:
+        return
+    if paths := built.unread_gpu_files:
+        message = f"{counted(len(paths), 'file')} that may hold GPU code went unread, such as {paths[0]}"
+        hint = "only libraries and programs are read, so audit what these are linked into"
+        yield Finding("not-checked", "note", message, hint, as_details(paths))
+    if not any(table.rows or table.compiling for table in tables):
+        message = f"no code for {gpu_names(asked.gpus)} was found, nor for any other GPU"
+        hint = "a build that finds no nvcc often leaves its kernels out; drop --gpu if none are meant"
+        yield Finding("no-gpu-code", "warning", message, hint)
 
 
 def _judge(built: Built, target: Platform | None, arch: str) -> Audit:

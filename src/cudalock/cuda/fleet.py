@@ -1,7 +1,7 @@
 """The GPUs and the oldest driver that an image is for, and what CUDA versions alone tell about them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from cudalock.cuda.driver import driver_for, is_older
@@ -27,13 +27,16 @@ class Fleet:
     @classmethod
     def of(cls, lock: Lock, stage: LockedStage) -> "Fleet":
         target = lock.manifest.target
-        gpus = parse_gpus(target.gpus)
-        if len(target.arch) > 1:
-            gpus = tuple(gpu for gpu in gpus if gpu.arch in ("", stage.arch))
         cuda = parse_cuda(target.cuda) if target.cuda else _cuda_in_use(Inventory.of(lock, stage))
         names = (nevra.name for nevra in lock.installed_nevras(stage))
         compat = max((name for name in names if name.startswith("cuda-compat-")), default="")
-        return cls(gpus, target.driver, cuda, compat)
+        return cls(parse_gpus(target.gpus), target.driver, cuda, compat).on(stage.arch, target.arch)
+
+    def on(self, arch: str, all_arches: Collection[str]) -> "Fleet":
+        """The part of the fleet for one of several CPU architectures: a Jetson is never an x86_64."""
+        if len(all_arches) < 2:
+            return self
+        return replace(self, gpus=tuple(gpu for gpu in self.gpus if gpu.arch in ("", arch)))
 
     def old_driver(self, subject: str, package: str, needed: str, remedy: str) -> Iterator[Finding]:
         """A finding if the fleet's driver is older than `needed`."""

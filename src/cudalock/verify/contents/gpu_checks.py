@@ -8,7 +8,7 @@ from cudalock.cuda.gpu_rules import spelled_architectures
 from cudalock.findings import Finding, Severity
 from cudalock.model.gpus import Gpu, gpu_names
 from cudalock.plumbing.words import counted, listed
-from cudalock.verify.contents.gpu_table import GpuTable, Row, is_partly_unread
+from cudalock.verify.contents.gpu_table import GpuTable, Row, cuda_of_file, is_partly_unread
 from cudalock.verify.contents.packages import as_details
 
 
@@ -16,6 +16,7 @@ def check_gpu_code(table: GpuTable) -> Iterator[Finding]:
     fleet = table.fleet
     for row in table.rows:
         yield from _no_code(row, table)
+        yield from _dropped(row, fleet)
         yield from _libraries_without_code(row, fleet)
         yield from _unread(row, fleet)
         if fleet.driver:
@@ -40,6 +41,21 @@ def _no_code(row: Row, table: GpuTable) -> Iterator[Finding]:
         hint += f', or add allow = ["no-gpu-code:{name}"] to the stage if it is never used there'
     message = f"{row.supplier.title} has no code for {gpu_names(gpus)}"
     yield Finding("no-gpu-code", "error" if row.is_loaded else "warning", message, hint, tuple(details), name)
+
+
+def _dropped(row: Row, fleet: Fleet) -> Iterator[Finding]:
+    if not row.cuda or (
+        fleet.cuda and row.cuda.major <= fleet.cuda.major
+    ):  # the stage's CUDA has its finding
+        return
+    if gpus := [gpu for gpu in fleet.gpus if row.cells[gpu.sm].has_code and row.has_dropped(gpu)]:
+        message = (
+            f"{row.supplier.title} is built for CUDA {row.cuda.major}, which has dropped {gpu_names(gpus)}"
+        )
+        severity: Severity = "error" if row.is_loaded else "warning"
+        yield Finding(
+            "no-gpu-code", severity, message, "use a build for an earlier CUDA", package=row.supplier.name
+        )
 
 
 def _libraries_without_code(row: Row, fleet: Fleet) -> Iterator[Finding]:
@@ -67,6 +83,22 @@ def _unread(row: Row, fleet: Fleet) -> Iterator[Finding]:
     yield Finding("unread-gpu-code", severity, message, hint, as_details(paths), row.supplier.name)
 
 
+def _libraries_for_a_later_cuda(row: Row, fleet: Fleet) -> Iterator[Finding]:
+    """A package's CUDA is that of its oldest library, since a wheel may carry a build for each major."""
+    builds = {file.path: cuda for file in row.files if (cuda := cuda_of_file(file))}
+    needs = {path: drivers.driver_for(cuda).lowest for path, cuda in builds.items()}
+    if late := [path for path, needed in needs.items() if drivers.is_older(fleet.driver, needed)]:
+        count = counted(len(late), "library", "libraries")
+        yield Finding(
+            "old-driver",
+            "warning" if row.supplier.kind == "files" else "note",
+            f"{row.supplier.title} has {count} for a later CUDA than driver {fleet.driver} can run",
+            f"upgrade the driver to {drivers.newest(needs.values())}, or use builds for an earlier CUDA",
+            as_details(f"{path} is built for CUDA {builds[path].major}" for path in late),
+            row.supplier.name,
+        )
+
+
 def _too_new_for_the_driver(row: Row, fleet: Fleet, gpus: Iterable[Gpu]) -> Iterator[Finding]:
     title, name = row.supplier.title, row.supplier.name
     if row.cuda and drivers.is_older(fleet.driver, row.driver):
@@ -75,10 +107,13 @@ def _too_new_for_the_driver(row: Row, fleet: Fleet, gpus: Iterable[Gpu]) -> Iter
             found = fleet.old_driver(subject, name, row.driver, "use a build for an earlier CUDA")
             yield from found if row.is_loaded else ()
         return
+    yield from _libraries_for_a_later_cuda(row, fleet)
     # A machine with a new GPU has a driver that knows it, however old the rest of the fleet's is.
     installed = {gpu: drivers.newest([fleet.driver, drivers.first_driver(gpu)]) for gpu in gpus}
-    if packed := [gpu for gpu in installed if drivers.is_older(installed[gpu], row.cells[gpu.sm].driver)]:
-        needed = drivers.newest(row.cells[gpu.sm].driver for gpu in packed)
+    needed = drivers.driver_for_zstd()
+    if packed := [
+        gpu for gpu in installed if row.cells[gpu.sm].is_zstd and drivers.is_older(installed[gpu], needed)
+    ]:
         message = f"{title} has code for {gpu_names(packed)} whose compression needs driver {needed} or later"
         hint = f"upgrade the driver from {fleet.driver}, or build it with nvcc's --compress-mode=speed"
         yield Finding("old-driver", "warning", message, hint, package=name)
@@ -91,10 +126,13 @@ def _too_new_for_the_driver(row: Row, fleet: Fleet, gpus: Iterable[Gpu]) -> Iter
     if late:
         needed = drivers.driver_for_ptx(drivers.newest(isa for _, _, isa in late))
         affected = gpu_names(dict.fromkeys(gpu for gpu, _, _ in late))
+        has_no_other = all(drivers.is_older(installed[gpu], row.cells[gpu.sm].driver) for gpu, _, _ in late)
+        is_only_ptx = all(row.cells[gpu.sm].coverage == "ptx" for gpu, _, _ in late)
+        which = "all its kernels" if has_no_other and is_only_ptx else "kernels"
         yield Finding(
             "ptx-too-new",
             "warning" if fleet.gpus else "note",
-            f"{title} has kernels for {affected} only as PTX, which driver {fleet.driver} can't compile",
+            f"{title} has {which} for {affected} only as PTX, which driver {fleet.driver} can't compile",
             f"they fail when they are called, unless the driver is {needed} or later",
             as_details(dict.fromkeys(f"{path} has PTX {isa}" for _, path, isa in late)),
             name,

@@ -22,6 +22,7 @@ Coverage = Literal["cubin", "ptx", "part", "none", "unknown"]
 
 _VENDORING_HASH = re.compile(r"[-.][0-9a-f]{8}(?=\.so)")
 _RUNTIME = re.compile(r"libcudart\.so\.(\d\d)(\.\d+)*")
+_NVIDIA_FOLDER = re.compile(r"nvidia/cu(\d\d)/.*")  # from CUDA 13, whose wheels have no major in their names
 _COMPILERS = ("libnvrtc*", "libnvJitLink*")
 
 
@@ -32,6 +33,7 @@ class Cell:
     coverage: Coverage
     lacking: tuple[ElfFile, ...] = ()  # its libraries with no code for the GPU
     driver: str = ""  # the branch without which none of the code loads
+    is_zstd: bool = False
     ptx: tuple[tuple[str, str], ...] = ()  # each library that has only PTX for some kernels, and its version
 
     @property
@@ -61,6 +63,10 @@ class Row:
         """The lowest driver for the package's CUDA major, whatever the GPU."""
         return drivers.driver_for(self.cuda).lowest if self.cuda else ""
 
+    def has_dropped(self, gpu: Gpu) -> bool:
+        """Whether the package's CUDA major no longer runs on the GPU, whatever code is left over for it."""
+        return self.cuda is not None and gpu.sm < oldest_gpu(self.cuda).sm
+
 
 @dataclass(frozen=True, slots=True)
 class GpuTable:
@@ -76,7 +82,9 @@ class GpuTable:
 
     def lowest_driver(self, gpu: Gpu, *, with_ptx: bool = False) -> str:
         """The branch that the packages together take on this GPU. Empty if unknown, or if none will do."""
-        cells = [cell for row in self.rows if (cell := row.cells[gpu.sm]).has_code]
+        cells = [
+            row.cells[gpu.sm] for row in self.rows if row.cells[gpu.sm].has_code and not row.has_dropped(gpu)
+        ]
         if not cells or (self.fleet.cuda and gpu.sm < oldest_gpu(self.fleet.cuda).sm):
             return ""
         return drivers.newest(cell.ptx_driver if with_ptx else cell.driver for cell in cells)
@@ -183,7 +191,7 @@ def _cuda_of(supplier: Supplier, files: Iterable[ElfFile], fleet: Fleet) -> Cuda
     """The CUDA that the package is for: by its name, or else by its oldest library, or else the stage's."""
     what = classify(supplier.nevra) if supplier.nevra else None
     named = what.cuda if what else wheel_cuda(supplier.name, "")
-    by_files = min(filter(None, map(_cuda_of_file, files)), key=lambda cuda: cuda.major, default=None)
+    by_files = min(filter(None, map(cuda_of_file, files)), key=lambda cuda: cuda.major, default=None)
     # NVIDIA's own libraries keep code from older toolkits, so their files understate it.
     of_stage = fleet.cuda if supplier.name.startswith("nvidia-") else None
     cuda = named or of_stage or by_files or fleet.cuda
@@ -192,10 +200,10 @@ def _cuda_of(supplier: Supplier, files: Iterable[ElfFile], fleet: Fleet) -> Cuda
     return cuda
 
 
-def _cuda_of_file(file: ElfFile) -> CudaBuild | None:
+def cuda_of_file(file: ElfFile) -> CudaBuild | None:
     runtimes = (_RUNTIME.fullmatch(_VENDORING_HASH.sub("", name)) for name in file.needed)
-    linked = (CudaBuild(int(match[1])) for match in runtimes if match)
-    return next(linked, None) or built_with(file.gpu.entries)
+    told = (CudaBuild(int(match[1])) for match in (*runtimes, _NVIDIA_FOLDER.fullmatch(file.path)) if match)
+    return next(told, None) or built_with(file.gpu.entries)
 
 
 def _cell(files: Sequence[ElfFile], gpu: Gpu, cuda: CudaBuild | None) -> Cell:
@@ -207,12 +215,16 @@ def _cell(files: Sequence[ElfFile], gpu: Gpu, cuda: CudaBuild | None) -> Cell:
     if not entries:
         return Cell("unknown" if any(map(is_partly_unread, files)) else "none", lacking)
     needs = [drivers.driver_for(cuda).lowest if cuda else "", drivers.first_driver(gpu)]
-    needs += [drivers.driver_for_zstd()] if any(entry.is_zstd for entry in entries) else []
+    if is_zstd := any(entry.is_zstd for entry in entries):
+        needs.append(drivers.driver_for_zstd())
     ptx = [(file.path, drivers.newest(entry.isa for entry in own)) for file, own in taken.items()]
     has_cubins = any(entry.kind == "cubin" for entry in entries)
+    if not has_cubins:  # a driver that can compile none of the PTX loads nothing
+        needs.append(min((drivers.driver_for_ptx(entry.isa) for entry in entries), key=drivers.branch))
     return Cell(
         "part" if lacking else "cubin" if has_cubins else "ptx",
         lacking,
         drivers.branch(drivers.newest(needs)),
+        is_zstd,
         tuple((path, isa) for path, isa in ptx if isa),
     )
