@@ -234,6 +234,39 @@ def test_without_advisories_the_lock_stays_and_both_commands_warn(project, repo,
     assert project.run("outdated", "r", "--fail-on", "low", "--json").codes() == ["no-advisories"]
 
 
+def test_a_base_image_with_no_repository_is_not_passed_in_silence(project, image):
+    project.manifest(stage(image=IMAGE)).resolve()
+    assert project.resolve("--security", "--json").codes("warning") == ["no-advisories"]
+    assert project.run("outdated", "r", "--fail-on", "low", "--json").codes("warning") == ["no-advisories"]
+
+
+def test_the_gates_command_works_where_upstream_has_dropped_another_pin(project, repo, lock):
+    lock("a")
+    announce(repo.remove("a-1-1").add("a-2-1", *curl(2)), update("SA-1", "curl-2-1"))
+    gate = ("outdated", "r", "--fail-on", "important", "--json")
+    project.run(*project.run(*gate, status=1).finding("open-advisory")["hint"].split("`")[1].split()[1:])
+    project.run(*gate)
+
+
+def test_the_gate_names_every_stage_that_holds_a_fix_back(project, repo, lock):
+    lock("zlib-1", more=stage("other", image=IMAGE, rpms="zlib-1"))
+    announce(repo.add("zlib-2-1"), update("SA-1", "zlib-2-1"))
+    found = project.run("outdated", "r", "--fail-on", "any", "--json", status=1).finding("open-advisory")
+    assert re.findall(r"stages\.(\w+)", found["hint"]) == ["main", "other"]
+
+
+def test_a_full_upgrade_that_would_fail_does_not_close_the_gate(project, repo, lock):
+    lock("a")
+    announce(repo.remove("a-1-1"))
+    project.run("outdated", "r", status=1)
+    assert "upgrade-fails" in project.run("outdated", "r", "--fail-on", "any", "--json").codes("warning")
+
+
+def test_a_name_that_the_base_has_only_as_minimal_is_suggested(image, lock):
+    image("curl-minimal-1-1")
+    assert "`curl-minimal`" in lock("a", "-P", "curl", status=2).finding("bad-usage")["hint"]
+
+
 def test_upgrade_base_follows_upgrades_and_ends_with_its_key(project, repo, lock):
     repo.add("zlib-2-1")
     lock("a")

@@ -26,6 +26,7 @@ from cudalock.resolve.previous import Previous
 from cudalock.resolve.renames import with_new_names
 from cudalock.resolve.rpms.repositories import FetchedRepo, fetch_repositories
 from cudalock.rpm.installed import BaseSystem
+from cudalock.rpm.repo.updateinfo import unchecked
 
 StageKey = tuple[str, str]  # name and architecture
 
@@ -58,6 +59,7 @@ def assemble(
     bases = {key: reading[key].result() if key in reading else BaseSystem() for key in keys}
     upgrading = {arch for (_, arch), base in bases.items() if previous.may_upgrade(base.packages, arch)}
     fetching |= _start_repositories(client, manifest, previous, sorted(upgrading.difference(asking)))
+    findings += unchecked(()) if previous.security and upgrading.difference(fetching) else ()
     rpms: dict[StageKey, StageRpms] = {}
     repos: list[LockedRepo] = []
     offered: dict[str, list[Nevra]] = {}
@@ -207,7 +209,9 @@ def _unmoved_upgrades(lock: Lock, previous: Previous) -> Iterator[Finding]:
             continue
         in_bases = [(s, nevra) for s in lock.stages for nevra in s.base if one.names_rpm(nevra.name)]
         if not in_bases:
-            close = nearest(pattern, rpms | wheels)
+            known = {*rpms, *wheels, *(nevra.name for stage in lock.stages for nevra in stage.base)}
+            minimal = f"{pattern}-minimal"  # as small base images have curl
+            close = minimal if minimal in known else nearest(pattern, known)
             hint = f"did you mean `{close}`?" if close else "give the name of a locked RPM, wheel or image"
             raise InputError(
                 f"--upgrade-package {pattern} names nothing in the lock", hint=hint, code="bad-usage"

@@ -10,7 +10,7 @@ from cudalock.findings import Finding, is_allowed
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.nevra import Nevra
 from cudalock.model.severity import is_at_least
-from cudalock.plumbing.words import abridged, counted
+from cudalock.plumbing.words import abridged, counted, listed
 from cudalock.rpm.repo.updateinfo import Advisory
 from cudalock.rpm.solve.catalog import Catalog
 from cudalock.rpm.solve.modules import Modules
@@ -79,18 +79,25 @@ def _own_packages(lock: Lock, stage: LockedStage) -> dict[str, list[Nevra]]:
     return own
 
 
-def gate(release: str, lock: Lock, advisories: Sequence[OpenAdvisory], level: str) -> Iterator[Finding]:
-    """The error for advisories of `level` or higher that can be fixed, and that no `allow` excuses."""
+def gate(
+    release: str, options: str, lock: Lock, advisories: Sequence[OpenAdvisory], level: str
+) -> Iterator[Finding]:
+    """The error for advisories of `level` or higher that can be fixed, and that no `allow` excuses.
+
+    `options` are those with which `resolve` takes the fixes.
+    """
     failing = [one for one in advisories if one.fixable and is_at_least(one.severity, level)]
     failing = [one for one in failing if not _is_excused(lock, one)]
     if not failing:
         return
     hints = []
     if any(one.fixed_by_security for one in failing):
-        hints.append(f"run `cudalock resolve {release} --security --severity {level}`")
+        hints.append(f"run `cudalock resolve {release} {options} --severity {level}`")
     if held := next((one for one in failing if not one.fixed_by_security), None):
         allow = f'allow = ["open-advisory:{held.id}"]'
-        hints.append(f"{held.package} is held back: loosen its pin, or add {allow} to stages.{held.stage}")
+        stages = {one.stage for one in failing if one.id == held.id and not one.fixed_by_security}
+        where = listed([f"stages.{name}" for name in sorted(stages)], _SHOWN)
+        hints.append(f"{held.package} is held back: loosen its pin, or add {allow} to {where}, and resolve")
     lines = dict.fromkeys(
         f"{one.id} ({one.severity or 'unrated'}): {one.package} {one.installed}" for one in failing
     )

@@ -8,7 +8,7 @@ from functools import partial
 from cudalock.errors import RefusedError
 from cudalock.findings import Finding
 from cudalock.model.lock import Lock
-from cudalock.model.manifest import Repo
+from cudalock.model.manifest import Manifest, Repo
 from cudalock.model.severity import urgency
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
@@ -45,9 +45,12 @@ def find_outdated(release: Release, settings: Settings, fail_on: str = "") -> Ou
     try:
         resolution = resolve_lock(release, manifest, lock, ResolveOptions(upgrade=True), settings)
     except RefusedError as refusal:
-        findings += refusal.findings
         message = "an upgrade would fail, so only the advisories were checked"
-        findings.append(Finding("upgrade-fails", "error", message))
+        failures = [*refusal.findings, Finding("upgrade-fails", "error", message)]
+        # The gate's status is about advisories alone.
+        findings += (
+            replace(f, severity="warning") if fail_on and f.severity == "error" else f for f in failures
+        )
     else:
         upgraded = resolution.lock
         findings += (f for f in resolution.findings if f.severity != "note" and f.code != "short-lived")
@@ -61,20 +64,27 @@ def find_outdated(release: Release, settings: Settings, fail_on: str = "") -> Ou
             repos = parallel_map(partial(_fetch, client, upgraded or lock, arch), wanted)
             known = security_advisories(repos, names)
         advisories += open_advisories(lock, Catalog(arch, repos), known) if known else ()
-        findings += (one if fail_on else replace(one, severity="note", hint="") for one in unchecked(repos))
+        silent = unchecked(repos) if names else ()
+        findings += (one if fail_on else replace(one, severity="note", hint="") for one in silent)
         held_back += held_back_rpms(upgraded, arch, repos) if upgraded and repos else ()
     held_back += held_back_wheels(client, upgraded) if upgraded else ()
     if any(stage.wheels for stage in lock.stages):
         hint = "give `cudalock emit cyclonedx` to a scanner"
         findings.append(Finding("no-advisories", "note", "wheels were not checked for advisories", hint))
-    secured: Lock | None = None
-    if any(one.fixable for one in advisories):
-        with suppress(RefusedError):  # then `--security` is the remedy for none
-            options = ResolveOptions(security="any", replace_missing=True)
-            secured = resolve_lock(release, manifest, lock, options, settings).lock
+    is_fixable = any(one.fixable for one in advisories)
+    secured, options = _secured(release, manifest, lock, settings) if is_fixable else (None, "")
     ordered = _with_remedies(advisories, upgraded, secured)
-    findings += gate(release.name, lock, ordered, fail_on) if fail_on else ()
+    findings += gate(release.name, options, lock, ordered, fail_on) if fail_on else ()
     return Outdated(diff_locks(lock, upgraded or lock), tuple(held_back), tuple(ordered), tuple(findings))
+
+
+def _secured(release: Release, manifest: Manifest, lock: Lock, settings: Settings) -> tuple[Lock | None, str]:
+    """The lock that `resolve --security` would write, if any, and the options that it needs for that."""
+    for flags in ("--security", "--security --replace-missing"):
+        with suppress(RefusedError):
+            options = ResolveOptions(security="any", replace_missing=flags != "--security")
+            return resolve_lock(release, manifest, lock, options, settings).lock, flags
+    return None, ""
 
 
 def _fetch(client: Client, lock: Lock, arch: str, repo: Repo) -> RepoData:

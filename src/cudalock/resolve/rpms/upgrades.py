@@ -204,7 +204,7 @@ class Upgrader:
                 is_lacking = any(one.kind == "unprovided" for one in failure.causes)
                 cause = "it can't be installed with the rest"
                 hint = "add a repository with what it needs" if is_lacking else "loosen the spec in its way"
-                details += [one.text for one in failure.causes if one.text][:4]
+                details += list(dict.fromkeys(one.text for one in failure.causes if one.text))[:4]
             else:
                 cause = f"the manifest asks for `{self._spec_against(name, builds[0])}`"
                 hint = "drop that version from `rpms`"

@@ -54,6 +54,9 @@ def security_advisories(repos: Iterable[RepoData], names: Container[str]) -> lis
 
 def unchecked(repos: Sequence[RepoData]) -> list[Finding]:
     """The finding for repositories that publish no advisories. It is a warning if none does."""
+    if not repos:
+        message = "the manifest has no repository, so the base image's RPMs were not checked for advisories"
+        return [Finding("no-advisories", "warning", message, "set target.distro, or add a [repos.ID] table")]
     silent = [data.repo.id for data in repos if "updateinfo" not in data.records]
     message = f"no advisories are published for {', '.join(silent)}, so those packages were not checked"
     if silent and len(silent) == len(repos):
