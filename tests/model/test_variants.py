@@ -131,3 +131,14 @@ def test_a_shared_files_paths_start_from_its_own_folder(project):
     )
     project.manifest('extends = "../shared/base.toml"\n[target]\npython = "3.12"\nglibc = "2.28"').resolve()
     assert project.stage().wheels[0].url == f"../shared/house/{item.file_name}"
+
+
+def test_a_shared_files_override_by_path_starts_there_too(project, index):
+    shared, item = project.folder / "shared", wheel("dep", "2.0")
+    shared.mkdir()
+    (shared / item.file_name).write_bytes(item.build())
+    (shared / "base.toml").write_text(f'[stages.s]\nwheels = ["app"]\noverrides = ["dep @ {item.file_name}"]')
+    index.add(wheel("app", "1.0", requires=["dep<2"]))
+    start = 'extends = "../shared/base.toml"\n[target]\npython = "3.12"\nglibc = "2.28"'
+    project.manifest(start, index.toml()).resolve()
+    assert project.wheels() == {"app": "1.0", "dep": "2.0"}

@@ -23,6 +23,7 @@ _PATH_KEYS = (
     *("baseurl", "metalink", "mirrorlist", "gpgkey", "archives", "koji", "url", "rpmdb", "requirements"),
     *("sslcacert", "sslclientcert", "sslclientkey"),
 )
+_PREFIXED_KEYS = ("image", "wheels", "constraints", "overrides", "build-requires")
 _BEFORE_A_PATH = re.compile(r"oci:|docker-archive:|[\w.\[\], -]+@\s*(?!sha256:)")
 
 
@@ -129,7 +130,7 @@ def _each_text(value: Any, at: str, change: Callable[[str, str], str]) -> Any:
 def _moved(at: str, text: str, way: str) -> str:
     """A value of a shared file, with its path made to start from the folder of the file that extends it."""
     key = at.rpartition(".")[2]
-    before = _BEFORE_A_PATH.match(text) if key in ("image", "wheels", "constraints") else None
+    before = _BEFORE_A_PATH.match(text) if key in _PREFIXED_KEYS else None
     prefix, path = (before[0], text[before.end() :]) if before else ("", text)
     if not (before or key in _PATH_KEYS) or is_url(path) or path.startswith(("/", "~")) or not path:
         return text
