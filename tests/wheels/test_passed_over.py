@@ -1,5 +1,7 @@
 """Releases that can't be installed, and what we say of them."""
 
+import re
+
 import pytest
 
 from support.manifests import PYTHON, stage, target, text_of
@@ -82,3 +84,34 @@ def test_a_pin_of_a_yanked_file_is_a_warning_in_the_manifest_or_the_old_lock(ind
     assert lock("a").codes() == []
     assert lock("a==2").codes("warning") == ["yanked"]
     assert lock("a b").finding("yanked")["package"] == "a"
+
+
+def test_a_bound_that_leaves_out_single_patches_keeps_no_release_out(project, index, lock):
+    index.add(wheel("tool", "1"))
+    index.add(wheel("tool", "2", requires_python=">=3.6, !=3.12.0, !=3.12.1"))
+    index.add(wheel("tool", "3", requires_python="!=3.12.*"))
+    lock("tool")
+    assert project.wheels() == {"tool": "2"}
+
+
+def test_an_old_lock_with_a_wheel_for_another_python_fails_verify_and_is_mended(project, index, lock):
+    index.add(wheel("tool", "1"), wheel("tool", "2", requires_python="<3.13"))
+    lock("tool")
+    for path in project.lock_path(), project.lock_path().with_name("r.in.toml"):
+        text = re.sub(r"(?m)^checksum = .*\n", "", path.read_text())
+        path.write_text(text.replace('python = "3.12"', 'python = "3.13"'))
+    assert "tool 2 requires Python <3.13" in project.run("verify", status=1).err
+    project.resolve("--recheck")
+    assert project.wheels() == {"tool": "1"}
+
+
+def test_a_long_explanation_is_cut_and_its_hint_builds_only_what_has_no_wheels(index, lock):
+    for number in range(1, 25):
+        index.add(wheel("app", str(number), [f"part{number}"]))
+    index.add(wheel("app", "30", ["compiled"]), wheel("compiled", "1", tag="cp27-cp27m-manylinux1_x86_64"))
+    index.add(wheel("app", "31", ["source"]))
+    for name in "compiled", "source":
+        add_sdist(index, name, "1")
+    finding = lock("app", status=1).finding("unsolvable")
+    assert "lines are left out" in finding["details"][0]
+    assert finding["hint"] == 'add to the stage: sdists = ["source"]'

@@ -129,6 +129,8 @@ def _walk(lock: Lock, stage: LockedStage, metadata: Callable[[LockedWheel], Meta
             continue
         if name not in overridden and not requirement.specifier.contains(wheel.version, prereleases=True):
             yield f"{wanted}, and {wheel.version} is locked"
+        if not platform.may_run(bound := metadata(wheel).requires_python):
+            yield f"{name} {wheel.version} requires Python {bound}, and the target is {platform.python}"
         extras = {(name, project_name(extra)) for extra in ("", *requirement.extras)} - visited
         visited |= extras
         pending += (

@@ -29,6 +29,7 @@ _VERSIONS_SHOWN = 10
 class Availability(NamedTuple):
     text: str
     is_sdist: bool = False  # it tells of a version that has an sdist, and no wheel that fits
+    has_wheels: bool = False  # that version has wheels for other targets
 
 
 class Offers:
@@ -171,7 +172,9 @@ class Offers:
                 )
                 elsewhere = f", only for {found}" if found else ""
                 yield Availability(
-                    f"{project} {version} has no wheel for the target{elsewhere}", version in sdists
+                    f"{project} {version} has no wheel for the target{elsewhere}",
+                    version in sdists,
+                    has_wheels=True,
                 )
 
 

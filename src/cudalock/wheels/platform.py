@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from packaging import tags
+from packaging.markers import Marker, UndefinedEnvironmentName
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
@@ -11,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 from cudalock.model.lock_format import WHEEL_FILE_NAME
 
 _LEGACY_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+_LAST_PATCH = 99
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,13 @@ def parse_wheel_name(file_name: str) -> WheelName | None:
         return WheelName(*parse_wheel_filename(file_name)) if WHEEL_FILE_NAME.fullmatch(file_name) else None
     except (InvalidWheelFilename, InvalidVersion):
         return None
+
+
+def _python_bound(requires_python: str) -> SpecifierSet:
+    try:
+        return SpecifierSet(requires_python)
+    except InvalidSpecifier:  # installers ignore a bound that they can't read
+        return SpecifierSet()
 
 
 @dataclass(frozen=True)
@@ -47,13 +56,29 @@ class Platform:
         return wheel is not None and self.rank(wheel) is not None
 
     def runs(self, requires_python: str) -> bool:
-        """Whether pip accepts that Requires-Python. With no patch number in the target, it must for any."""
+        """Whether pip accepts that Requires-Python. With no patch number in the target, it must for any.
+
+        A single patch that is left out doesn't count then: cryptography has `!=3.9.0`, and EL9 has 3.9.
+        """
+        bound = _python_bound(requires_python)
+        if self.python.count(".") == 2:
+            return self.python in bound
+        clauses = [one for one in bound if one.operator != "!=" or one.version.endswith("*")]
+        return all(f"{self.python}.{patch}" in clause for clause in clauses for patch in (0, _LAST_PATCH))
+
+    def meets(self, marker: str) -> bool:
+        """Whether the marker holds. An empty one does, and so does one that can't be decided."""
         try:
-            bound = SpecifierSet(requires_python)
-        except InvalidSpecifier:  # installers ignore a bound that they can't read
+            return not marker or Marker(marker).evaluate(self.markers)
+        except (UndefinedEnvironmentName, ValueError):
             return True
-        patches = [self.python] if self.python.count(".") == 2 else [f"{self.python}.0", f"{self.python}.99"]
-        return all(patch in bound for patch in patches)
+
+    def may_run(self, requires_python: str) -> bool:
+        """Whether any Python that the target stands for meets that Requires-Python."""
+        bound = _python_bound(requires_python)
+        if self.python.count(".") == 2:
+            return self.python in bound
+        return any(f"{self.python}.{patch}" in bound for patch in range(_LAST_PATCH + 1))
 
     @cached_property
     def _ranks(self) -> dict[tags.Tag, int]:

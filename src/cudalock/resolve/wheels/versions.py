@@ -14,6 +14,8 @@ from cudalock.wheels.uv import NoSolution
 
 Wanted = dict[str, list[str]]
 
+MAX_EXPLANATION = 30  # lines
+
 
 def shared_versions(
     solver: WheelSolver,
@@ -92,7 +94,9 @@ def unsolvable_finding(
     """`projects` are those that the failure speaks of, and `listed` is the stage's `sdists`."""
     explanation = " ".join(failure.explanation)
     facts = [(project, fact) for project in projects for fact in offers.describe(project, explanation)]
-    sdists = [project for project, fact in facts if fact.is_sdist]
+    # An old NumPy that has wheels only for older Pythons is seldom what the user should build.
+    sdists = [project for project, fact in facts if fact.is_sdist and not fact.has_wheels]
+    sdists = sdists or [project for project, fact in facts if fact.is_sdist]
     absent = [project for project in projects if not offers(project)]
     if sdists:
         hint = sdists_hint(list(dict.fromkeys(sdists)), listed)
@@ -103,6 +107,7 @@ def unsolvable_finding(
     else:
         hint = "ask for versions that exist and fit together"
     message = f"the wheels have no solution for {offers.platform}"
-    return Finding(
-        "unsolvable", "error", message, hint, (*failure.explanation, *(fact.text for _, fact in facts))
-    )
+    lines = failure.explanation
+    if len(lines) > MAX_EXPLANATION:  # uv rules out one release after another, and the newest last
+        lines = (f"({len(lines) - MAX_EXPLANATION} lines are left out)", *lines[-MAX_EXPLANATION:])
+    return Finding("unsolvable", "error", message, hint, (*lines, *(fact.text for _, fact in facts)))
