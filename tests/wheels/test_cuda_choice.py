@@ -240,3 +240,12 @@ def test_the_hint_for_tensorrt_works_when_pasted(project, server, index, lock):
     mirror = f"--mirror=https://pypi.nvidia.com={server.url}/nvidia"
     lock("12.9", "tensorrt", mirror, more=table, **tomllib.loads(line.partition(": ")[2]))
     assert len(project.wheels()) == 4, text_of(finding)
+
+
+def test_the_extra_that_brings_the_targets_build_is_named_and_the_other_build_sets_no_driver(index, lock):
+    index.add(wheel("dsl", "1", ["dsl-cu12", 'dsl-cu13; extra == "new"'], extras=["new"]))
+    index.add(wheel("dsl-cu12", "1"), wheel("dsl-cu13", "1"), wheel("app", "1", ["dsl"]))
+    assert 'add "dsl[new]"' in lock("13.0", "app", status=1).finding("cuda-major")["hint"]
+    assert lock("13.0", "app", allow="cuda-major:dsl-cu12").codes() == ["cuda-major"]
+    assert '"580.' in lock("13.0", "app dsl[new]").out
+    assert '"580.' not in lock("12.8", "app dsl[new]").out

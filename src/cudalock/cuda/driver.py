@@ -35,7 +35,13 @@ def driver_for(cuda: CudaBuild) -> Driver:
 def lowest_driver(lock: Lock, stage: LockedStage) -> Driver | None:
     """The driver for the newest CUDA that a package of the stage was built for. None without CUDA."""
     inventory = Inventory.of(lock, stage)
-    builds = [user.cuda for user in inventory.cuda_users() if user.name not in table().any_driver]
+    target = lock.manifest.target.cuda
+    used = parse_cuda(target) if target else inventory.torch_cuda()
+    builds = [
+        user.cuda
+        for user in inventory.cuda_users()
+        if user.name not in table().any_driver and not (used and inventory.has_twin(user, used.major))
+    ]
     return driver_for(max(builds, key=lambda cuda: (cuda.major, cuda.minor or 0))) if builds else None
 
 

@@ -1,5 +1,6 @@
 """The NVIDIA packages that a locked stage ends up with."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -73,6 +74,14 @@ class Inventory:
             if cuda := wheel_cuda(wheel.name, wheel.version):
                 yield CudaUser(wheel.name, f"{wheel.name} {wheel.version}", cuda, "wheel")
 
+    def has_twin(self, user: CudaUser, major: int) -> bool:
+        """Whether what needs this wheel also needs its build for `major`, as the CUTLASS DSL does."""
+        wheel = self.wheel(user.name) if user.kind == "wheel" else None
+        twin = self.wheel(twin_name(user.name, major))
+        if wheel is None or twin is None or twin is wheel or not wheel.needed_by:
+            return False
+        return set(wheel.needed_by) <= set(twin.needed_by)
+
     def torch_cuda(self) -> CudaBuild | None:
         """torch's CUDA version. The default index's torch has no `+cu130`, so its dependencies count too."""
         torch = self.wheel("torch")
@@ -86,6 +95,11 @@ class Inventory:
     def chain_to(self, name: str) -> list[str]:
         """The projects from the manifest down to a wheel, such as vllm, torch, nvidia-nccl-cu13."""
         return next(chains_to([name], {wheel.name: wheel for wheel in self.wheels}), [name])
+
+
+def twin_name(project: str, major: int) -> str:
+    """The name of a project's build for that CUDA major, as `dsl-cu13` is for `dsl-cu12`."""
+    return re.sub(r"-cu\d\d\b", f"-cu{major}", project)
 
 
 def is_cuda_package(entry: LockedRpm | LockedWheel) -> bool:

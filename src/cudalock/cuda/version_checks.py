@@ -1,6 +1,5 @@
 """Checks of the CUDA versions in a stage: one major, the target's toolkit, and whole families."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -26,7 +25,7 @@ def _majors(facts: StageFacts) -> Iterator[Finding]:
     reference = target or inventory.torch_cuda()
     major = reference.major if reference else Counter(user.cuda.major for user in users).most_common(1)[0][0]
     others = [user for user in users if user.cuda.major != major]
-    for user in [user for user in others if _has_twin(inventory, user, major)]:
+    for user in [user for user in others if inventory.has_twin(user, major)]:
         others.remove(user)
         message = f"{user.label} is for CUDA {user.cuda}; what needs it carries a build for each major"
         yield Finding("cuda-major", "note", message, package=user.name)
@@ -53,15 +52,6 @@ def _majors(facts: StageFacts) -> Iterator[Finding]:
             (*origins, *(_origin(inventory, user) for user in fitting[:1])),
             first.name,
         )
-
-
-def _has_twin(inventory: Inventory, user: CudaUser, major: int) -> bool:
-    """Whether what needs this wheel also needs its build for `major`, as the CUTLASS DSL does."""
-    wheel = inventory.wheel(user.name) if user.kind == "wheel" else None
-    twin = inventory.wheel(re.sub(r"-cu\d\d\b", f"-cu{major}", user.name))
-    if wheel is None or twin is None or twin is wheel or not wheel.needed_by:
-        return False
-    return set(wheel.needed_by) <= set(twin.needed_by)
 
 
 def _origin(inventory: Inventory, user: CudaUser) -> str:

@@ -1,24 +1,25 @@
 """The findings about one stage's wheels."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from packaging.requirements import Requirement
 
 from cudalock.cuda.index_hints import nvidia_index_table
+from cudalock.cuda.inventory import twin_name
 from cudalock.cuda.naming import is_nvidia_project
 from cudalock.findings import Finding
 from cudalock.model.lock import LockedWheel
 from cudalock.model.manifest import Stage
 from cudalock.model.reasons import VersionReason, passed_over_reason
-from cudalock.model.requirements import project_of
+from cudalock.model.requirements import project_name, project_of
 from cudalock.resolve.halves import StageWheels
 from cudalock.resolve.previous import Previous
 from cudalock.resolve.upstream_findings import held_back_finding, missing_pins_finding
 from cudalock.resolve.wheels.fit import tells_cuda
-from cudalock.wheels.graph import Node
+from cudalock.wheels.graph import Node, applies
 from cudalock.wheels.metadata import Metadata
 from cudalock.wheels.offers import Offers
 
@@ -87,6 +88,27 @@ def passed_over_findings(
             hint = f'check it by hand, and then pin "{name}=={wheel.version}"'
             details = (f"it was taken since {passed_over_reason(name, other)}",)
             yield Finding("unknown-cuda-major", "warning", message, hint, details, name)
+
+
+def missing_twin_findings(
+    solved: SolvedWheels, present: Collection[str], metadata: Callable[[str], Metadata], major: int
+) -> Iterator[Finding]:
+    """Errors for wheels of another major whose build for `major` only an extra brings, as in CUTLASS's DSL.
+
+    The checks of the lock would refuse them too, but they have no metadata to find the extra in.
+    """
+    platform = solved.offers.platform
+    for name, node in solved.nodes.items():
+        if (twin := twin_name(name, major)) in present:
+            continue
+        for user, bound in node.needed_by.items():
+            own = metadata(user)
+            twins = [one for one in own.requires if project_name(one.name) == twin]
+            if extras := [e for e in sorted(own.extras) if any(applies(one, platform, e) for one in twins)]:
+                message = f"{user} has only {name}, but the target is CUDA {major}"
+                hint = f'add "{user}[{extras[0]}]" to the stage\'s wheels, which brings {twin}'
+                hint += "" if applies(bound, platform) else f", and drop the extra that brings {name}"
+                yield Finding("cuda-major", "error", message, hint, package=name)
 
 
 def sdists_hint(projects: Sequence[str], listed: Sequence[str]) -> str:

@@ -10,6 +10,7 @@ from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from cudalock.cuda.inventory import twin_name
 from cudalock.cuda.naming import (
     CudaBuild,
     is_placeholder,
@@ -133,7 +134,7 @@ class CudaFit:
         names = {name for name, _ in named}
         for name, requirement in named:
             other = _major_in_name(name)
-            has_twin = other and re.sub(r"-cu\d\d\b", f"-cu{major}", name) in names - {name}
+            has_twin = other and twin_name(name, major) in names - {name}
             if (
                 other not in (None, major)
                 and not has_twin

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from cudalock.cuda.naming import is_runtime, parse_cuda, torch_built_for, wheel_library
 from cudalock.cuda.rules import is_same_version, wheel_version_for_rpms
-from cudalock.findings import Finding, apply_allow
+from cudalock.findings import Finding, apply_allow, is_allowed
 from cudalock.model.lock import LockedWheel, OmittedWheel, PassedOver
 from cudalock.model.manifest import Manifest, Stage
 from cudalock.model.nevra import Nevra
@@ -22,7 +22,12 @@ from cudalock.resolve.halves import StageWheels
 from cudalock.resolve.previous import Previous
 from cudalock.resolve.upstream_findings import republished_finding
 from cudalock.resolve.wheels.builds import BuildLocker
-from cudalock.resolve.wheels.findings import SolvedWheels, passed_over_findings, wheel_findings
+from cudalock.resolve.wheels.findings import (
+    SolvedWheels,
+    missing_twin_findings,
+    passed_over_findings,
+    wheel_findings,
+)
 from cudalock.resolve.wheels.fit import CudaFit, is_toolkit_project
 from cudalock.resolve.wheels.passed_over import Obstacles
 from cudalock.resolve.wheels.toolkit import ToolkitWheels
@@ -259,6 +264,11 @@ class WheelResolver:
             *wheel_findings(solved, locked, pins, self._previous),
             *passed_over_findings(stage, wheels, lambda name: self._metadata(links[name])),
         ]
+        if fit:
+            twins = missing_twin_findings(
+                solved, present, lambda n: self._metadata(links[n]), fit.target.major
+            )
+            findings += (one for one in twins if not is_allowed(one.code, one.package, fit.allowed))
         return [
             *self._republished(wheels, before),
             *shadowed_projects(self._indexes, self._manifest, wheels),
