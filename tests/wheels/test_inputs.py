@@ -230,3 +230,47 @@ def test_an_old_lock_that_took_a_globs_project_from_the_default_index_is_mended(
     assert "indexes.own binds it" in project.run("verify", "--offline", status=1).err
     project.resolve()
     assert project.wheels() == {"corp-app": "1.0"}
+
+
+def test_a_source_counts_only_where_its_marker_holds(project, lock, index, server):
+    own, mac = (Index(server, name).add(wheel("kernels", "2.0")) for name in ("own", "mac"))
+    index.add(wheel("core", "2.0"), wheel("linter", "2.0"))
+    text = f"""
+        [project]
+        dependencies = ["kernels", "core", "linter"]
+        [tool.uv]
+        index = [
+            {{ name = "own", url = "{own.url}", explicit = true }},
+            {{ name = "mac", url = "{mac.url}", explicit = true }},
+        ]
+        [tool.uv.sources]
+        kernels = [
+            {{ index = "own", marker = "sys_platform == 'linux'" }},
+            {{ index = "mac", marker = "sys_platform != 'linux'" }},
+        ]
+        core = {{ url = "{index.url}/files/core-1.0-py3-none-any.whl", marker = "os_name == 'posix'" }}
+        linter = {{ url = "{index.url}/files/linter-1.0-py3-none-any.whl", marker = "os_name == 'nt'" }}
+    """
+    assert lock("pyproject.toml", text, own.toml("own", ["kernels"])).codes("warning") == []
+    assert project.wheels() == {"core": "1.0", "kernels": "2.0", "linter": "2.0"}
+    made = project.run("init", "new", "--from", "pyproject.toml", "--dry-run").out
+    assert (own.url in made, mac.url in made) == (True, False)
+
+
+def test_uvs_overrides_and_exclusions_cover_the_projects_own_requirements(project, lock, index):
+    index.add(wheel("app", "1.0", requires=["core<2", "metal"]), wheel("core", "2.0"))
+    uv = 'override-dependencies = ["core>=2"]\nexclude-dependencies = ["metal", "linter"]'
+    lock("pyproject.toml", f'[project]\ndependencies = ["app", "core==1.0", "linter"]\n[tool.uv]\n{uv}')
+    assert project.wheels() == {"app": "1.0", "core": "2.0"}
+
+
+def test_a_files_bound_on_python_is_checked_and_init_follows_it(project, lock):
+    text = '[project]\nrequires-python = "{}"\ndependencies = ["core"]'
+    assert lock("pyproject.toml", text.format(f">={PYTHON}.2")).codes("warning") == []
+    assert lock("pyproject.toml", text.format(">=3.8,<3.10")).codes("warning") == ["other-python"]
+    assert 'python = "3.9"' in project.run("init", "new", "--from", "pyproject.toml", "--dry-run").out
+
+
+def test_a_builds_table_for_no_locked_project_is_a_warning(lock):
+    result = lock("requirements.txt", "kernels", "[builds.kernel]\ndependencies = []")
+    assert "`kernels`" in result.finding("build-unused")["hint"]

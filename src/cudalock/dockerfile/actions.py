@@ -7,6 +7,7 @@ from typing import Literal
 
 from cudalock.dockerfile.words import Word
 from cudalock.findings import redact
+from cudalock.model.inputs.items import NamedIndex, PythonBound
 
 MAX_QUOTED_LENGTH = 80
 
@@ -57,7 +58,8 @@ class Actions:
     constraints: list[WheelRequest] = field(default_factory=list)
     index: Word | None = None
     extra_indexes: list[Word] = field(default_factory=list)
-    bound: dict[str, Word] = field(default_factory=dict)  # projects that a file takes from one index
+    bound: list[NamedIndex] = field(default_factory=list)  # those that a file takes one project from
+    python_bounds: list[PythonBound] = field(default_factory=list)
     interpreter: str = ""
     python: str = ""  # a version
     gaps: list[Gap] = field(default_factory=list)

@@ -11,7 +11,7 @@ from cudalock.dockerfile.arguments import Arguments
 from cudalock.dockerfile.words import Word, last_part
 from cudalock.errors import InputError
 from cudalock.model.inputs import read_input, split_selection
-from cudalock.model.inputs.items import Listed, NamedIndex
+from cudalock.model.inputs.items import Listed, NamedIndex, PythonBound
 from cudalock.model.inputs.pip_files import read_requirements
 from cudalock.model.requirements import IncludeWalk, normal_requirement, open_local, project_name
 from cudalock.plumbing.files import TextFile
@@ -121,10 +121,12 @@ class Requests:
                 hashes = tuple(one.removeprefix("sha256:") for one in item.hashes)
                 into = self.actions.wheels if item.key == "wheels" else self.actions.constraints
                 into.append(WheelRequest(item.requirement, item.place, hashes, named))
+            elif isinstance(item, PythonBound):
+                self.actions.python_bounds.append(item)
             elif not isinstance(item, NamedIndex):
                 self._not_from_an_index(Word(item.name, item.place))
             elif item.project:
-                self.actions.bound[item.project] = Word(item.url, item.place)
+                self.actions.bound.append(item)
             elif item.role == "default":
                 self.actions.index = Word(item.url, item.place)
             else:

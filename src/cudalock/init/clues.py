@@ -6,7 +6,9 @@ from cudalock.cuda.naming import classify
 from cudalock.dockerfile.words import Word
 from cudalock.init.draft import Clue, Draft, Weight
 from cudalock.model.distros import distro_of_image
+from cudalock.model.inputs.items import PythonBound
 from cudalock.model.nevra import Nevra
+from cudalock.wheels.platform import Platform
 
 DEFAULTS = {"distro": "almalinux-9", "python": "3.12", "releasever": "9", "glibc": "2.34"}
 
@@ -32,6 +34,15 @@ def note_rpm(draft: Draft, spec: Word) -> None:
         draft.clue("python", f"3.{python[1]}", Weight.INDIRECT, spec.place)
     if dist := re.search(r"\.el(\d+)", spec.text):
         draft.clue("releasever", dist[1], Weight.INDIRECT, spec.place)
+
+
+def note_python_bound(draft: Draft, bound: PythonBound) -> None:
+    """A `requires-python` is a clue if it admits one minor only, or leaves the default out."""
+    usual = int(DEFAULTS["python"].partition(".")[2])
+    minors = (f"3.{minor}" for minor in sorted(range(6, 20), key=lambda minor: abs(minor - usual)))
+    admitted = [python for python in minors if Platform(python, "", "").may_run(bound.specifier)]
+    if admitted and (len(admitted) == 1 or DEFAULTS["python"] not in admitted):
+        draft.clue("python", admitted[0], Weight.INDIRECT, bound.place)
 
 
 def how_to_set(key: str) -> str:

@@ -7,9 +7,11 @@ from urllib.parse import urlsplit
 from cudalock.cuda.naming import TORCH_COMPANIONS, wheel_row
 from cudalock.dockerfile.actions import Actions, Gap
 from cudalock.dockerfile.words import Word
+from cudalock.init.clues import DEFAULTS, note_python_bound
 from cudalock.init.draft import Draft, DraftStage, Weight
 from cudalock.model.manifest import DEFAULT_INDEX
 from cudalock.model.requirements import project_of
+from cudalock.wheels.platform import Platform
 from cudalock.wheels.uv import default_index_url
 
 _PYTORCH = re.compile(r"/whl/(?:nightly/|test/)?(?:cpu|cu(\d\d)(\d))$")
@@ -27,11 +29,14 @@ def add_wheels(draft: Draft, stage: DraftStage, arch: str, actions: Actions) -> 
     if not actions.wheels:
         return
     projects = tuple(project_of(request.requirement) for request in actions.wheels)
-    for project, index in actions.bound.items():
-        if index.text != default_index_url():
-            _bind(draft, index, [project])
-            if pytorch := _PYTORCH.search(index.text):
-                draft.clue("cuda", pytorch.expand(r"\1.\2").strip("."), Weight.INDIRECT, index.place)
+    for bound in actions.python_bounds:
+        note_python_bound(draft, bound)
+    platform = Platform(draft.options.target.get("python") or DEFAULTS["python"], DEFAULTS["glibc"], arch)
+    for named in actions.bound:
+        if named.url != default_index_url() and platform.meets(named.marker):
+            _bind(draft, Word(named.url, named.place), [named.project])
+            if pytorch := _PYTORCH.search(named.url):
+                draft.clue("cuda", pytorch.expand(r"\1.\2").strip("."), Weight.INDIRECT, named.place)
     main = None
     for index in filter(None, (actions.index, *actions.extra_indexes)):
         url = Word(draft.usable_url(index).rstrip("/"), index.place)

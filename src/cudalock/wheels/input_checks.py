@@ -7,23 +7,58 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from cudalock.findings import Finding, apply_allow
-from cudalock.model.inputs.items import Item, Listed, LocalProject, NamedIndex
+from cudalock.model.inputs.items import Item, Listed, LocalProject, NamedIndex, PythonBound
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.manifest import DEFAULT_INDEX, Manifest
 from cudalock.plumbing.urls import absolute, relative
-from cudalock.plumbing.words import listed
+from cudalock.plumbing.words import listed, suggest
+from cudalock.wheels.platform import Platform
 
 
 def check_inputs(manifest: Manifest, lock: Lock, folder: Path) -> list[Finding]:
     """`manifest` is as read from its file in `folder`, since a lock's `[input]` has none of these."""
     findings = []
     for stage in lock.stages:
-        items = manifest.file_items(stage.name, stage.arch)
+        platform = Platform(manifest.target.python, manifest.target.glibc, stage.arch)
+        items = [item for item in manifest.file_items(stage.name, stage.arch) if _applies(item, platform)]
         found = [*_hashes(items, lock, stage), *_indexes(items, manifest, stage, folder), *_local(items)]
-        found += _unbound(manifest, stage)
+        found += (*_other_python(items, platform), *_unbound(manifest, stage))
         allowed = manifest.allowed(stage.name, stage.arch) if found else ()
         findings += [replace(one, stage=stage.name, arch=stage.arch) for one in apply_allow(found, allowed)]
-    return findings
+    return [*findings, *_unused_builds(manifest, lock)]
+
+
+def _applies(item: Item, platform: Platform) -> bool:
+    if isinstance(item, Listed):
+        return not item.hashes or platform.meets(str(Requirement(item.requirement).marker or ""))
+    return not isinstance(item, NamedIndex) or platform.meets(item.marker)
+
+
+def _other_python(items: Iterable[Item], platform: Platform) -> Iterator[Finding]:
+    for item in items:
+        if isinstance(item, PythonBound) and platform.python and not platform.may_run(item.specifier):
+            message = f"{item.place} is {item.specifier}, but target.python is {platform.python}"
+            yield Finding("other-python", "warning", message, "change one of them", package="python")
+
+
+def _unused_builds(manifest: Manifest, lock: Lock) -> list[Finding]:
+    locked = sorted({wheel.name for stage in lock.stages for wheel in stage.wheels})
+    findings = [
+        Finding(
+            "build-unused",
+            "warning",
+            f"[builds.{name}] names no locked project",
+            suggest(name, locked) if locked else "remove the table",
+            package=name,
+        )
+        for name in manifest.builds
+        if name not in locked
+    ]
+    return (
+        list(apply_allow(findings, [one for s in lock.stages for one in manifest.allowed(s.name, s.arch)]))
+        if findings
+        else []
+    )
 
 
 def _hashes(items: Iterable[Item], lock: Lock, stage: LockedStage) -> Iterator[Finding]:

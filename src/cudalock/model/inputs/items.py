@@ -11,6 +11,7 @@ from cudalock.plumbing.urls import absolute
 
 StageKey = Literal["wheels", "constraints", "overrides"]
 IndexRole = Literal["default", "extra", "flat"]
+NEVER = 'os_name == ""'  # a marker that no platform meets
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +40,7 @@ class NamedIndex:
     place: str
     role: IndexRole
     project: str = ""  # the one project that the file takes from it, if the file says so
+    marker: str = ""  # where it does
 
     @classmethod
     def at(cls, location: str, folder: Path, place: str, role: IndexRole, project: str = "") -> Self:
@@ -53,4 +55,12 @@ class LocalProject:
     place: str
 
 
-Item = Listed | NamedIndex | LocalProject
+@dataclass(frozen=True, slots=True)
+class PythonBound:
+    """The file's `requires-python`."""
+
+    specifier: str
+    place: str
+
+
+Item = Listed | NamedIndex | LocalProject | PythonBound

@@ -28,5 +28,8 @@ def read_requirements(path: Path) -> Iterator[Item]:
             yield NamedIndex.at(value, Path(line.folder), line.place, _INDEX_ROLES[option])
         elif option in INCLUDES:
             raise InputError(f"{line.place}: {value} is not a local file", hint="paths start from that file")
+        elif option in ("-e", "--editable"):
+            hint = "remove the line, as `uv export --no-emit-workspace` does, and install it with --no-deps"
+            raise InputError(f"{line.place}: {option} can't be locked", hint=hint)
         elif option not in _HARMLESS:
             raise InputError(f"{line.place}: {option} can't be locked", hint="name wheels of an index")

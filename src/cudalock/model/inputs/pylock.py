@@ -9,12 +9,12 @@ from packaging.markers import Marker
 from packaging.pylock import Package, Pylock, PylockValidationError
 
 from cudalock.errors import InputError
-from cudalock.model.inputs.items import Item, Listed, LocalProject, NamedIndex
+from cudalock.model.inputs.items import NEVER, Item, Listed, LocalProject, NamedIndex, PythonBound
 from cudalock.plumbing.toml_tables import Table
 from cudalock.plumbing.words import suggest
 
 _SELECTS = re.compile(r'"([^"]*)" (not )?in (extras|dependency_groups)')
-_ALWAYS, _NEVER = 'os_name != ""', 'os_name == ""'
+_ALWAYS = 'os_name != ""'
 
 
 def read_pylock(document: Table, folder: Path, selected: tuple[str, ...]) -> Iterator[Item]:
@@ -26,6 +26,8 @@ def read_pylock(document: Table, folder: Path, selected: tuple[str, ...]) -> Ite
     for name in (name for name in selected if name not in known):
         hint = suggest(name, known) if known else "export it again with that extra, and remove the brackets"
         raise InputError(f"{document.source} has no extra or dependency group `{name}`", hint=hint)
+    if lock.requires_python:
+        yield PythonBound(str(lock.requires_python), document.place("requires-python"))
     for number, package in enumerate(lock.packages):
         place = document.place(f"packages[{number}]")
         marker = _with_selection(package.marker, (*selected, *(lock.default_groups or ())))
@@ -39,15 +41,16 @@ def read_pylock(document: Table, folder: Path, selected: tuple[str, ...]) -> Ite
         listed = Listed.parse("wheels", _requirement(package, place) + marker, place, hashes)
         yield replace(listed, may_be_omitted=True)
         if package.index:
-            yield NamedIndex.at(package.index, folder, place, "extra", package.name)
+            index = NamedIndex.at(package.index, folder, place, "extra", package.name)
+            yield replace(index, marker=marker.lstrip(" ;"))
 
 
 def _with_selection(marker: Marker | None, selected: tuple[str, ...]) -> str | None:
     """The marker as a requirement's ending, with extras and groups decided. None if it is then false."""
     if not marker:
         return ""
-    text = _SELECTS.sub(lambda m: _ALWAYS if (m[1] in selected) != bool(m[2]) else _NEVER, str(marker))
-    if re.sub(rf"{_ALWAYS}|{_NEVER}|and|or|[() ]", "", text):
+    text = _SELECTS.sub(lambda m: _ALWAYS if (m[1] in selected) != bool(m[2]) else NEVER, str(marker))
+    if re.sub(rf"{_ALWAYS}|{NEVER}|and|or|[() ]", "", text):
         return f" ; {text}"
     return "" if Marker(text).evaluate() else None
 

@@ -5,13 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from packaging.dependency_groups import resolve_dependency_groups
-from packaging.markers import Marker
+from packaging.markers import InvalidMarker, Marker
 from packaging.requirements import Requirement
 
 from cudalock.errors import InputError
-from cudalock.model.inputs.items import IndexRole, Item, Listed, LocalProject, NamedIndex
+from cudalock.model.inputs.items import (
+    NEVER,
+    IndexRole,
+    Item,
+    Listed,
+    LocalProject,
+    NamedIndex,
+    PythonBound,
+    StageKey,
+)
 from cudalock.model.inputs.pip_files import read_requirements
-from cudalock.model.requirements import project_name
+from cudalock.model.requirements import project_name, project_of
 from cudalock.plumbing.toml_tables import Table
 from cudalock.plumbing.words import suggest
 
@@ -21,6 +30,8 @@ def read_pyproject(document: Table, folder: Path, selected: tuple[str, ...]) -> 
         hint = "list the dependencies under [project], or export them to a requirements file"
         raise InputError(f"{document.source} has no [project] or [dependency-groups] table", hint=hint)
     reader = _Reader(document, folder, selected)
+    if bound := reader.project.text("requires-python", ""):
+        yield PythonBound(bound, reader.project.place("requires-python"))
     yield from reader.extra("", None)
     for name in selected:
         if name not in (*reader.extras, *reader.groups):
@@ -45,6 +56,10 @@ class _Reader:
         self.extras = {project_name(name): name for name in extras}
         self.groups = tuple(map(project_name, document.table("dependency-groups").data))
         self.seen: set[tuple[str, str]] = set()
+        self.overrides = [
+            *self._uv_list("overrides", "override-dependencies"),
+            *self._uv_list("overrides", "exclude-dependencies", f" ; {NEVER}"),
+        ]
 
     def extra(self, name: str, marker: Marker | None) -> Iterator[Item]:
         """The requirements of one extra, or with no name the project's own. `marker` limits them all."""
@@ -76,45 +91,58 @@ class _Reader:
             yield from self._followed(Listed.parse("wheels", text, table.place(name)), None)
 
     def uv_settings(self) -> Iterator[Item]:
-        for text in self.uv.texts(key := "constraint-dependencies"):
-            yield Listed.parse("constraints", text, self.uv.place(key))
-        for text in self.uv.texts(key := "override-dependencies"):
-            yield Listed.parse("overrides", text, self.uv.place(key))
+        yield from self._uv_list("constraints", "constraint-dependencies")
+        yield from self.overrides
         for index in self.uv.tables("index"):
             if not index.flag("explicit"):
                 role: IndexRole = "default" if index.flag("default") else "extra"
                 yield self._index(index, "flat" if index.text("format", "") == "flat" else role)
 
+    def _uv_list(self, key: StageKey, name: str, ending: str = "") -> list[Listed]:
+        return [Listed.parse(key, text + ending, self.uv.place(name)) for text in self.uv.texts(name)]
+
     def _followed(self, item: Listed, marker: Marker | None) -> Iterator[Item]:
         """A requirement on the project itself stands for its extras. Any other may have a source."""
         requirement = Requirement(item.requirement)
-        if marker:
-            requirement.marker = marker & requirement.marker if requirement.marker else marker
+        requirement.marker = _both(marker, requirement.marker)
         if requirement.name == self.name:
             for extra in sorted(requirement.extras & self.extras.keys()):
                 yield from self.extra(extra, requirement.marker)
             return
-        item = replace(item, requirement=str(requirement))
-        for source in self._sources(requirement.name):
+        # uv's overrides replace the project's own requirements too, and a stage's `overrides` don't.
+        own = [one.requirement for one in self.overrides if project_of(one.requirement) == requirement.name]
+        for wanted in [*map(Requirement, own)] or [requirement]:
+            if own:
+                wanted.marker = _both(requirement.marker, wanted.marker)
+            yield from self._from_sources(replace(item, requirement=str(wanted)))
+
+    def _from_sources(self, item: Listed) -> Iterator[Item]:
+        name, is_replaced = project_of(item.requirement), False
+        for source in self._sources(name):
+            try:
+                marker = Marker(source.text("marker")) if "marker" in source else None
+            except InvalidMarker:
+                raise source.error("marker", "is not a valid marker") from None
             if "index" in source:
-                named = (
-                    one for one in self.uv.tables("index") if one.text("name", "") == source.text("index")
+                for index in self.uv.tables("index"):
+                    if index.text("name", "") == source.text("index"):
+                        yield replace(self._index(index, "extra"), project=name, marker=str(marker or ""))
+                continue
+            if "url" in source or "git" in source:
+                requirement = Requirement(item.requirement)
+                requirement.url, requirement.specifier = _url_of(source), Requirement(name).specifier
+                requirement.marker = _both(requirement.marker, marker)
+                yield Listed.parse(
+                    item.key, str(requirement), source.place("url" if "url" in source else "git")
                 )
-                yield from (replace(self._index(one, "extra"), project=requirement.name) for one in named)
-            elif "marker" in source:
-                hint = "give the requirement with its URL and marker in the manifest's `wheels`"
-                raise source.error("marker", "is on a source that is no index", hint)
-            elif "url" in source or "git" in source:
-                revision = next(
-                    (source.text(key) for key in ("rev", "tag", "branch") if key in source), "HEAD"
-                )
-                requirement.url = source.text("url", "") or f"git+{source.text('git')}@{revision}"
-                requirement.specifier = Requirement(requirement.name).specifier
-                item = Listed.parse(item.key, str(requirement), source.place("url"))
+            elif marker:
+                hint = "give the requirement with its marker in the manifest's `wheels`"
+                raise source.error("marker", "is on a local source", hint)
             else:
-                yield LocalProject(requirement.name, item.place)
-                return
-        yield item
+                yield LocalProject(name, item.place)
+            is_replaced |= marker is None
+        if not is_replaced:  # where no source's marker holds, it comes from an index
+            yield item
 
     def _sources(self, project: str) -> list[Table]:
         """uv's sources for a project, less those of an extra or group that is not selected."""
@@ -130,3 +158,13 @@ class _Reader:
 
     def _index(self, table: Table, role: IndexRole) -> NamedIndex:
         return NamedIndex.at(table.text("url"), self.folder, table.place("url"), role)
+
+
+def _both(first: Marker | None, second: Marker | None) -> Marker | None:
+    return first & second if first and second else first or second
+
+
+def _url_of(source: Table) -> str:
+    revision = next((source.text(key) for key in ("rev", "tag", "branch") if key in source), "HEAD")
+    url = source.text("url", "") or f"git+{source.text('git')}@{revision}"
+    return f"{url}#subdirectory={source.text('subdirectory')}" if "subdirectory" in source else url
