@@ -88,7 +88,7 @@ def test_a_pin_of_a_yanked_file_is_a_warning_in_the_manifest_or_the_old_lock(ind
 
 def test_a_bound_that_leaves_out_single_patches_keeps_no_release_out(project, index, lock):
     index.add(wheel("tool", "1"))
-    index.add(wheel("tool", "2", requires_python=">=3.6, !=3.12.0, !=3.12.1"))
+    index.add(wheel("tool", "2", requires_python=">=3.12, !=3.12.0, !=3.12.1"))
     index.add(wheel("tool", "3", requires_python="!=3.12.*"))
     lock("tool")
     assert project.wheels() == {"tool": "2"}

@@ -1,7 +1,7 @@
 """Solving wheels for one platform, and keeping as many wanted versions as can stay."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -49,6 +49,11 @@ class Demand:
         )
 
 
+def _leaves_out_patches(requires_python: str, runs: Callable[[str], bool]) -> bool:
+    """Whether to hide a bound that we accept from uv, which takes 3.9 for 3.9.0 and so fails `!=3.9.0`."""
+    return "!=" in requires_python and runs(requires_python)
+
+
 class WheelSolver:
     def __init__(self, offers: Offers, metadata: Memo[Link, Metadata], scratch: Path) -> None:
         self._offers, self._scratch = offers, scratch
@@ -77,7 +82,13 @@ class WheelSolver:
             offered = {only: offered[only]}
         shown = {version: link for version, link in offered.items() if self._shows(project, version)}
         self._has_hidden |= len(shown) < len(offered)
-        return shown
+        runs = self._offers.platform.runs
+        return {
+            version: link._replace(requires_python="")
+            if _leaves_out_patches(link.requires_python, runs)
+            else link
+            for version, link in shown.items()
+        }
 
     def _shows(self, project: str, version: str) -> bool:
         return self._sieve is None or self._sieve.shows(project, version)
@@ -93,7 +104,10 @@ class WheelSolver:
         if not self._offers.platform.runs(metadata.requires_python):  # uv ignores upper bounds; pip doesn't
             self._other_pythons[project, version] = metadata.requires_python
             added.append(OTHER_PYTHON)
-        return "".join(f"Requires-Dist: {line}\n" for line in added).encode() + metadata.text
+        text = metadata.text
+        if _leaves_out_patches(metadata.requires_python, self._offers.platform.runs):
+            text = re.sub(rb"(?im)^Requires-Python:.*\n?", b"", text, count=1)
+        return "".join(f"Requires-Dist: {line}\n" for line in added).encode() + text
 
     def use(self, sieves: Sequence[Sieve], *, loosens_for_pins: bool = False) -> None:
         """From now on, `settle` takes the first of `sieves` that leaves a solution. Each is looser."""

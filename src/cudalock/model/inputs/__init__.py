@@ -30,7 +30,7 @@ def read_input(path: Path, selected: tuple[str, ...] = ()) -> Iterator[Item]:
     if command := _EXPORTS.get(path.name):
         hint = f"run `{command}`, and name the file that it writes"
         raise InputError(f"{shown(path)} is in its tool's own format", hint=hint)
-    if path.suffix != ".toml":
+    if path.suffix.lower() != ".toml":
         from cudalock.model.inputs.pip_files import read_requirements
 
         return read_requirements(path)
