@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from cudalock.model.manifest_format import read_manifest
+from support.images import base_layer, write_layout
 from support.judges import real_data
 from support.repos import KEY_FILE, rpm
 from support.standin_toolkit import toolkits
@@ -135,6 +136,31 @@ def test_the_toolkit_stays_at_its_update(project, repo, packages):
     project.resolve()
     assert project.rpms() == project.rpms(release="old")
     project.run("verify", "r", "--strict")
+
+
+@pytest.mark.parametrize("key", ["packages", "upgradePackages"])
+def test_a_pin_that_upgrades_the_base_image_stays(project, repo, key):
+    repo.add("app-1-1", "openssl-2-1")
+    lock_as_konflux_would(project, repo, ["app", "openssl"])
+    repo.add("app-2-1", "openssl-3-1")
+    request = yaml.safe_load((path := project.folder / "rpms.in.yaml").read_text()) | {"packages": ["app"]}
+    path.write_text(yaml.safe_dump(request | {key: [*request.get(key, ()), "openssl"]}))
+    move(project)
+    write_layout(project.locks / "image", [base_layer("openssl-1-1")])
+    manifest = project.locks / "r.in.toml"
+    manifest.write_text(manifest.read_text() + 'image = "oci:image"\n')
+    project.resolve()
+    assert {rpm.name: (rpm.nevra.evr, rpm.at_least) for rpm in project.stage().rpms} == {
+        "app": ("1-1", ""),
+        "openssl": ("2-1", "2-1"),
+    }
+
+
+def test_the_major_version_in_a_url_is_the_manifests_releasever(init):
+    other = OTHER.replace("/9/", "/${releasever_major}/")
+    imported = init({"rpms.in.yaml": "packages: [a]\ncontentOrigin: {repofiles: [o.repo]}", "o.repo": other})
+    assert imported.toml["repos"]["baseos"]["baseurl"].endswith("/${releasever}/$basearch")
+    assert imported.target["releasever"] == "9"
 
 
 def test_a_pin_that_has_to_move_is_printed(project, repo):

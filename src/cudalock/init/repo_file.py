@@ -71,7 +71,9 @@ def import_repo(draft: Draft, name: Word, keys: Mapping[str, str], find_key: Key
         return [item for key in names for item in keys.get(key, "").replace(",", " ").split()]
 
     def urls(key: str) -> list[str]:
-        return [url for text in listed(key) if (url := draft.usable_url(Word(text, place)))]
+        # The $releasever of a manifest that init writes is the major version.
+        texts = (re.sub(r"(\$\{?releasever)_major\b", r"\1", text) for text in listed(key))
+        return [url for text in texts if (url := draft.usable_url(Word(text, place)))]
 
     baseurls = urls("baseurl")
     table |= {

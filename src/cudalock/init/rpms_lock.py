@@ -90,7 +90,8 @@ def _pin(file: YamlFile, item: yaml.Node, repos: Sequence[Repo]) -> tuple[Locked
     path = path if path and "://" not in path and stays_inside(path) else f"{nevra.name}.rpm"
     checksum = re.fullmatch(r"sha256:([0-9a-f]{64})", keys.get("checksum", "").lower())
     sha256, length = checksum[1] if checksum else "", int(size) if re.fullmatch(r"[0-9]{1,15}", size) else 0
-    pin = LockedRpm(nevra, repo.id if repo else "", path, sha256, length)
+    # Konflux locks upgrades of the base image's packages too, and only the image can tell which those are.
+    pin = LockedRpm(nevra, repo.id if repo else "", path, sha256, length, at_least=nevra.evr)
     if not repo:
         return pin, f"the manifest lacks the repository {keys.get('repoid') or url.rpartition('/')[0]}"
     return pin, "" if sha256 and length else "a package has no sha256 or no size"
