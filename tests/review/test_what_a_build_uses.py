@@ -63,6 +63,46 @@ def test_what_looks_like_an_installer_is_a_warning_and_a_download_is_a_note(lock
     assert "hunter2" not in str(findings(locked, "FROM a\n" + "\n".join(expected)))
 
 
+def test_a_script_that_installs_is_a_warning_where_it_cannot_be_followed(locked):
+    (locked.folder / "setup.sh").write_text("dnf install -y libnccl\n")
+    (locked.folder / "latin.sh").write_bytes(b"# caf\xe9\ndnf install -y libnccl\n")
+    (locked.folder / "build.sh").write_text("# needs dnf install gcc\nmake\n")
+    doubt = ["warning install-not-checked"]
+    expected = {
+        "scl enable gcc-toolset-13 ./setup.sh": doubt,
+        "su - root -c 'bash /src/setup.sh'": doubt,
+        "find . -name '*.sh' -exec bash {} +": doubt,
+        "run-parts /src": doubt,
+        "bash $HOME/setup.sh": doubt,
+        "bash ./set*.sh": doubt,
+        "./latin.sh": doubt,
+        "bash $HOME/build.sh": ["note install-not-checked"],
+        "scl enable gcc-toolset-13 ./build.sh": [],
+        "chmod +x *.sh && cp setup.sh /opt && find . -name '*.sh' -delete && rm setup.sh": [],
+    }
+    start = "FROM a\nCOPY . /src\nWORKDIR /src\nRUN "
+    assert {line: verdicts(locked, start + line) for line in expected} == expected
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "X=0; for p in $LIST; do [ $X = 1 ] && INSTALL; X=1; done",
+        "X=0; while read p; do [ $X = 1 ] && INSTALL; X=1; done </etc/passwd",
+        "X=0; let X++; [ $X = 1 ] && INSTALL",
+        'X=; : "${X:=1}"; [ "$X" = 1 ] && INSTALL',
+        'ID=; . /etc/os-release; [ "$ID" = rocky ] && INSTALL',
+        "for f in /opt/*; do case $f in *.d) INSTALL;; esac; done",
+        "case 12 in [[:digit:]]*) INSTALL;; esac",
+        "[[ b == @(a|b) ]] && INSTALL",
+        "IFS=.; V=12.4; set -- $V; [ $1 = 12 ] && INSTALL",
+    ],
+)
+def test_a_condition_that_may_hold_hides_no_install(locked, script):
+    line = script.replace("INSTALL", "dnf install libnccl")
+    assert verdicts(locked, f"FROM a\nRUN {line}") == ["error unlocked-install"]
+
+
 @pytest.fixture
 def wheels(project, index):
     """Locks stages that hold the wheel `a`."""

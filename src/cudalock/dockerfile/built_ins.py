@@ -8,6 +8,7 @@ from cudalock.dockerfile.scope import ARGUMENTS, Scope
 from cudalock.dockerfile.words import Word
 
 _PUSHED = "DIRSTACK"
+_IN_OS_RELEASE = ("ID", "ID_LIKE", "NAME", "PLATFORM_ID", "PRETTY_NAME", "VERSION", "VERSION_ID")
 
 
 def scope_after(command: Command, scope: Scope) -> Scope:
@@ -16,6 +17,12 @@ def scope_after(command: Command, scope: Scope) -> Scope:
         case ["read" | "mapfile" | "readarray" | "getopts", *names] | ["printf", "-v", *names]:
             for name in filter(str.isidentifier, names):
                 scope = scope.setting(name, None)
+        case ["let", *expressions]:
+            return scope.forgetting(re.findall(r"\w+", " ".join(expressions)))
+        case ["." | "source", "/etc/os-release" | "/usr/lib/os-release"]:
+            return scope.forgetting(_IN_OS_RELEASE)
+        case ["set", "--", _, *_] if scope.variables.get("IFS"):  # we split words only at spaces
+            return scope.with_array(ARGUMENTS, [Word("$@", words[0].place, known=False)])
         case ["set", "--", *_]:
             return scope.with_array(ARGUMENTS, words[2:])
         case ["shift", *counts]:

@@ -9,6 +9,14 @@ from cudalock.dockerfile.words import Word
 
 _NUMERIC = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")  # `operator` has the same names
 _NUMBER = re.compile(r"\d{1,19}")
+_ONLY_IN_SHELL = re.compile(r"\[[:^]|[?*+@!]\(")  # fnmatch has no `[[:digit:]]`, `[^a]` or `@(a|b)`
+
+
+def matches(value: str | None, pattern: str | None) -> bool | None:
+    """Whether a glob of `case` or `[[` matches, or None if only a build can tell."""
+    if value is None or pattern is None or _ONLY_IN_SHELL.search(pattern):
+        return None
+    return fnmatchcase(value, pattern)
 
 
 def either(left: bool | None, right: bool | None) -> bool | None:
@@ -43,7 +51,8 @@ def outcome_of_test(words: Sequence[Word], *, patterns: bool) -> bool | None:
         case ["-z", value]:
             return not value
         case [value, "=" | "==" | "!=" as sign, other]:
-            return (fnmatchcase(value, other) if patterns else value == other) == (sign != "!=")
+            is_same = matches(value, other) if patterns else value == other
+            return negated(is_same) if sign == "!=" else is_same
         case [value, sign, other] if sign in _NUMERIC and all(map(_NUMBER.fullmatch, (value, other))):
             return bool(getattr(operator, sign[1:])(int(value), int(other)))
     return None

@@ -2,13 +2,16 @@
 
 import os
 import posixpath
+import re
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
-from cudalock.dockerfile.words import Word
+from cudalock.dockerfile.words import Word, last_part
 from cudalock.plumbing.files import TextFile
+
+_FILE_GLOB = re.compile(r"(?=.*[*?])(.*/.*|.*\.(sh|txt))")  # `cuda-*` is a package's name
 
 
 def is_folder(content: Path | Word) -> bool:
@@ -50,6 +53,42 @@ class ImageFiles:
                 if exists and file.resolve().is_relative_to(content.resolve()):
                     return file
         return None
+
+    def expanded(self, word: Word, folder: str) -> list[Word]:
+        """The word, or the paths that it matches if it is a glob of files. Unknown if we know of none."""
+        if not word.known or not _FILE_GLOB.fullmatch(word.text):
+            return [word]
+        paths = ["/" if word.text.startswith("/") else ""]
+        for part in filter(None, word.text.split("/")):
+            paths = [
+                posixpath.join(path, name)
+                for path in paths
+                for name in self._names_matching(posixpath.join(folder, path), part)
+            ]
+        found = [replace(word, text=path) for path in paths if self.find(posixpath.join(folder, path))]
+        return found or [replace(word, known=False)]
+
+    def _names_matching(self, folder: str, pattern: str) -> list[str]:
+        if not {"*", "?"}.intersection(pattern):
+            return [pattern]
+        names: set[str] = set()
+        for path, content in self.moved(folder, ""):
+            if path:
+                names.add(path.partition("/")[0])
+            elif isinstance(content, Path) and content.is_dir():
+                names.update(file.name for file in content.iterdir())
+        return sorted(name for name in names if fnmatchcase(name, pattern) and not name.startswith("."))
+
+    def perhaps_at(self, path: str) -> list[Path | Word]:
+        """The files that a path may name, if its folder is not known, as in `$HOME/setup.sh`."""
+        parts = [part for part in path.split("/") if part] or [""]
+        found = [content for target, content in self.entries if fnmatchcase(last_part(target), parts[-1])]
+        found += (c for _, c in self.entries if isinstance(c, Path) and c.name == parts[-1])
+        for folder in (target for target, content in self.entries if is_folder(content)):
+            for start in range(len(parts)):
+                tails = self.expanded(Word("/".join([folder, *parts[start:]]), ""), "/")
+                found += filter(None, (self.find(tail.text) for tail in tails))
+        return [content for content in dict.fromkeys(found) if not is_folder(content)]
 
     def moved(self, source: str, target: str) -> list[tuple[str, Path | Word]]:
         """The entries for a file or folder of the image, as a mount shows them at `target`."""

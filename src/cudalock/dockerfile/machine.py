@@ -23,6 +23,7 @@ class Machine:
     arch: str
     files: ImageFiles
     settings_files: dict[str, Word] = field(default_factory=dict)  # .repo, pip.conf and uv.toml files
+    folders: set[str] = field(default_factory=set)  # those that mkdir and WORKDIR made
 
     def write(self, path: str, content: Path | Word, origin: Word) -> None:
         path = posixpath.normpath(path)
@@ -35,6 +36,7 @@ class Machine:
         sources = list(sources)
         into_folder = len(sources) > 1 or _USUAL_FOLDER.fullmatch(target)
         target = posixpath.join(folder, target)
+        into_folder = into_folder or self._has_folder(posixpath.normpath(target))
         for name, content in sources:
             path = posixpath.join(target, name) if into_folder or "/" in name else target
             if isinstance(content, Word) or not content.is_dir():
@@ -45,6 +47,11 @@ class Machine:
             for file in sorted(content.glob("*.repo")):
                 self.write(posixpath.join(path, file.name), file, Word(file.name, place))
 
+    def _has_folder(self, path: str) -> bool:
+        paths = (*(f"{folder}/" for folder in self.folders), *(target for target, _ in self.files.entries))
+        found = self.files.find(path)
+        return is_folder(found) if found else any(other.startswith(f"{path}/") for other in paths)
+
     def note_writes(self, command: Command, printed: Word | None) -> None:
         """Records the files that the command writes. `printed` is its output."""
         program, *words = command.words
@@ -54,6 +61,8 @@ class Machine:
         content = printed or Word("", program.place, known=False)
         if command.name == "tee":
             targets += operands
+        elif command.name == "mkdir":
+            self.folders.update(map(command.path, operands))
         elif command.name in ("curl", "wget") and (url := next(filter(is_url, texts), None)):
             content = Word(url, program.place, known=False)
             targets += (text for text in texts if text.startswith(REPO_FOLDER) and text.endswith(".repo"))

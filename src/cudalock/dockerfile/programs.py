@@ -3,6 +3,7 @@
 import posixpath
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 from cudalock.dockerfile.actions import Actions, Gap, download, quoted
@@ -41,6 +42,12 @@ _DOWNLOADERS = {
     **dict.fromkeys(("hf", "huggingface-cli", "gh"), ("download",)),
 }
 _SILENT = ("echo", "printf", "grep", "sed", "cat", "ln", "rm")
+# Programs that are given a script without running it.
+_HANDLES_FILES = re.compile(
+    r"ch(mod|own|grp|con)|ls|stat|file|head|tail|wc|diff|cmp|touch|tee|tar|rsync|git|patch|g?awk|dos2unix"
+    r"|shellcheck|\w+sum|dirname|basename|realpath|readlink|which|command|type|pushd|fix-permissions"
+)
+_MAX_SEARCHED_BYTES = 4 << 20
 # Files that are sourced only to set variables.
 _SETS_VARIABLES = re.compile(r"/etc/.*|.*/(activate|enable|scl_source|\.bashrc)|scl_source")
 
@@ -64,6 +71,7 @@ def actions_of(step: Step) -> Actions:
         _other_installer(name, program, texts)
         or _download(name, program, texts)
         or _script(name, texts, step.command)
+        or _handed_script(name, texts, step.command)
     )
     return Actions(name, gaps=[gap] if gap else [])
 
@@ -153,7 +161,39 @@ def _script(name: str, texts: list[str], command: Command) -> Gap | None:
     copied = command.files.find(path) if path else None
     is_lost = isinstance(copied, Word) and not copied.known  # not in the context, or made by the build
     looks_like_one = not script or is_lost or _INSTALLER_NAME.search(posixpath.basename(script))
+    looks_like_one = looks_like_one or any(map(_installs, command.files.perhaps_at(script.strip('"'))))
     return _unread(script, program, "installer" if looks_like_one else "script")
+
+
+def _handed_script(name: str, texts: list[str], command: Command) -> Gap | None:
+    """A gap for a script that installs, and that a program such as `su`, `scl` or `find -exec` is given."""
+    if name in _SILENT or _BUILD_TOOL.fullmatch(name) or _HANDLES_FILES.fullmatch(name):
+        return None
+    paths = [part for text in texts for part in text.split() if not part.startswith("-")]
+    if name == "find" and not {*SHELLS}.intersection(texts):
+        return None
+    if name in ("run-parts", "find"):
+        paths = [f"{path}/*" for path in paths]
+    for path in (w.text for p in paths for w in command.files.expanded(Word(p, ""), command.folder)):
+        content = command.files.find(command.path(path))
+        if content and (path.endswith(".sh") or _text_of(content).startswith("#!")) and _installs(content):
+            message = f"{quoted(name)} may run {quoted(path)}, which installs packages and was not read"
+            return Gap("installer", command.words[0].place, message, "run it with sh or bash")
+    return None
+
+
+def _text_of(content: Path | Word) -> str:
+    if isinstance(content, Word):
+        return content.text
+    if not content.is_file():
+        return ""
+    with content.open(errors="replace") as file:
+        return file.read(_MAX_SEARCHED_BYTES)
+
+
+def _installs(content: Path | Word) -> bool:
+    text = _text_of(content)
+    return not is_ours(Word(text, "")) and bool(_INSTALL_LINE.search(re.sub(r"(?m)^[ \t]*#.*", "", text)))
 
 
 def _unread(script: str, program: Word, kind: Literal["script", "installer"]) -> Gap:

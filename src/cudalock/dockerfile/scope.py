@@ -67,6 +67,18 @@ class Scope:
             arrays[name] = (*kept, *(replace(word, certain=False) for word in doubtful))
         return replace(self, variables=same, arrays=arrays)
 
+    def forgetting(self, names: Iterable[str]) -> Self:
+        unknown = dict.fromkeys(name for name in names if name in self.variables and name not in self.arrays)
+        return replace(self, variables={**self.variables, **unknown}) if unknown else self
+
+    def in_any_round_of(self, body: str) -> Self:
+        """What is known at the start of a loop's body, if only a build can tell how often it has run."""
+        return self.forgetting(re.findall(r"(?<![\w-])(\w+)(?:\+?=|\+\+)", body))
+
+    def after_defaults_in(self, source: str) -> Self:
+        """What is known once each `${NAME:=DEFAULT}` has set its variable, if that was empty."""
+        return self.forgetting(n for n in re.findall(r"\$\{(\w+):=", source) if not self.variables.get(n))
+
     def elements(self, source: str) -> list[Word] | None:
         """The words of `"$@"` or `"${NAME[@]}"`, each with the line that wrote it. None for other text."""
         match = _WHOLE_ARRAY.fullmatch(source)

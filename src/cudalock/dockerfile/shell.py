@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from fnmatch import fnmatchcase
+from functools import reduce
 
 from tree_sitter import Node
 
 from cudalock.dockerfile.built_ins import scope_after
 from cudalock.dockerfile.command import Command
-from cudalock.dockerfile.conditions import both, either, negated, outcome_of_test
+from cudalock.dockerfile.conditions import both, either, matches, negated, outcome_of_test
 from cudalock.dockerfile.image_files import ImageFiles
 from cudalock.dockerfile.machine import Machine
 from cudalock.dockerfile.printing import content_of, printed_by
@@ -229,16 +229,13 @@ class _Walk:
         value = self._value(subject) if subject else None
         for item in (child for child in node.children if child.type == "case_item"):
             nodes = item.children_by_field_name("value")
-            patterns = list(map(self._value, nodes))
-            if None in patterns:
-                value = None
-            matches = None if value is None else any(fnmatchcase(value, text or "") for text in patterns)
-            if matches is not False:
-                with self._under(matches):
+            runs = reduce(either, [matches(value, self._value(pattern)) for pattern in nodes] or [False])
+            if runs is not False:
+                with self._under(runs):
                     self._sequence([child for child in item.children if child not in nodes])
-            if matches is not False and item.child_by_field_name("fallthrough"):
+            if runs is None or (runs and item.child_by_field_name("fallthrough")):
                 value = None
-            elif matches:
+            elif runs:
                 return
 
     def _for(self, node: Node) -> None:
@@ -246,8 +243,11 @@ class _Walk:
         if not name or not body:
             return
         values = node.children_by_field_name("value")
+        words = self._words(values) if values else self.scope.arrays[ARGUMENTS]
         with self.until("break"):
-            for word in self._words(values) if values else self.scope.arrays[ARGUMENTS]:
+            for word in (one for w in words for one in self.machine.files.expanded(w, self.scope.folder)):
+                if not word.known:
+                    self.scope = self.scope.in_any_round_of(self.source.text(body))
                 with self.until("continue"), self._under(word.certain or None):
                     self._set(self.source.text(name), word.text if word.known else None)
                     self.visit(body)
@@ -259,6 +259,8 @@ class _Walk:
             while body and self.scope != before:
                 outcome = self._sequence(node.children_by_field_name("condition"))
                 runs, before = negated(outcome) if node.children[0].type == "until" else outcome, self.scope
+                if runs is None:
+                    self.scope = self.scope.in_any_round_of(self.source.text(body))
                 if runs is not False:
                     with self.until("continue"), self._under(runs):
                         self.visit(body)
@@ -343,7 +345,8 @@ class _Walk:
                     output, appends = target, ">>" in sign
                 elif target and sign.startswith("<"):
                     stdin = content_of(self.machine.files, posixpath.join(self.scope.folder, target.text))
-        words, before = self._words(nodes), self.scope
+        words = self._words(nodes)
+        before = self.scope = self.scope.after_defaults_in(self.source.text(node))
         names = [self._assign(child) for child in node.children if child.type == "variable_assignment"]
         self.scope, outcome = self.scope.exporting(*names), None
         if words:

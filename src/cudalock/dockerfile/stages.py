@@ -122,6 +122,7 @@ class _Reader:
         elif instruction.name == "WORKDIR":
             folder = self._value(instruction.args[0]) or instruction.args[0]
             self.stages[-1].folder = posixpath.join(self.stages[-1].folder, folder)
+            self.stages[-1].machine.folders.add(posixpath.normpath(self.stages[-1].folder))
         elif instruction.name in ("COPY", "ADD"):
             self._copy(instruction, place)
         elif instruction.name == "RUN":
@@ -140,6 +141,7 @@ class _Reader:
         stage = DockerStage(name, base, parent, lines, machine, {"PATH": "/usr/bin"})
         if parent:
             machine.files, stage.folder = parent.machine.files, parent.folder
+            machine.folders.update(parent.machine.folders)
             stage.variables, stage.environment = dict(parent.variables), set(parent.environment)
         self.stages.append(stage)
 

@@ -14,6 +14,7 @@ from cudalock.dockerfile.words import Variables, Word, heredoc_value, shell_valu
 # Runs the commands of a `$(...)`, and returns their output, or None if only a build can tell.
 Substitute = Callable[[Node], str | None]
 
+_PLAIN_DEFAULT = re.compile(rb"\$\{\w+:?[-=+][\w;.,+ -]*\}")
 _NO_GAP = re.compile(rb"(\\\s)*")
 
 
@@ -30,7 +31,9 @@ class Source:
         self.data = re.sub(
             rb"(?<=\s)`\s*#[^`\n]*`", lambda match: b" " * len(match[0]), script.encode(errors="replace")
         )
-        self.place_of, self.root = place_of, _parser().parse(self.data).root_node
+        # It also loses the whole script to a `;` in `${NAME:-a;b}`, so it parses a copy without those.
+        masked = _PLAIN_DEFAULT.sub(lambda match: match[0].replace(b";", b"_"), self.data)
+        self.place_of, self.root = place_of, _parser().parse(masked).root_node
 
     @classmethod
     def of(cls, script: Word) -> Self:
