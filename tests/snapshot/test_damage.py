@@ -51,6 +51,16 @@ def test_a_flipped_byte_is_named_though_cache_and_origin_are_intact(project, ser
         project.run("verify", release, "--contents", "--strict", *options)
 
 
+@pytest.mark.parametrize("pattern", ["repodata/repomd.xml", "repodata/*primary*", "keys/*"])
+def test_damage_to_what_dnf_reads_is_named_and_mended(project, saved, pattern):
+    verify = ("verify", "r", "--contents", "--offline", "--json", "--snapshot", saved)
+    (path,) = saved.glob(f"releases/r/rpm/*/*/{pattern}")
+    path.write_bytes(path.read_bytes()[:100])
+    assert path.name in text_of(project.run(*verify, status=1).finding("snapshot-damaged"))
+    project.run("snapshot", "r", saved)
+    project.run(*verify, "--strict")
+
+
 def test_a_copy_without_hard_links_has_its_repositories_checked_too(project, saved, tmp_path):
     copy = shutil.copytree(saved, tmp_path / "copy")
     flip(copy, "releases/r/rpm/*/*/*.rpm")

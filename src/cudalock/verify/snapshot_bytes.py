@@ -3,9 +3,11 @@
 Each file is read from the snapshot itself: an intact copy in the cache or at the origin proves nothing.
 """
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from cudalock.errors import UnavailableError
 from cudalock.findings import Finding
 from cudalock.images.documents import ImageManifest, hex_of, parse_manifest
 from cudalock.images.layout import INDEX_FILE, blob_path, snapshot_image
@@ -18,6 +20,7 @@ from cudalock.net.failures import MissingError
 from cudalock.net.parallel import parallel_map
 from cudalock.plumbing.urls import file_name, join
 from cudalock.plumbing.words import counted
+from cudalock.rpm.repo.repomd import parse_repomd
 from cudalock.verify.contents.packages import as_details
 from cudalock.verify.subject import Subject
 
@@ -34,7 +37,7 @@ def check_snapshot_bytes(subject: Subject) -> Iterator[Finding]:
         yield Finding("not-checked", "note", "--offline: the snapshot's own bytes were not checked")
         return
     with client.progress.task("checking the snapshot's bytes"):
-        files = sorted(set(_files(subject, snapshot)))
+        files = sorted({*_files(subject, snapshot), *_repo_metadata(subject, snapshot)})
         hashes = dict(zip(files, parallel_map(lambda file: _sha256(client, file), files), strict=True))
         digests = {stage.digest for stage in subject.with_ancestors if stage.image}
         blobs = [blob for digest in sorted(digests) for blob in _image_blobs(client, snapshot, digest)]
@@ -61,6 +64,28 @@ def _files(subject: Subject, snapshot: str) -> Iterator[_Saved]:
             if repo.modulemd:
                 yield _Saved(places.snapshot_modules(snapshot, repo), places.modules_sha256(repo))
         yield from _unlinked_copies(subject, snapshot, stage)
+
+
+def _repo_metadata(subject: Subject, snapshot: str) -> Iterator[_Saved]:
+    """The keys and repodata that dnf reads. A snapshot that was taken of another release has none."""
+    client, lock = subject.client, subject.lock
+    for repo in {lock.repo_of(rpm, stage.arch) for stage in subject.with_ancestors for rpm in stage.rpms}:
+        url = places.snapshot_repo(snapshot, subject.release.name, repo.id, repo.arch)
+        repomd = join(url, "repodata/repomd.xml")
+        try:
+            data = client.get(repomd).body
+        except MissingError:
+            continue
+        for key in repo.keys:
+            yield _Saved(
+                places.snapshot_key(url, key.fingerprint), hashlib.sha256(key.text.encode()).hexdigest()
+            )
+        try:
+            records = parse_repomd(data, client.describe(repomd)).values()
+        except UnavailableError:
+            yield _Saved(repomd, sha256="")  # no file has this hash, so it is named as damaged
+        else:
+            yield from (_Saved(join(url, record.href), record.checksum.value) for record in records)
 
 
 def _unlinked_copies(subject: Subject, snapshot: str, stage: LockedStage) -> Iterator[_Saved]:
