@@ -34,7 +34,7 @@ class Machine:
     def copy(self, sources: Iterable[tuple[str, Path | Word]], folder: str, target: str, place: str) -> None:
         """Copies named files as COPY does. A folder gives its contents, unless its name ends in `/`."""
         sources = list(sources)
-        into_folder = len(sources) > 1 or _USUAL_FOLDER.fullmatch(target)
+        into_folder = len(sources) > 1 or bool(_USUAL_FOLDER.fullmatch(target))
         target = posixpath.join(folder, target)
         into_folder = into_folder or self._has_folder(posixpath.normpath(target))
         for name, content in sources:

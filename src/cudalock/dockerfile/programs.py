@@ -160,7 +160,7 @@ def _script(name: str, texts: list[str], command: Command) -> Gap | None:
         return _unread(script, program, "script")
     copied = command.files.find(path) if path else None
     is_lost = isinstance(copied, Word) and not copied.known  # not in the context, or made by the build
-    looks_like_one = not script or is_lost or _INSTALLER_NAME.search(posixpath.basename(script))
+    looks_like_one = not script or is_lost or bool(_INSTALLER_NAME.search(posixpath.basename(script)))
     looks_like_one = looks_like_one or any(map(_installs, command.files.perhaps_at(script.strip('"'))))
     return _unread(script, program, "installer" if looks_like_one else "script")
 
