@@ -100,6 +100,20 @@ def test_merged_wheels(project, index, checksums):
     project.run("verify", "--strict")
 
 
+def test_mending_wheels_keeps_a_branchs_upgrade_where_it_can(project, index):
+    def manifest(*more):
+        return project.manifest(TARGET, index.toml(), stage(wheels=["attrs", "numpy", "six", *more]))
+
+    index.add(wheel("numpy", "1"), wheel("attrs", "1"), wheel("six", "1"), wheel("later", "1", ["numpy<2"]))
+    manifest().resolve()
+    branches = Branches(project)
+    index.add(wheel("numpy", "2"), wheel("six", "2"))
+    branches.merge(lambda: project.resolve("-P", "numpy"), lambda: manifest("later").resolve(), "theirs")
+    index.add(wheel("later", "2", ["numpy"]))
+    project.resolve()
+    assert project.wheels() == {"attrs": "1", "later": "2", "numpy": "2", "six": "1"}
+
+
 def test_changes_to_unrelated_stages_merge_cleanly(project, repo):
     def manifest(first, second):
         return project.manifest(

@@ -149,7 +149,11 @@ class WheelResolver:
             solver.use(rules.loosened() if rules else (), loosens_for_pins=self._has_same_cuda)
             own = {name: demands[name] for name in names}
             return shared_versions(
-                solver, own, lambda first: self._wanted(first, offers), self._previous.names_wheel
+                solver,
+                own,
+                lambda first: self._wanted(first, offers),
+                self._previous.names_wheel,
+                is_mending=self._previous.is_mending,
             )
 
         results = under(fit, demands)

@@ -22,6 +22,8 @@ def shared_versions(
     demands: Mapping[str, Demand],
     wanted_by: Callable[[Sequence[str]], Wanted],
     is_upgraded: Callable[[str], bool],
+    *,
+    is_mending: bool = False,
 ) -> dict[str, Versions | NoSolution]:
     """Each stage's solution, which may have more projects than it needs. `wanted_by` gives old pins."""
 
@@ -29,7 +31,10 @@ def shared_versions(
         demand = reduce(or_, (demands[stage] for stage in stages))
         if any(demands[stage].overrides != demand.overrides for stage in stages):
             return NoSolution(())
-        result = solver.settle(demand, wanted, {})
+        # Where a merge left pins that clash, moving one forwards keeps the other branch's upgrade.
+        result = solver.settle(demand | _no_downgrades(wanted), wanted, {}) if is_mending else NoSolution(())
+        if isinstance(result, NoSolution):
+            result = solver.settle(demand, wanted, {})
         if isinstance(result, NoSolution):
             return result
         required: Versions = {}
@@ -59,6 +64,12 @@ def shared_versions(
         later = [results[other[0]] for other in groups[index + 1 :]]
         results |= dict.fromkeys(group, together(group, _before([*later, results[group[0]]], {})))
     return results
+
+
+def _no_downgrades(wanted: Wanted) -> Demand:
+    """Pre-releases get no bound, since one would let uv take any other pre-release."""
+    oldest = {name: min(map(Version, versions)) for name, versions in wanted.items()}
+    return Demand(constraints=tuple(f"{n}>={v.public}" for n, v in oldest.items() if not v.is_prerelease))
 
 
 def _upgraded(
