@@ -210,7 +210,8 @@ def test_verify_finds_the_same_offline_once_the_excuse_is_gone(project, lock):
     project.run("verify", "--offline")
     for path in project.locks.glob("r.*"):
         path.write_text(path.read_text().replace("older-than-wheels:libnccl", "cuda-major:none"))
-    assert project.run("verify", "--offline", "--json", status=1).codes("error") == ["older-than-wheels"]
+    errors = project.run("verify", "--offline", "--json", status=1).codes("error")
+    assert errors == ["lock-inconsistent", "older-than-wheels"]  # the edit breaks the checksum too
     project.resolve(status=1)
 
 
