@@ -61,7 +61,7 @@ def test_26_08_takes_the_builds_that_belong_together_and_keeps_them(project, ser
         changes = resolve(project, standin, manifest=manifest).json["changes"]
         assert [(change["name"], change["action"]) for change in changes] == [("tree", "added")]
         entries = {line for line in text.splitlines() if not line.startswith("checksum = ")}
-    assert entries <= set(project.lock_path("26.08").read_text().splitlines())
+        assert entries <= set(project.lock_path("26.08").read_text().splitlines())
 
         resolve(project, standin, "--upgrade")
     after = installed(project, "runtime")
