@@ -307,6 +307,17 @@ def test_code_left_over_in_a_cuda_13_wheel_passes_no_old_gpu_or_driver(audit):
     audit(wheel, "--gpu", "A100", "--driver", "580", "--strict")
 
 
+@pytest.mark.parametrize(("keys", "warnings"), [({"gpus": ["H100"]}, ["missing-library"]), ({}, [])])
+def test_naming_a_gpu_makes_the_libraries_for_it_count(project, locked, keys, warnings):
+    core = kernels("libctranslate2.so.4", "90", imports=["dlopen"]) + b"\0libcublas.so.12\0"
+    files = {
+        "ctranslate2/_ext.so": module(["libctranslate2.so.4"], runpath="$ORIGIN/../ctranslate2.libs"),
+        "ctranslate2.libs/libctranslate2.so.4": core,
+    }
+    locked([compiled_wheel("ctranslate2", files)], **keys)
+    assert project.run("verify", "r", "--contents", "--json").codes("warning") == warnings
+
+
 def test_a_large_stack_that_passes_takes_one_screen(project, locked):
     plugin = library("libplugin.so", ["libabsent.so"])
     wheels = [
@@ -321,6 +332,7 @@ def test_a_large_stack_that_passes_takes_one_screen(project, locked):
     ]
     assert len(lines) <= 20
     assert "w0 and 19 more" in short.out
+    assert ("stage s" in short.err, "stage s" in full.err) == (False, True)
     assert (short.err.count("[optional-library]"), full.err.count("[optional-library]")) == (1, 40)
     assert "w39" in full.out
     found = project.run("verify", "r", "--contents", "--json")

@@ -99,6 +99,8 @@ def report(
     notes = [] if quiet else [finding for finding in found if finding.severity == "note"]
     warnings = [finding for finding in found if finding.severity == "warning"]
     errors = [finding for finding in found if finding.severity == "error"]
+    if fold_notes and len({(finding.stage, finding.arch) for finding in found if finding.stage}) == 1:
+        notes = [replace(note, stage="", arch="") for note in notes]  # the same on every line is noise
     lines = _folded(notes) if fold_notes else map(render, notes)
     for text in (
         *lines,

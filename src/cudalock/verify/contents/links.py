@@ -65,13 +65,13 @@ class LinkCheck:
         for link in self._required_links():
             if link.found and link.way == "unsearched":
                 line = f"{link.needer.member} needs {link.name}, which is {link.found.member}"
-                if any(rule.load_first for rule in rules_for(link.needer, self.image.cuda)):
+                if any(rule.load_first for rule in rules_for(link.needer, self.image.is_for_gpus)):
                     unloaded[link.needer][line] = None
                 else:
                     groups[link.needer.supplier, link.found.supplier][line] = None
         for library, lines in unloaded.items():
             message = f"{described(library)} needs libraries in other wheels, and nothing loads them for it"
-            hint = max(rule.load_first for rule in rules_for(library, self.image.cuda))
+            hint = max(rule.load_first for rule in rules_for(library, self.image.is_for_gpus))
             yield Finding("load-order", "warning", message, hint, as_details(lines), library.supplier.name)
         for (needer, owner), lines in groups.items():
             whose = "" if owner == needer else f" of {owner.title}"

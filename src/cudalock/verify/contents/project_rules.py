@@ -32,18 +32,18 @@ class Rule:
                 yield from (name for name in spelled if name not in elf.needed)
 
 
-def rules_for(library: Library, cuda: str) -> list[Rule]:
-    return [rule for rule in _rules() if _applies(rule, library, cuda)]
+def rules_for(library: Library, is_for_gpus: bool) -> list[Rule]:
+    return [rule for rule in _rules() if _applies(rule, library, is_for_gpus)]
 
 
 def calls_dlopen(library: Library) -> bool:
     return library.elf is not None and any(item.name == "dlopen" for item in library.elf.symbols().imports)
 
 
-def _applies(rule: Rule, library: Library, cuda: str) -> bool:
+def _applies(rule: Rule, library: Library, is_for_gpus: bool) -> bool:
     return (
         matches(library.member, rule.paths)
-        and (not rule.with_cuda or bool(cuda and library.elf and library.elf.gpu))
+        and (not rule.with_cuda or bool(is_for_gpus and library.elf and library.elf.gpu))
         and (not rule.versions or SpecifierSet(rule.versions).contains(library.supplier.version, True))
     )
 

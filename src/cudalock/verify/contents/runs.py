@@ -107,7 +107,7 @@ class Runs:
                     self.all += list(self._opened_by(opener, run))
 
     def _opened_by(self, opener: Library, run: Run) -> Iterator[Run]:
-        for rule in rules_for(opener, self.image.cuda):
+        for rule in rules_for(opener, self.image.is_for_gpus):
             for name in rule.opened_by(opener):
                 link, process = self.image.loader.open(run.process, opener, name)
                 self.openings.append(Opening(link, rule.missing))
@@ -143,7 +143,7 @@ class Runs:
         tag = _PYTHON_TAG.search(library.name)
         if tag and not library.supplier.is_audited and f"{tag[1]}.{tag[2]}" != self.image.python:
             return "optional"  # this Python never looks at a module for another
-        return next((rule.role for rule in rules_for(library, self.image.cuda) if rule.role), "")
+        return next((rule.role for rule in rules_for(library, self.image.is_for_gpus) if rule.role), "")
 
 
 def wanted_files(image: StageImage, suppliers: Iterable[Supplier]) -> list[Library]:

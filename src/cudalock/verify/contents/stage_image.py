@@ -30,6 +30,7 @@ _TOOLKIT = re.compile(r"/usr/local/cuda-(\d+)\.(\d+)/")
 class StageImage:
     def __init__(self, lock: Lock, stage: LockedStage, packages: Sequence[Package], base: BaseImage) -> None:
         self.cuda = stage.cuda or lock.manifest.target.cuda
+        self.is_for_gpus = bool(self.cuda or lock.manifest.target.gpus)
         self.python = lock.manifest.target.python
         self.omitted = lock.omitted_wheels(stage)
         self.must_load = [glob for member in lock.lineage(stage) for glob in lock.settings(member).must_load]
