@@ -349,6 +349,13 @@ def test_a_large_stack_that_passes_takes_one_screen(project, locked):
     )
 
 
+def test_a_warning_that_later_stages_inherit_is_printed_once(project, locked):
+    locked([app("80:9.2")], stage='[stages.t]\nparent = "s"', gpus=["H100"], driver="580")
+    short, full = (project.run("verify", "r", "--contents", *more).err for more in ([], ["-v"]))
+    assert (short.count("[ptx-too-new]"), full.count("[ptx-too-new]")) == (1, 2)
+    assert "(stage s and t, x86_64) [ptx-too-new]" in short
+
+
 def test_a_warnings_long_list_is_kept_for_v(project):
     files = {f"lib{n}.so": kernels(f"lib{n}.so", "90a" if n else "80") for n in range(10)}
     (folder := project.folder / "lib").mkdir()

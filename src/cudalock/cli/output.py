@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import click
 
@@ -59,6 +59,8 @@ def render(finding: Finding) -> str:
 
 def _folded(notes: Sequence[Finding]) -> list[str]:
     """One line for each kind of note. It is the last of its kind, since the last stage has the most."""
+    if [note.code for note in notes].count("contents-checked") == 1:  # one stage, so naming it is noise
+        notes = [replace(note, stage="", arch="") for note in notes]
     unchecked = {note.message for note in notes if note.code == "not-checked"}
     kinds: dict[str, list[Finding]] = {}
     for note in notes:
@@ -71,6 +73,18 @@ def _folded(notes: Sequence[Finding]) -> list[str]:
     if len(kinds) < len(notes) or any(note.details or note.hint for note in notes):
         lines.append(f"  {click.style('hint:', fg='cyan')} -v shows the notes in full")
     return lines
+
+
+def _merged(findings: Sequence[Finding], place: Literal["stage", "arch"]) -> list[Finding]:
+    """One finding for those that differ only in that place. It names them all."""
+
+    def placed(finding: Finding, name: str) -> Finding:
+        return replace(finding, stage=name) if place == "stage" else replace(finding, arch=name)
+
+    places: dict[Finding, list[str]] = {}
+    for finding in findings:
+        places.setdefault(placed(finding, ""), []).append(getattr(finding, place))
+    return [placed(finding, " and ".join(filter(None, names))) for finding, names in places.items()]
 
 
 def _without_long_lists(warnings: Sequence[Finding]) -> list[Finding]:
@@ -99,12 +113,7 @@ def report(
     notes = [] if quiet else [finding for finding in found if finding.severity == "note"]
     warnings = [finding for finding in found if finding.severity == "warning"]
     errors = [finding for finding in found if finding.severity == "error"]
-    if fold_notes and len({(finding.stage, finding.arch) for finding in found if finding.stage}) == 1:
-        notes = [replace(note, stage="", arch="") for note in notes]  # the same on every line is noise
-    lines = _folded(notes) if fold_notes else map(render, notes)
-    for text in (
-        *lines,
-        *map(render, _without_long_lists(warnings) if fold_notes else warnings),
-        *map(render, errors),
-    ):
+    if fold_notes:
+        warnings = _without_long_lists(_merged(_merged(warnings, "stage"), "arch"))
+    for text in (*(_folded(notes) if fold_notes else map(render, notes)), *map(render, [*warnings, *errors])):
         message(text)
