@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+from cudalock.errors import InputError
+from cudalock.model.manifest_format import manifest_as_table, read_manifest
 from support.project import PROGRAM
 from support.repos import wheel
 
@@ -109,6 +111,7 @@ def test_a_named_upgrade_may_be_in_only_some_releases(project, common, index):
         ("common.toml", "wheels =", "wheel =", "common.toml: stages.app.wheel is not a known key"),
         ("common.toml", 'cu$cuda_nodot"', '>>1"', "common.toml: stages.app.wheels[0] is not valid"),
         ("common.toml", "$cuda_major", "$cuda_majr", "common.toml: stages.app.rpms uses $cuda_majr"),
+        ("common.toml", "cp$python_nodot", "$python_x", "common.toml: stages.app.interpreter uses $python_x"),
         ("common.toml", "gpgkey", "# gpgkey", "common.toml: repos.main.gpgkey is missing"),
         ("common.toml", "[target]", 'extends = "a.in.toml"\n[target]', "makes a loop"),
         ("a.in.toml", '"12.9"', "12.9", "a.in.toml: target.cuda must be quoted"),
@@ -142,3 +145,44 @@ def test_a_shared_files_override_by_path_starts_there_too(project, index):
     start = 'extends = "../shared/base.toml"\n[target]\npython = "3.12"\nglibc = "2.28"'
     project.manifest(start, index.toml()).resolve()
     assert project.wheels() == {"app": "1.0", "dep": "2.0"}
+
+
+def read_stage(project, text):
+    start = '[target]\npython = "3.12"\nglibc = "2.28"\n[repos.r]\nbaseurl = "r"\ngpgcheck = false\n'
+    (path := project.folder / "m.toml").write_text(f"{start}[stages.s]\n{text}")
+    return read_manifest(path)
+
+
+@pytest.mark.parametrize("name", ["$python_x", "${cuda_x}", "$cuda_major"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *('interpreter = "/opt/V/bin/python"', 'rpmdb = "db/V"', 'image = "oci:V"', 'allow = "cuda-major:V"'),
+        *('rpms = "/opt/V"', 'rpms = "a(V)"', 'rpms = "a-V"\nprovided = "a-V"', 'arch.x86_64.rpmdb = "V"'),
+        *('wheels = "a @ V/a-1-py3-none-any.whl"', "wheels = \"a; os_name != 'V'\""),
+        '[indexes.default]\nurl = "https://wheels.invalid/V"',
+        '[repos.q]\nbaseurl = "q"\ngpgcheck = false\nexcludepkgs = "V"\nkoji = "V"',
+    ],
+)
+def test_a_name_with_no_value_stays_as_written_where_it_may_be_plain_text(project, text, name):
+    assert str(manifest_as_table(read_stage(project, text.replace("V", name)))).count(name) == text.count("V")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *('rpms = "a-V"', 'wheels = "a-V"', 'image = "a/V"', 'from = "a/V"', 'must-load = "V"'),
+        '[repos.q]\nbaseurl = "V"',
+    ],
+)
+def test_a_misspelt_variable_is_refused_where_it_cannot_be_plain_text(project, text):
+    with pytest.raises(InputError, match=r"uses \$python_nodt, which is no variable") as caught:
+        read_stage(project, text.replace("V", "$python_nodt"))
+    assert "did you mean `python_nodot`?" in caught.value.findings[0].hint
+
+
+def test_a_lock_keeps_text_that_looks_like_a_variable(project, repo):
+    repo.add("tool-1-1")
+    project.manifest(repo.toml(), '[stages.s]\nrpms = "tool"\ninterpreter = "/opt/$python_x"').resolve()
+    assert project.lock().manifest.interpreter("s") == "/opt/$python_x"
+    project.run("verify", "--offline")

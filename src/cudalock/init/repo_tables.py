@@ -10,7 +10,7 @@ from cudalock.dockerfile.actions import Gap, quoted
 from cudalock.dockerfile.words import last_part
 from cudalock.init.draft import Draft, DraftRepo, Weight
 from cudalock.model.distros import Preset, presets
-from cudalock.model.manifest import VARIABLE, VARIABLE_NAMES, Repo, Tls
+from cudalock.model.manifest import VARIABLE, VARIABLE_NAMES, Repo, Tls, variables_in
 from cudalock.plumbing.records import keys_of
 from cudalock.plumbing.urls import is_remote, is_url, to_path
 
@@ -158,8 +158,7 @@ def _own_table(draft: Draft, repo: DraftRepo, inherited: dict[str, Any]) -> dict
 
 
 def _unknown_variables(text: str) -> list[str]:
-    names = (match[1] or match[2] for match in VARIABLE.finditer(text))
-    return [name for name in names if name not in VARIABLE_NAMES or name == "releasever_minor"]
+    return [name for name in variables_in(text) if name not in VARIABLE_NAMES or name == "releasever_minor"]
 
 
 def _report_missing_keys(draft: Draft, repo: DraftRepo, *, replaced: bool) -> bool:

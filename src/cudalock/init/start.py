@@ -1,6 +1,5 @@
 """Starting a release: from nothing, from an earlier one, or from other tools' files."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,13 +20,12 @@ from cudalock.init.rpms_lock import lock_of_pins
 from cudalock.init.sources import Sources
 from cudalock.model.lock_format import dump_lock
 from cudalock.model.manifest import ARCHES, Manifest, normal_arch
+from cudalock.model.manifest_files import has_relative_paths
 from cudalock.model.manifest_format import parse_manifest
 from cudalock.plumbing.files import TextFile, read_text, shown, write_atomically
 from cudalock.plumbing.toml_tables import Table, parse_toml
-from cudalock.plumbing.urls import is_url
 from cudalock.release import Release, built_in_manifest
 
-_LOCAL_IMAGE = re.compile(r"(oci|docker-archive):(?!/)")
 _BLANK_CUDA = '# cuda = "13.4"  # brings NVIDIA\'s repository, and chooses its builds\n'
 _BLANK_STAGE = f"""
 # An index serves only the projects that it lists.
@@ -175,7 +173,7 @@ def _from_release(release: Release, earlier: Release, sources: Sources, options:
     manifest = _parsed(built_in, earlier.name, earlier) if built_in else earlier.read_manifest()
     text = built_in or read_text(earlier.manifest_path)
     moves = earlier.folder.resolve() != release.folder.resolve()
-    if moves and _has_paths(manifest, parse_toml(text, earlier.name)):
+    if moves and has_relative_paths(Table(parse_toml(text, earlier.name), earlier.name)):
         message = f"{shown(earlier.manifest_path)} has relative paths, which would break in another folder"
         raise InputError(message, hint=f"add --locks-dir {shown(earlier.folder)}")
     if sources.files:
@@ -187,15 +185,3 @@ def _from_release(release: Release, earlier: Release, sources: Sources, options:
         return replace(new, findings=(note, *new.findings))
     earlier.read_lock()  # a damaged lock is refused now, and not at the first resolve
     return replace(new, lock=read_text(earlier.lock_path))
-
-
-def _has_paths(manifest: Manifest, as_written: dict[str, Any]) -> bool:
-    if "extends" in as_written:
-        return True
-    for stage in as_written["stages"].values():
-        for table in (stage, *stage.get("arch", {}).values()):
-            if table.keys() & {"requirements", "rpmdb"} or _LOCAL_IMAGE.match(table.get("image", "")):
-                return True
-    urls = [index.url for index in manifest.indexes.values()]
-    urls += [url for repo in manifest.repos.values() for url in (repo.baseurl, *repo.gpgkey, *repo.archives)]
-    return any(not is_url(url) and not url.startswith("/") for url in urls)

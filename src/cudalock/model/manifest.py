@@ -26,6 +26,10 @@ def normal_arch(text: str) -> str:
     return _ARCH_ALIASES.get(name, name)
 
 
+def variables_in(text: str) -> list[str]:
+    return [match[1] or match[2] for match in VARIABLE.finditer(text)]
+
+
 def substitute(text: str, values: Mapping[str, str]) -> str:
     """`text` with variables such as `$basearch` filled in. A variable with no value stays as written."""
     return VARIABLE.sub(lambda match: values.get(match[1] or match[2]) or match[0], text)
@@ -41,6 +45,11 @@ class Target:
     releasever: str = ""
     gpus: tuple[str, ...] = ()
     driver: str = ""  # the oldest in the fleet
+
+    @property
+    def python_minor(self) -> str:
+        """3.12 for 3.12.4."""
+        return ".".join(self.python.split(".")[:2])
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,21 +1,21 @@
-"""The other files that a manifest names, shared ones and requirements, and the variables in its text."""
+"""The other files that a manifest names: the shared one that it extends, and requirements."""
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cudalock.model.inputs import read_input, split_selection
 from cudalock.model.inputs.items import Item, Listed
-from cudalock.model.manifest import VARIABLE, VARIABLE_NAMES, Stage, Target
+from cudalock.model.manifest import Stage
 from cudalock.model.requirements import project_of
-from cudalock.plumbing.files import read_text, shown
-from cudalock.plumbing.toml_tables import Table, parse_toml
+from cudalock.plumbing.files import shown
+from cudalock.plumbing.toml_tables import Table, read_table
 from cudalock.plumbing.urls import is_url
-from cudalock.plumbing.words import suggest
 
 MAX_EXTENDS = 16
 
@@ -67,43 +67,17 @@ def with_extended(document: Table, folder: Path, chain: tuple[Path, ...] = ()) -
     if path.resolve() in chain or len(chain) >= MAX_EXTENDS:
         raise document.error("extends", f"makes a loop, or a chain of more than {MAX_EXTENDS} files")
     own = {key: value for key, value in document.data.items() if key != "extends"}
-    shared = Table(parse_toml(read_text(path), shown(path)), shown(path))
-    shared = with_extended(shared, path.parent, (*chain, path.resolve()))
+    shared = with_extended(read_table(path), path.parent, (*chain, path.resolve()))
     way = Path(os.path.relpath(path.parent, folder)).as_posix()
-    data = shared.data if way == "." else _each_text(shared.data, "", lambda at, text: _moved(at, text, way))
+    data = shared.data if way == "." else shared.with_texts(partial(_moved, way=way)).data
     sources = {**dict.fromkeys(_paths(data), shared.source), **shared.sources}
     sources |= dict.fromkeys(_paths(own), document.source)
     return replace(document, data=_merged(data, own), sources=sources)
 
 
-def with_variables(document: Table, target: Target) -> Table:
-    """`document` with variables such as `$cuda_major` filled in from its target."""
-    cuda, python = target.cuda.split(".")[:2], target.python.split(".")[:2]
-    values = {
-        "cuda_major": cuda[0],
-        "cuda_dashed": "-".join(cuda),
-        "cuda_nodot": "".join(cuda),
-        "cuda_version": target.cuda,
-        "python_nodot": "".join(python),
-        "python_version": ".".join(python),
-    }
-
-    def filled(at: str, text: str) -> str:
-        def value_of(match: re.Match[str]) -> str:
-            name = match[1] or match[2]
-            key = name.partition("_")[0]
-            if name in VARIABLE_NAMES or key not in ("cuda", "python"):
-                return match[0]
-            if name not in values:
-                hint = f"{suggest(name, values)} Before a letter or `_`, write it as ${{NAME}}"
-                raise document.error(at, f"uses ${name}, which is no variable", hint)
-            if not values[name]:
-                raise document.error(at, f"uses ${name}", f"set target.{key}")
-            return values[name]
-
-        return VARIABLE.sub(value_of, text)
-
-    return replace(document, data=_each_text(document.data, "", filled))
+def has_relative_paths(document: Table) -> bool:
+    """Whether the manifest would mean something else in another folder."""
+    return "extends" in document or document.with_texts(partial(_moved, way="other")) != document
 
 
 def _merged(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
@@ -116,15 +90,6 @@ def _paths(table: dict[str, Any], prefix: str = "") -> Iterator[str]:
         yield prefix + key
         if isinstance(value, dict):
             yield from _paths(value, f"{prefix}{key}.")
-
-
-def _each_text(value: Any, at: str, change: Callable[[str, str], str]) -> Any:
-    """`value` with each string in it changed. `change` also gets the dotted path of the string's key."""
-    if isinstance(value, dict):
-        return {key: _each_text(item, f"{at}.{key}" if at else key, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_each_text(item, at, change) for item in value]
-    return change(at, value) if isinstance(value, str) else value
 
 
 def _moved(at: str, text: str, way: str) -> str:

@@ -15,7 +15,6 @@ from cudalock.model.manifest import (
     ARCHES,
     DEFAULT_INDEX,
     STAGE_LISTS,
-    VARIABLE,
     VARIABLE_NAMES,
     Index,
     Manifest,
@@ -24,13 +23,14 @@ from cudalock.model.manifest import (
     Target,
     Tls,
     normal_arch,
+    variables_in,
 )
-from cudalock.model.manifest_files import StageFiles, with_extended, with_variables
+from cudalock.model.manifest_files import StageFiles, with_extended
 from cudalock.model.requirements import REQUIREMENT_HINT, normal_requirement, project_name
 from cudalock.model.sdists import Build
-from cudalock.plumbing.files import read_text, shown
+from cudalock.model.target_variables import with_variables
 from cudalock.plumbing.records import Readers, as_table, keys_of, read_record
-from cudalock.plumbing.toml_tables import Table, parse_toml
+from cudalock.plumbing.toml_tables import Table, read_table
 from cudalock.plumbing.words import suggest
 
 MAX_STAGE_DEPTH = 64
@@ -43,7 +43,7 @@ _ARCH_KEYS = {"image", "rpmdb", "requirements", *(name.replace("_", "-") for nam
 
 
 def read_manifest(path: Path) -> Manifest:
-    return parse_manifest(Table(parse_toml(read_text(path), shown(path)), shown(path)), path.parent)
+    return parse_manifest(read_table(path), path.parent)
 
 
 def parse_manifest(document: Table, folder: Path | None) -> Manifest:
@@ -190,8 +190,7 @@ def _repo(repo_id: str, table: Table, target: Target) -> Repo:
         hint = "give the signing key's URL, or set gpgcheck = false for a repository that is not signed"
         raise table.error("gpgkey", "is missing", hint)
     for key in ("baseurl", "metalink", "mirrorlist", "gpgkey", "archives"):
-        for match in VARIABLE.finditer(" ".join(table.texts(key) if table.data.get(key) else ())):
-            name = match[1] or match[2]
+        for name in variables_in(" ".join(table.texts(key) if table.data.get(key) else ())):
             if name not in VARIABLE_NAMES or (name == "releasever_minor" and key != "archives"):
                 raise table.error(key, f"uses ${name}, which has no value", "write the value in its place")
             if name == "releasever" and not target.releasever:

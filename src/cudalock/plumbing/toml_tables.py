@@ -3,13 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 import tomli
 import tomli_w
 
 from cudalock.errors import InputError
+from cudalock.plumbing.files import read_text, shown
 from cudalock.plumbing.urls import has_control_characters, problem_with
 from cudalock.plumbing.words import suggest
 
@@ -33,6 +35,10 @@ def parse_toml(text: str, source: str) -> dict[str, Any]:
         raise InputError(f"{source} is not valid TOML: {error}", hint=_syntax_hint(error)) from None
 
 
+def read_table(path: Path) -> "Table":
+    return Table(parse_toml(read_text(path), shown(path)), shown(path))
+
+
 def dump_toml(document: dict[str, Any]) -> str:
     return tomli_w.dumps(document, multiline_strings=True, indent=2)
 
@@ -51,9 +57,7 @@ class Table:
     source: str  # the file's name
     path: str = ""  # the table's dotted path in the file
     strict: bool = True  # False ignores unknown keys, as a reader of locks must
-    sources: Mapping[str, str] = field(
-        default_factory=dict
-    )  # of a merged table: each key's file, by dotted path
+    sources: Mapping[str, str] = field(default_factory=dict)  # if merged: each key's file, by dotted path
 
     def __contains__(self, key: str) -> bool:
         return key in self.data
@@ -154,6 +158,18 @@ class Table:
             if not isinstance(item, dict):
                 raise self.error(f"{key}[{index}]", "must be a table")
             yield Table(item, self.source, f"{self._path_of(key)}[{index}]", strict=self.strict)
+
+    def with_texts(self, change: Callable[[str, str], str]) -> "Table":
+        """A copy with every string in it changed. `change` gets its key's dotted path and the string."""
+
+        def changed(value: Any, at: str) -> Any:
+            if isinstance(value, dict):
+                return {key: changed(item, f"{at}.{key}" if at else key) for key, item in value.items()}
+            if isinstance(value, list):
+                return [changed(item, at) for item in value]
+            return change(at, value) if isinstance(value, str) else value
+
+        return replace(self, data=changed(self.data, ""))
 
     def _check_name(self, key: str, value: str) -> None:
         if not is_name(value):

@@ -7,8 +7,8 @@ from pathlib import Path
 from cudalock.errors import InputError
 from cudalock.model.inputs.items import Item
 from cudalock.model.requirements import project_name
-from cudalock.plumbing.files import read_text, shown
-from cudalock.plumbing.toml_tables import Table, parse_toml
+from cudalock.plumbing.files import shown
+from cudalock.plumbing.toml_tables import read_table
 
 _SELECTION = re.compile(r"(.*\.toml)\s*\[([^\[\]]*)\]")
 _EXPORTS = {
@@ -34,8 +34,8 @@ def read_input(path: Path, selected: tuple[str, ...] = ()) -> Iterator[Item]:
         from cudalock.model.inputs.pip_files import read_requirements
 
         return read_requirements(path)
-    document = Table(parse_toml(read_text(path), shown(path)), shown(path))
-    if "lock-version" in document:
+    document = read_table(path)
+    if "lock-version" in document or path.name.startswith("pylock."):
         from cudalock.model.inputs.pylock import read_pylock
 
         return read_pylock(document, path.parent, selected)
