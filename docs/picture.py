@@ -1,4 +1,4 @@
-"""Redraw the README's pictures from what the demo prints on a terminal."""
+"""Redraw the README's picture from what the demo prints on a terminal."""
 
 import os
 import pty
@@ -22,10 +22,7 @@ SVG = """\
 <g transform="translate({terminal_x}, {terminal_y})" class="{unique_id}-matrix">{backgrounds}{matrix}</g>
 </svg>
 """
-PICTURES = {  # the command, and the terminal's width
-    "resolve-demo.svg": ("resolve demo --quiet", 84),
-    "gpus-demo.svg": ("verify demo --contents --quiet", 102),
-}
+ARGUMENTS = "resolve demo --quiet"
 
 
 def terminal_output(arguments: str, folder: str) -> str:
@@ -42,8 +39,7 @@ def terminal_output(arguments: str, folder: str) -> str:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for name, (arguments, width) in PICTURES.items():
-            console = Console(record=True, width=width, force_terminal=True)
-            console.print(Text.from_ansi(f"$ cudalock {arguments}\n{terminal_output(arguments, folder)}"))
-            svg = console.export_svg(title="", code_format=SVG, unique_id="demo")
-            Path(__file__).with_name(name).write_text(svg, encoding="utf-8")
+        console = Console(record=True, width=84, force_terminal=True)
+        console.print(Text.from_ansi(f"$ cudalock {ARGUMENTS}\n{terminal_output(ARGUMENTS, folder)}"))
+        svg = console.export_svg(title="", code_format=SVG, unique_id="demo")
+        Path(__file__).with_name("resolve-demo.svg").write_text(svg, encoding="utf-8")

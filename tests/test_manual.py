@@ -1,10 +1,11 @@
 """The manual's commands run, its examples parse, and its links lead somewhere."""
 
-import html
+import os
 import re
 import shlex
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +14,7 @@ from cudalock.model.manifest_format import parse_manifest
 from cudalock.plumbing.toml_tables import Table
 from support.judges import CHECKOUT, run
 from support.manual import PAGES, blocks, documented_codes
+from support.real_wheels import cache_of_kept_wheels
 
 README = CHECKOUT / "README.md"
 
@@ -35,9 +37,8 @@ def test_every_command_on_the_demo_runs(project, page):
         assert result.out or result.err
 
 
-def test_the_readme_and_the_tutorial_show_the_demo():
+def test_the_readme_shows_the_demo():
     assert len(demo_commands(README)) >= 5
-    assert len(demo_commands(CHECKOUT / "docs/tutorial.md")) >= 3
 
 
 def test_ci_calls_the_readmes_test_command():
@@ -45,9 +46,36 @@ def test_ci_calls_the_readmes_test_command():
     assert command in (CHECKOUT / ".ci/run").read_text()
 
 
-def test_the_readmes_manifest_parses():
-    (text,) = blocks(README, "toml")
-    assert list(parse_manifest(Table(tomllib.loads(text), "README"), None).stages) == ["runtime"]
+def test_the_example_of_a_manifest_parses():
+    text = blocks(CHECKOUT / "docs/manifest.md", "toml")[0]
+    assert list(parse_manifest(Table(tomllib.loads(text), "example"), None).stages) == ["runtime"]
+
+
+@pytest.mark.large
+@pytest.mark.pypi
+def test_the_readmes_example_prints_what_the_readme_says(project, tmp_path, tmp_path_factory):
+    (commands,) = (block for block in blocks(README, "sh") if "app.in.toml" in block)
+    (shown,) = blocks(README, "text")
+    prose = README.read_text()
+    (mended,) = re.findall(r"With `(onnxruntime-gpu\S+)` there is no error", prose)
+    megabytes, more_gigabytes = re.search(r"(?s)about (\d+) MB.* ([\d.]+) GB more", prose).groups()
+
+    def download_size():
+        return sum(wheel.size for wheel in project.stage(release="app").wheels)
+
+    with cache_of_kept_wheels(tmp_path / "cache", tmp_path_factory.getbasetemp()):
+        project.locks.rmdir()
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        done = run("sh", "-ec", f"exec 2>&1\n{commands}", cwd=project.folder, env={"PATH": path}, status=1)
+        assert re.fullmatch("(?:.*\n)+".join(map(re.escape, shown.split("...\n"))), done.stdout), done.stdout
+        assert (first := download_size()) == pytest.approx(int(megabytes) * 1e6, rel=0.05)
+
+        manifest = project.locks / "app.in.toml"
+        manifest.write_text(re.sub(r'onnxruntime-gpu[^"]*', mended, manifest.read_text()))
+        project.resolve(release="app")
+        table = project.run("verify", "app", "--contents").out
+        assert re.search(r"(?m)^  onnxruntime-gpu .* PTX +\d+$", table), table
+        assert download_size() - first == pytest.approx(float(more_gigabytes) * 1e9, rel=0.1)
 
 
 def test_the_readmes_picture_shows_todays_output(project):
@@ -55,14 +83,6 @@ def test_the_readmes_picture_shows_todays_output(project):
     rows = [line for line in project.resolve(release="demo").out.splitlines() if " rpm " in line]
     assert rows
     assert all(row in picture for row in rows)
-
-
-def test_the_readmes_gpu_picture_shows_todays_table(project):
-    picture = html.unescape(re.sub(r"<[^>]*>", "", (CHECKOUT / "docs/gpus-demo.svg").read_text()))
-    project.resolve(release="demo")
-    table = project.run("verify", "demo", "--contents").out
-    assert "sm_90" in table
-    assert "".join(table.split()) in "".join(picture.split())
 
 
 def test_the_python_example_runs(project):
