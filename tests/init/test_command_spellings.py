@@ -171,3 +171,36 @@ def test_a_venv_at_the_front_of_path_gets_the_wheels(init, path, line, interpret
 def test_a_python_that_pyenv_compiles_is_reported(init):
     imported = init(run_lines(["pyenv versions", "pyenv install 3.12.3", "dnf install a"]))
     assert reported_lines(imported) == {3}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(r'echo -e "\033[32mok\033[0m"', "echo '\x1b[1;32mok\x1b[0m'", r"printf $'\e[0;31m%s\n' ok"),
+        *(r"echo -e \e[1;32m[ok]", "echo \x1b[1;32m#", "echo \x1b[0;31m==>log", "echo ok\n\\"),
+    ],
+)
+@pytest.mark.parametrize("dnf", ["dnf", "\\dnf"])
+def test_colour_codes_and_backslashes_lose_no_install_beside_them(init, line, dnf):
+    script = f"dnf install a\n{line}\n{dnf} install b\ndnf install c\n"
+    assert init({"Dockerfile": f"{FROM}RUN <<EOF\n{script}EOF\n"}).last["rpms"] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("words", ["dnf install \x1b[32mb", "\x1b[32mdnf install b"])
+def test_an_install_with_an_unseen_character_in_it_is_reported_on_its_line(init, words):
+    imported = init(run_lines(["dnf install a", words]))
+    assert (imported.last["rpms"], reported_lines(imported)) == (["a"], {3})
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "hint"),
+    [
+        ("Dockerfile", f"{FROM}\x1b[32mRUN true\n", "line 2 has a colour code"),
+        ("Dockerfile", f"{FROM}RUN\xa0true\n", "line 2 has a no-break space"),
+        ("rpms.in.yaml", "```yaml\npackages: [a]\n```\n", "line 1 has Markdown's ```"),
+        ("rpms.in.yaml", "# é\npackages:\n\t- a\n", "indent with spaces"),
+        ("pyproject.toml", "```toml\n[project]\n```\n", "line 1 has Markdown's ```"),
+    ],
+)
+def test_a_pasted_file_that_does_not_parse_gets_the_cause(init, name, text, hint):
+    assert hint in init({name: text.encode()}, status=2).json["findings"][0]["hint"]

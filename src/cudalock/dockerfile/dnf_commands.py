@@ -143,6 +143,9 @@ def _install(verb: str, names: list[Word], arguments: Arguments, actions: Action
         elif not name.text.strip() or re.search(r"--|[-=:]$", name.text):
             message = f"{quoted(name.text)} is not a whole package spec"
             actions.gaps.append(Gap("unknown", name.place, message, "if an ARG is empty, give --build-arg"))
+        elif not name.text.isprintable():
+            message = f"{quoted(name.text)} has a character that can't be seen, such as a colour code"
+            actions.gaps.append(Gap("unknown", name.place, message, "retype it"))
         else:
             actions.rpms.append(replace(name, text=f"@{name.text}") if verb.startswith("group") else name)
 

@@ -26,6 +26,7 @@ from cudalock.errors import InputError
 from cudalock.model.manifest import DOCKER_ARCHES
 from cudalock.plumbing.files import read_text, shown
 from cudalock.plumbing.urls import is_url
+from cudalock.plumbing.words import pasting_hint
 
 MAX_DOCKERFILE_BYTES = 4 << 20
 
@@ -79,6 +80,7 @@ def read_dockerfile(
     except DockerfileSyntaxError as error:
         problem = str(error).partition(": ")[2][:100]
         hint = "its last line is the delimiter alone, with no spaces" if "heredoc" in problem else ""
+        hint = hint or pasting_hint("\n".join(lines[: error.line]))
         raise InputError(f"{shown(path)}:{error.line}: {problem}", hint=hint) from None
     reader = _Reader(path, lines, tree.escape_token, arch, build_args)
     for instruction in tree.instructions:

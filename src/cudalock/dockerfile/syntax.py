@@ -14,8 +14,16 @@ from cudalock.dockerfile.words import Variables, Word, heredoc_value, shell_valu
 # Runs the commands of a `$(...)`, and returns their output, or None if only a build can tell.
 Substitute = Callable[[Node], str | None]
 
-_PLAIN_DEFAULT = re.compile(rb"\$\{\w+:?[-=+][\w;.,+ -]*\}")
 _NO_GAP = re.compile(rb"(\\\s)*")
+# Text on which the grammar loses commands. It parses a copy with text of the same length in its place.
+_MASKS: dict[bytes, bytes | Callable[[re.Match[bytes]], bytes]] = {
+    rb"\$\{\w+:?[-=+][\w;.,+ -]*\}": lambda match: match[0].replace(b";", b"_"),  # ${NAME:-a;b}
+    # A line that starts with a backslash, as `\dnf` does, would be joined to the line above.
+    rb"(?<=[^\\]\n)\\(?=\w)": b"_",
+    rb"(?<=[^\\]\n)\\(?=\n)": b" ",
+    # The `;` of a colour code outside quotes starts a command such as `32m[ok]`, which is no variable.
+    rb"(?<=\[\d;)\d(?=[\d;]*m)": b"%",
+}
 
 
 @cache
@@ -31,8 +39,9 @@ class Source:
         self.data = re.sub(
             rb"(?<=\s)`\s*#[^`\n]*`", lambda match: b" " * len(match[0]), script.encode(errors="replace")
         )
-        # It also loses the whole script to a `;` in `${NAME:-a;b}`, so it parses a copy without those.
-        masked = _PLAIN_DEFAULT.sub(lambda match: match[0].replace(b";", b"_"), self.data)
+        masked = self.data
+        for pattern, mask in _MASKS.items():
+            masked = re.sub(pattern, mask, masked)
         self.place_of, self.root = place_of, _parser().parse(masked).root_node
 
     @classmethod

@@ -8,6 +8,7 @@ import yaml
 from cudalock.dockerfile.words import Word
 from cudalock.errors import InputError
 from cudalock.plumbing.files import read_text, shown
+from cudalock.plumbing.words import pasting_hint
 
 MAX_YAML_BYTES = 16 << 20
 MAX_YAML_NESTING = 32
@@ -29,7 +30,9 @@ class YamlFile:
             mark = getattr(error, "problem_mark", None)
             place = f"{self.name}:{mark.line + 1}" if mark else self.name
             problem = getattr(error, "problem", "bad character")
-            raise InputError(f"{place}: not valid YAML: {problem}") from None
+            is_tab = mark and text[mark.index :].startswith("\t")
+            hint = "indent with spaces, not tabs" if is_tab else pasting_hint(text)
+            raise InputError(f"{place}: not valid YAML: {problem}", hint=hint) from None
 
     def _check_nesting(self, text: str) -> None:
         depth = 0

@@ -13,7 +13,7 @@ import tomli_w
 from cudalock.errors import InputError
 from cudalock.plumbing.files import read_text, shown
 from cudalock.plumbing.urls import has_control_characters, problem_with
-from cudalock.plumbing.words import suggest
+from cudalock.plumbing.words import pasting_hint, suggest
 
 T = TypeVar("T")
 
@@ -32,7 +32,8 @@ def parse_toml(text: str, source: str) -> dict[str, Any]:
     except RecursionError:
         raise InputError(f"{source} is nested too deeply", code="too-large") from None
     except ValueError as error:
-        raise InputError(f"{source} is not valid TOML: {error}", hint=_syntax_hint(error)) from None
+        hint = _syntax_hint(error) or pasting_hint(text)
+        raise InputError(f"{source} is not valid TOML: {error}", hint=hint) from None
 
 
 def read_table(path: Path) -> "Table":

@@ -1,5 +1,6 @@
 """Sizes, counts and suggestions, as messages spell them."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 
@@ -23,6 +24,16 @@ def abridged(lines: Sequence[str], most: int, rest: str = "and {} more") -> tupl
 def listed(names: Sequence[str], most: int) -> str:
     """The first `most` names as one phrase: "a, b and 3 more"."""
     return " ".join([", ".join(names[:most]), *abridged(names, most)[most:]])
+
+
+def pasting_hint(text: str) -> str:
+    """For a file that doesn't parse: the first sign that it was pasted from a web page or a terminal."""
+    signs = {"^```": "Markdown's ```", "\xa0": "a no-break space", "\x1b": "a colour code"}
+    for pattern, sign in signs.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            line = text.count("\n", 0, found.start()) + 1
+            return f"line {line} has {sign}, as pasted text may; take it out"
+    return ""
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
