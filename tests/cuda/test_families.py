@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.branches import drop_checksums
 from support.images import base_layer, write_layout
 from support.manifests import stage, target
 from support.nvidia_names import OPERATORS, chain, dnf_installs
@@ -140,6 +141,7 @@ def test_a_stored_lock_whose_library_floated_is_usable_and_can_be_mended(project
     lock("13.4", "cuquantum-26.09.0", allow=["family-split:cuquantum"])
     for path in project.locks.glob("r.*"):
         path.write_text(path.read_text().replace("family-split:cuquantum", "cuda-major:none"))
+    drop_checksums(project)
     hint = project.run("verify", "--offline", "--json").finding("family-split")["hint"]
     assert project.resolve("--json", *hint.split()[2:4]).codes() == ["upgrade-blocked"]
     assert versions(project) == {"26.09.0", "26.09.0.8"}
