@@ -3,7 +3,7 @@
   description: Check, with no network, that each lock matches its manifest and that its packages fit together.
   entry: cudalock verify --offline
   language: python
-  files: '\.(in|lock)\.toml$|requirements.*\.(txt|in)$'
+  files: '\.toml$|(requirements|constraints|overrides).*\.(txt|in)$'
   pass_filenames: false
 
 - id: cudalock-dockerfile
