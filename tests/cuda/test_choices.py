@@ -349,3 +349,16 @@ def test_any_name_that_tells_another_major_is_refused_unless_it_comes_with_its_t
     ):
         assert project.manifest(*tables, stage(**keys)).resolve("--json", status=1).codes() == ["cuda-major"]
     assert project.manifest(*tables, stage(wheels="dsl")).resolve("--json").codes("note") == ["cuda-major"]
+
+
+@pytest.mark.parametrize("bound", [0, 1, 13, 28])
+@pytest.mark.parametrize("spec", ["libnccl-devel", "libnccl-dev*"])
+def test_of_many_builds_the_newest_that_fits_is_found(project, repo, bound, spec):
+    for minor in range(30):
+        evr, needs = f"2.{minor}.1-1+cuda12.9", ["absent"] if minor == 13 else []
+        repo.add(
+            rpm(f"libnccl-{evr}", requires=needs), rpm(f"libnccl-devel-{evr}", requires=[f"libnccl = {evr}"])
+        )
+    repo.add(rpm("app-1-1", requires=[f"libnccl <= 2.{bound}.1"]))
+    project.manifest(target(cuda="12.9"), repo.toml(), stage(rpms=["app", spec])).resolve()
+    assert {evr for evr, _ in chosen(project).values()} == {f"2.{12 if bound == 13 else bound}.1-1+cuda12.9"}

@@ -89,3 +89,12 @@ def test_the_name_of_a_repository_does_not_change_why_a_package_is_excluded(proj
         f"`tool` is excluded by repos.{name}.excludepkgs",
         "change that repository's settings, or ask for another version",
     )
+
+
+def test_the_cause_is_not_one_that_an_older_build_would_get_round(project, repo):
+    repo.add(*(f"libnccl-2.{minor}.1-1+cuda12.9" for minor in (1, 2)), "lib-1-1", "lib-2-1")
+    repo.add(rpm("old-1-1", requires=["libnccl < 2.2", "lib = 1"]), rpm("new-1-1", requires=["lib = 2"]))
+    project.manifest('[target]\ncuda = "12.9"\n', repo.toml(), stage(rpms=["libnccl", "old", "new"]))
+    details = "\n".join(project.resolve("--json", status=1).finding("unsolvable")["details"])
+    assert "requires lib = 2" in details
+    assert "libnccl" not in details

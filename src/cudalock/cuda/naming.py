@@ -103,9 +103,12 @@ def classify_all(nevras: Iterable[Nevra]) -> dict[Nevra, NvidiaRpm]:
     `libcufoo0-cuda-13` shows what `cufoo` is.
     """
     nevras = list(nevras)
-    stems = {_usual_stem(nevra.name) for nevra in nevras} - {"", *(row.stem for row in table().libraries)}
+    stems = set(map(_usual_stem, {nevra.name for nevra in nevras})) - {
+        "",
+        *(row.stem for row in table().libraries),
+    }
     others = list(map(_library_without_row, sorted(stems)))
-    found = ((nevra, classify(nevra) or _as_member(nevra, others)) for nevra in nevras)
+    found = ((nevra, classify(nevra) or _as_member(nevra.name, nevra.release, others)) for nevra in nevras)
     return {nevra: what for nevra, what in found if what}
 
 
@@ -118,18 +121,28 @@ def name_sieve(names: Iterable[str] = ()) -> str:
     return "|".join([table().sieve, *sorted({*known, *map(_usual_stem, names)} - {""})])
 
 
-@cache
 def classify(nevra: Nevra) -> NvidiaRpm | None:
     """What a package is, if its own name shows that the CUDA rules apply to it."""
-    name, stem = nevra.name, _usual_stem(nevra.name)
+    # Only a floating meta's version matters, so the many builds of any other name share an answer.
+    return _classify(nevra.name, nevra.version if _floating(nevra.name) else "", nevra.release)
+
+
+@cache
+def _floating(name: str) -> re.Match[str] | None:
+    return re.fullmatch(rf"(?P<stem>{table().floating_metas})(-\d\d)?", name)
+
+
+@cache
+def _classify(name: str, version: str, release: str) -> NvidiaRpm | None:
+    stem = _usual_stem(name)
     if not (stem or _known_start().match(name)) or re.fullmatch(table().exempt, name):
         return None
     libraries = [*standalone_libraries(), *([_library_without_row(stem)] if stem else [])]
-    if member := _as_member(nevra, libraries):
+    if member := _as_member(name, release, libraries):
         return member
-    floating = re.fullmatch(rf"(?P<stem>{table().floating_metas})(-\d\d)?", name)
+    floating = _floating(name)
     meta = floating or re.fullmatch(_meta_pattern(), name)
-    if meta and (cuda := _leading_version(nevra.version) if floating else _build(meta)):
+    if meta and (cuda := _leading_version(version) if floating else _build(meta)):
         return NvidiaRpm("meta", f"{TOOLKIT} {cuda}", cuda, meta["stem"], has_code=False)
     if match := re.fullmatch(_component_pattern(), name):
         renamed = (row.components[0] for row in table().libraries if match["stem"] in row.components)
@@ -138,11 +151,10 @@ def classify(nevra: Nevra) -> NvidiaRpm | None:
     return None
 
 
-def _as_member(nevra: Nevra, libraries: Iterable[Library]) -> NvidiaRpm | None:
-    name = nevra.name
+def _as_member(name: str, release: str, libraries: Iterable[Library]) -> NvidiaRpm | None:
     for library in libraries:
         if re.fullmatch(library.rpms, name):
-            cuda = _build(re.fullmatch(_NAME_SUFFIX, name) or re.fullmatch(_RELEASE_SUFFIX, nevra.release))
+            cuda = _build(re.fullmatch(_NAME_SUFFIX, name) or re.fullmatch(_RELEASE_SUFFIX, release))
             has_code = not name.startswith(library.stem) and not is_accessory(name)
             return NvidiaRpm("library", library.title, cuda, library=library, has_code=has_code)
     return None

@@ -1,5 +1,6 @@
 """Which build of an NVIDIA family to take. dnf takes the highest, whatever CUDA it was built for."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,24 +24,27 @@ class Build(NamedTuple):
     def __str__(self) -> str:
         return f"{self.version}-{self.release}"
 
-    def abridges(self, other: "Build") -> bool:
-        """Whether this is `other` with fewer numbers, as 9.26.0-1 is 9.26.0.51-1.
 
-        Such packages count their releases apart, so only the CUDA version in the release has to match.
-        """
-        return (
-            other.version.startswith(f"{self.version}.")
-            and self.release.partition("cuda")[2] == other.release.partition("cuda")[2]
-        )
+def full_builds(builds: Iterable[Build]) -> dict[Build, list[Build]]:
+    """The distinct builds by their longest versions, each with all of its spellings among `builds`.
 
-    def agrees_with(self, other: "Build") -> bool:
-        return self == other or self.abridges(other) or other.abridges(self)
-
-
-def full_builds(builds: Iterable[Build]) -> set[Build]:
-    """The distinct builds among `builds`, each with its longest version."""
-    distinct = set(builds)
-    return {build for build in distinct if not any(map(build.abridges, distinct))}
+    9.26.0-1 is a spelling of 9.26.0.51-1. Such packages count their releases apart, so only the CUDA version
+    in the release has to match.
+    """
+    alike = defaultdict(list)
+    for build in sorted(set(builds)):
+        alike[build.version, build.release.partition("cuda")[2]].append(build)
+    shorter = {
+        (version, cuda): [(version[:at], cuda) for at, sign in enumerate(version) if sign == "."]
+        for version, cuda in alike
+    }
+    abridged = {key for keys in shorter.values() for key in keys}
+    return {
+        build: [build, *(other for short in shorter[key] for other in alike.get(short, ()))]
+        for key, own in alike.items()
+        if key not in abridged
+        for build in own
+    }
 
 
 class Choice(NamedTuple):
@@ -94,16 +98,19 @@ def rank_builds(facts: FamilyFacts, target: CudaBuild) -> list[Choice]:
 
 
 def _by_rule(facts: FamilyFacts, target: CudaBuild) -> Iterator[Choice]:
-    versions = sorted({build.version for build in facts.builds}, key=version_key, reverse=True)
+    by_version = defaultdict(list)
+    for build in _nearest_minor_first(facts.builds, target):
+        by_version[build.version].append(build)
+    versions = sorted(by_version, key=version_key, reverse=True)
     # Another major of a library has another soname, so the wheels say nothing about it.
     same_major = [v for v in versions if v.partition(".")[0] == facts.wheels_version.partition(".")[0]]
-    new_enough = [v for v in versions if v not in same_major or reaches(v, facts.wheels_version)]
-    if facts.is_exact and (same := [v for v in same_major if is_same_version(v, facts.wheels_version)]):
-        new_enough = [v for v in new_enough if v not in same_major or v in same]
+    unfit = {v for v in same_major if not reaches(v, facts.wheels_version)}
+    if facts.is_exact and (same := {v for v in same_major if is_same_version(v, facts.wheels_version)}):
+        unfit |= set(same_major) - same
+    new_enough = by_version.keys() - unfit
 
     def builds_of(ordered: Iterable[str], rule: Rule) -> Iterator[Choice]:
-        for version in ordered:
-            yield from (Choice(build, rule) for build in _nearest_minor_first(facts.builds, version, target))
+        return (Choice(build, rule) for version in ordered for build in by_version[version])
 
     if facts.locked and facts.locked.version in new_enough:
         yield Choice(facts.locked, "lock")
@@ -140,11 +147,8 @@ def _distance(cuda: CudaBuild | None, target: CudaBuild) -> tuple[bool, int]:
     return is_newer_minor(cuda, target), abs((minor or 0) - (target.minor or 0))
 
 
-def _nearest_minor_first(
-    builds: Mapping[Build, CudaBuild | None], version: str, target: CudaBuild
-) -> list[Build]:
-    own = (build for build in builds if build.version == version)
-    newest_first = sorted(own, key=lambda build: version_key(build.release), reverse=True)
+def _nearest_minor_first(builds: Mapping[Build, CudaBuild | None], target: CudaBuild) -> list[Build]:
+    newest_first = sorted(builds, key=lambda build: version_key(build.release), reverse=True)
     return sorted(newest_first, key=lambda build: _distance(builds[build], target))
 
 

@@ -40,10 +40,11 @@ _RANKS = {"newest": Rank.NEWEST_BUILD, "lock": Rank.CUDA_PIN, "manifest": Rank.C
 
 
 def nvidia_packages(catalog: Catalog) -> dict[Package, NvidiaRpm]:
-    found = catalog.searched(name_sieve())
-    if (wider := name_sieve({package.name for package in found})) != name_sieve():
-        found = catalog.searched(wider)
-    return _classified(found)
+    names = catalog.searched(name_sieve())
+    if (wider := name_sieve(names)) != name_sieve():
+        names = catalog.searched(wider)
+    found = (package for name in names for package in catalog.named(name) if not package.is_installed)
+    return _classified(sorted(found, key=lambda package: package.id))
 
 
 def _classified(packages: Iterable[Package]) -> dict[Package, NvidiaRpm]:
@@ -58,8 +59,8 @@ def _by_build(members: Iterable[Package]) -> dict[Build, list[Package]]:
     for package in members:
         exact[Build.of(package.nevra)].append(package)
     return {
-        build: [package for own in exact if own.agrees_with(build) for package in exact[own]]
-        for build in sorted(full_builds(exact))
+        build: [package for spelling in spellings for package in exact[spelling]]
+        for build, spellings in sorted(full_builds(exact).items())
     }
 
 
@@ -207,8 +208,11 @@ class Families:
         for own in (builds for builds in settled if is_accessory(builds[0].name)):
             versions = {Build.of(package.nevra) for package in own}
             for other in settled:
-                is_kin = self._what[other[0]].family == self._what[own[0]].family
-                if is_kin and not any(Build.of(p.nevra).agrees_with(b) for p in other for b in versions):
+                if self._what[other[0]].family != self._what[own[0]].family:
+                    continue
+                theirs = {Build.of(package.nevra) for package in other}
+                spellings = full_builds(versions | theirs).values()
+                if all(versions.isdisjoint(one) or theirs.isdisjoint(one) for one in spellings):
                     yield own[0].name
 
     def _not_candidates(self, packages: Mapping[Package, NvidiaRpm]) -> Iterator[tuple[PackageId, Exclusion]]:
@@ -236,7 +240,10 @@ class Families:
                 continue
             family, own = families.pop(), {Build.of(package.nevra) for package in match.packages}
             specs[family].append(f"`{spec}` can be {', '.join(sorted(map(str, own), key=version_key))}")
-            builds = {build for build in self._builds[family] if any(map(build.agrees_with, own))}
+            matched = set(match.packages)
+            builds = {
+                build for build, members in self._builds[family].items() if not matched.isdisjoint(members)
+            }
             asked[family] = asked.get(family, builds) & builds
             if not asked[family]:
                 raise RefusedError.of([family_split(family, match.packages[0].name, specs[family])])
@@ -297,7 +304,8 @@ class Families:
     def _build_of(self, family: str, packages: Sequence[Package]) -> Build | None:
         """The build that most of `packages` belong to. A tie goes to one asked for, then to the newest."""
         asked = self._asked.get(family, ())
-        counts = {build: len({*own} & {*packages}) for build, own in self._builds[family].items()}
+        among = set(packages)
+        counts = {build: len(among.intersection(own)) for build, own in self._builds[family].items()}
         return max(
             (build for build, count in counts.items() if count),
             key=lambda build: (counts[build], build in asked, version_key(str(build))),

@@ -4,19 +4,21 @@ A preference is a choice among the builds of one name or family. It is closed on
 Start with every preference at its first option. While that fails, open what the failure involves, least
 important first. Then close each again, most important first, on its best option that still solves.
 
-That takes a solve for each pin that moves. Where many do, libsolv scouts ahead with two questions that
-dnf can't be asked: which pins are in the way, and whether any of the moved ones could stay.
+That takes a solve for each pin that moves, and for each option that fails. Where there are many, libsolv
+scouts ahead: which pins are in the way, whether any moved one could stay, and which options can't be had.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from itertools import chain, filterfalse
 
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 from cudalock.rpm.solve.libsolv import LibsolvSolver
 from cudalock.rpm.solve.solver import Failure, Solution, Solver, SolveRequest
+from cudalock.rpm.solve.specs import is_glob
 
-_MANY = 8  # pins, from which on scouting is quicker than trying each
+_MANY = 8  # pins or options, from which on scouting is quicker than trying each
 
 
 class Rank(IntEnum):
@@ -125,6 +127,8 @@ class Narrowing:
         """Open the pins that move in a solution which favours them all, and all that matters less."""
         pins = [one for one, option in self._chosen.items() if option == 0 and self._is_pin(one)]
         self._chosen |= dict.fromkeys([*pins, *(one for one in self._chosen if one.rank < Rank.OLD_PIN)])
+        if not pins:
+            return
         favoured = [key for one in self._chosen if self._is_pin(one) for key in one.options[0]]
         found = self._scout.solve(replace(self._current_request(), best=False), favoured=favoured)
         install = found.install if isinstance(found, Solution) else frozenset()
@@ -152,11 +156,33 @@ class Narrowing:
     def _close(self, preference: Preference, solution: Solution) -> Solution | None:
         used = solution.install & preference.members
         old_answer = self._answer_ids & preference.members
-        for index, option in enumerate(preference.options):
-            self._chosen[preference] = index
+        for index in self._options_worth_trying(preference, used):
+            self._chosen[preference], option = index, preference.options[index]
             if used <= option and old_answer & option <= used and old_answer.isdisjoint(solution.remove):
                 return solution
             if isinstance(result := self._solve(), Solution):
                 return result
         self._chosen[preference] = None
         return None
+
+    def _options_worth_trying(self, preference: Preference, used: frozenset[PackageId]) -> Iterator[int]:
+        """The options in order, less the runs of them that no solution has. `used` is in one solution."""
+        count = len(preference.options)
+        if count < _MANY:
+            yield from range(count)
+            return
+        request = self._current_request()
+        # A glob asks for every name on offer, so offering more could make it fail.
+        request = replace(request, specs=tuple(filterfalse(is_glob, request.specs)), best=False)
+
+        def search(start: int, end: int) -> Iterator[int]:
+            if end - start < 2:
+                yield from range(start, end)
+                return
+            others = preference.members.difference(*preference.options[start:end], self._installed)
+            if isinstance(self._scout.solve(replace(request, excludes=request.excludes | others)), Solution):
+                yield from search(start, middle := (start + end) // 2)
+                yield from search(middle, end)
+
+        known = next((index for index, option in enumerate(preference.options) if used <= option), count - 1)
+        yield from chain(search(0, known), [known], search(known + 1, count))

@@ -162,8 +162,9 @@ class StageSolver:
         result = self._upgrader.best(partial(self._narrow_with, request, preferences))
         if isinstance(result, Failure):
             # libsolv explains the failure for either solver, so that messages don't depend on the solver.
-            plain = LibsolvSolver(catalog).solve(request)
-            failure = plain if isinstance(plain, Failure) else result
+            # A cause that older builds can't get round goes before one that only the newest builds have.
+            plain = (LibsolvSolver(catalog).solve(replace(request, best=best)) for best in (False, True))
+            failure = next((one for one in plain if isinstance(one, Failure)), result)
             raise RefusedError.of([*explain(catalog, failure, self._excluded), *self._missing_pins_note()])
         for preference in result.split:
             members = sorted(map(catalog.package, result.solution.install & preference.members))

@@ -223,11 +223,11 @@ class Catalog:
         flags = Selection.SELECTION_NAME | (Selection.SELECTION_GLOB if glob else 0)
         return [p for p in self.packages(self.pool.select(name, flags).solvables()) if _is_binary(p)]
 
-    def searched(self, pattern: str) -> list[Package]:
-        """The available packages whose name matches a POSIX regular expression."""
-        matches = self.pool.Dataiterator(solv.SOLVABLE_NAME, pattern, solv.Dataiterator.SEARCH_REGEX)
-        usable = (match.solvable for match in matches if match.solvable.installable())
-        return [package for package in self.packages(usable) if not package.is_installed]
+    def searched(self, pattern: str) -> list[str]:
+        """The names and other plain capabilities that match a POSIX regular expression."""
+        # A Dataiterator would compile the expression again for each package that it finds.
+        found = self.pool.matchprovidingids(pattern, solv.Dataiterator.SEARCH_REGEX)
+        return [name for name in map(self.pool.id2str, found) if "(" not in name]
 
     def providers(self, dependency: str, *, glob: bool = False) -> list[Package]:
         if glob:
