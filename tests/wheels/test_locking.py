@@ -328,3 +328,15 @@ def test_of_many_forced_pins_only_those_move(project, index, lock):
     index.add(wheel("new", "2", [f"{name}>=2" for name in forced + free]))
     lock(" ".join([*forced, *free, "new"]))
     assert project.wheels() == dict.fromkeys(forced, "2") | dict.fromkeys([*free, "new"], "1")
+
+
+def test_a_long_page_is_parsed_again_only_when_it_changes(project, index, lock, monkeypatch):
+    index.add(*(wheel("a", f"1.{minor}") for minor in range(200)))
+    lock("a")
+    with monkeypatch.context() as patch:
+        patch.delattr("cudalock.wheels.indexes.parse_page")
+        lock("a<1.100")
+    assert project.stage().wheels[0].version == "1.99"
+    index.add(wheel("a", "2.0"))
+    lock("a", "--upgrade")
+    assert project.stage().wheels[0].version == "2.0"

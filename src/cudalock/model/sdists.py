@@ -25,7 +25,7 @@ class Build:
 
 
 def is_sdist(file_name: str) -> bool:
-    return SDIST_FILE_NAME.fullmatch(file_name) is not None
+    return not file_name.endswith(".whl") and SDIST_FILE_NAME.fullmatch(file_name) is not None
 
 
 def sdist_version(project: str, file_name: str) -> Version | None:

@@ -1,5 +1,7 @@
 """The manifest's indexes. Each project is looked for on exactly one."""
 
+import hashlib
+import json
 from collections.abc import Callable
 from urllib.parse import quote, urljoin, urlsplit
 
@@ -14,6 +16,8 @@ from cudalock.net.parallel import Memo, SharedWork
 from cudalock.plumbing.urls import absolute, has_token, is_remote, is_url, join, problem_with, relative
 from cudalock.wheels.pages import ACCEPT, Link, parse_page
 from cudalock.wheels.uv import default_index_url
+
+_LONG_PAGE_BYTES = 20_000
 
 
 class Indexes:
@@ -65,7 +69,7 @@ class Indexes:
 
     def _fetch(self, project: str, location: str) -> tuple[str, list[Link]]:
         def parse(page: Page) -> tuple[str, list[Link]]:
-            return page.url, parse_page(page, project, self.client.describe(location))
+            return page.url, self._parsed(page, project, self.client.describe(location))
 
         if (folder := self.client.local_path(location)) and folder.is_dir():
             files = sorted(path.name for path in folder.iterdir() if path.is_file())
@@ -76,6 +80,17 @@ class Indexes:
             if project:
                 return location, []
             raise
+
+    def _parsed(self, page: Page, project: str, described: str) -> list[Link]:
+        """A long page is parsed once for each text that it has. Reading its links back is much quicker."""
+        if len(page.body) < _LONG_PAGE_BYTES or not page.is_framed:
+            return parse_page(page, project, described)
+        cache, key = self.client.cache, f"{hashlib.sha256(page.body).hexdigest()} {project} {page.url}"
+        if kept := cache.named("links-1", key):
+            return list(map(Link._make, json.loads(kept.read_bytes())))
+        links = parse_page(page, project, described)
+        cache.name("links-1", key, json.dumps(links).encode())
+        return links
 
     def _canonical(self, link: Link, found_at: str, location: str) -> str:
         mirrors = self.client.settings.mirrors

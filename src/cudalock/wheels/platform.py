@@ -1,7 +1,7 @@
 """The Python, glibc and architecture that wheels are chosen for. Never the host's."""
 
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field
+from functools import cache, cached_property, lru_cache
 
 from packaging import tags
 from packaging.markers import Marker, UndefinedEnvironmentName
@@ -31,6 +31,7 @@ def parse_wheel_name(file_name: str) -> WheelName | None:
         return None
 
 
+@cache
 def _python_bound(requires_python: str) -> SpecifierSet:
     try:
         return SpecifierSet(requires_python)
@@ -43,6 +44,7 @@ class Platform:
     python: str
     glibc: str
     arch: str
+    _endings: dict[str, bool] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"CPython {self.python}, glibc {self.glibc} and {self.arch}"
@@ -52,8 +54,12 @@ class Platform:
         return min((self._ranks[tag] for tag in wheel.tags if tag in self._ranks), default=None)
 
     def fits(self, file_name: str) -> bool:
-        wheel = parse_wheel_name(file_name)
-        return wheel is not None and self.rank(wheel) is not None
+        """Most files of a page are for other platforms, so the tags, which few differ in, are asked first."""
+        ending = "-".join(file_name.split("-")[-3:])
+        if (has_tag := self._endings.get(ending)) is None:
+            any_wheel = parse_wheel_name(f"any-0-{ending}") if ending.endswith(".whl") else None
+            has_tag = self._endings[ending] = any_wheel is not None and self.rank(any_wheel) is not None
+        return has_tag and parse_wheel_name(file_name) is not None
 
     def runs(self, requires_python: str) -> bool:
         """Whether pip accepts that Requires-Python. With no patch number in the target, it must for any.
