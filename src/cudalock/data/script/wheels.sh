@@ -1,8 +1,8 @@
-# run_helper missing ROWS | foreign ROWS | mark ROWS | hold CONSTRAINTS INDEX
+# run_helper missing ROWS | foreign ROWS | mark ROWS | divide ROWS | hold CONSTRAINTS INDEX
 # Written for every Python from 3.6 on, with no package.
 run_helper() {
     "$python" - "$wheel_root" "$@" <<'PYTHON'
-import base64, configparser, email, hashlib, os, re, sys, sysconfig
+import base64, collections, configparser, email, hashlib, os, re, sys, sysconfig, zipfile
 from urllib.parse import unquote
 
 root, job = sys.argv[1:3]
@@ -52,7 +52,43 @@ def mark_in(folder):
     return open(path, "rb").read() if os.path.isfile(path) else None
 
 
-if job != "hold":
+def contents(file):
+    """What a wheel costs to install, as bytes to unpack, and the paths at which it writes something."""
+    with zipfile.ZipFile("downloads/" + file) as wheel:
+        members = [member for member in wheel.infolist() if member.file_size]
+        paths = {re.sub(r"^[^/]+\.data/(purelib/|platlib/|data/)?", "", one.filename) for one in members}
+        for path in filter(re.compile(r"[^/]+\.dist-info/entry_points\.txt$").match, sorted(paths)):
+            sections = re.findall(rb"_scripts\]([^=]*=(?:(?!\n\s*\[).)*)", wheel.read(path), re.S)
+            paths.update("bin/%s" % name.decode() for name in re.findall(rb"([\w.-]+) *=", b"\n".join(sections)))
+    cost = sum(one.file_size * (60 if one.filename.endswith(".py") else 1) for one in members)
+    return cost, {re.sub("^scripts/", "bin/", path) for path in paths}
+
+
+def divide(rows):
+    """Writes the rows that can be installed side by side to part.N, and prints the others: those that replace
+    a version, or write another's file. The parts don't depend on the cores, or the bytecode would too."""
+    found, parts = installed(), []
+    wheels = [(row, *contents(row.split()[2])) for row in rows]
+    writers = collections.Counter(path for _, _, paths in wheels for path in paths)
+    costs = {
+        row: cost for row, cost, paths in wheels
+        if row.split()[0] not in found and all(writers[path] == 1 for path in paths)
+    }
+    # More parts than this would only wait for the largest wheel, or spend their time on starting pip.
+    count = min(8, -(-sum(costs.values()) // max([100 << 20, *costs.values()])))
+    if count > 1:
+        parts = [[] for _ in range(count)]
+        for row in sorted(costs, key=lambda row: (-costs[row], row)):
+            min(parts, key=lambda part: sum(map(costs.get, part))).append(row)
+    for number, part in enumerate(parts):
+        with open("part.%d" % number, "w") as file:
+            file.writelines(part)
+    sys.stdout.writelines(row for row in rows if not parts or row not in costs)
+
+
+if job == "divide":
+    divide(open(sys.argv[3]).readlines())
+elif job != "hold":
     found = installed()
     with open(sys.argv[3]) as table:
         for row in table:
@@ -141,12 +177,12 @@ plan_wheels() {
     want_wheels <wheels.fetched
 }
 
-# run_installer ROWS [PIP_OPTION]
-run_installer() {
-    [ -s "$1" ] || return 0
+# become_installer ROWS [PIP_OPTION]
+become_installer() {
+    requirements=$1.txt
     while read -r name version file size sha256 rest; do
         printf '%s==%s --hash=sha256:%s\n' "$name" "$version" "$sha256"
-    done <"$1" >requirements.txt
+    done <"$1" >"$requirements"
     if [ "$installer" = uv ]; then
         set -- uv pip install --python "$(command -v "$python")" --no-config --no-cache --link-mode copy
     else
@@ -155,10 +191,34 @@ run_installer() {
     fi
     # A held parent's constraints must not stop this stage's own changes. The image's own folder of wheels may
     # have a build that outranks the locked one, as 2.13.0+cpu does 2.13.0.
-    env -u PIP_CONSTRAINT -u UV_CONSTRAINT -u PIP_FIND_LINKS -u UV_FIND_LINKS \
+    exec env -u PIP_CONSTRAINT -u UV_CONSTRAINT -u PIP_FIND_LINKS -u UV_FIND_LINKS \
         PIP_CONFIG_FILE=/dev/null PIP_ROOT_USER_ACTION=ignore TMPDIR="$work" \
-        "$@" --require-hashes --no-deps --no-index --find-links downloads --force-reinstall -r requirements.txt ||
-        fail 1 "$installer did not install the locked wheels"
+        "$@" --require-hashes --no-deps --no-index --find-links downloads --force-reinstall -r "$requirements"
+}
+
+run_installer() {
+    [ ! -s "$1" ] || (become_installer "$@") || fail 1 "$installer did not install the locked wheels"
+}
+
+# pip unpacks and compiles on one core, so several run at once. One that trips over another runs again alone.
+install_side_by_side() {
+    if [ "$installer" = uv ] || ! run_helper divide "$1" >wheels.alone 2>/dev/null; then
+        run_installer "$1" # which names what is wrong with a wheel
+        return
+    fi
+    run_installer wheels.alone
+    part=0
+    while [ -f "part.$part" ]; do
+        become_installer "part.$part" --ignore-installed >"part.$part.log" 2>&1 &
+        workers="$workers $!" part=$((part + 1))
+    done
+    part=0
+    for worker in $workers; do
+        if wait "$worker"; then cat "part.$part.log"; else cat "part.$part" >>wheels.again; fi
+        part=$((part + 1))
+    done
+    workers=''
+    run_installer wheels.again --ignore-installed
 }
 
 install_wheels() {
@@ -172,7 +232,7 @@ install_wheels() {
     # pip can't remove a copy that an RPM owns, and needn't: its own folder comes first on Python's path.
     run_helper foreign wheels >wheels.foreign
     lacking wheels.new wheels.foreign >wheels.plain
-    run_installer wheels.plain
+    install_side_by_side wheels.plain
     run_installer wheels.foreign --ignore-installed
     run_helper mark wheels.new
     run_helper missing wheels >wheels.absent
