@@ -1,4 +1,4 @@
-"""The programs that the resolve benchmark runs side by side, and how a run is measured."""
+"""The programs that the benchmarks run side by side, and how a run is measured."""
 
 import json
 import os
@@ -35,14 +35,16 @@ class Job:
 
     folder: Path
     command: Sequence[str]
-    chosen: Callable[[str], Iterable[str]]  # from its output
+    chosen: Callable[[str], Iterable[str]] = lambda _: ["done"]  # from its output
     forget: Sequence[str] = ()
     status: int = 0
+    before: Callable[[], object] = lambda: None  # it isn't timed
 
     def run(self, watch: Callable[[subprocess.Popen[bytes]], object] = subprocess.Popen.wait) -> "Outcome":
         for name in self.forget:
             path = self.folder / name
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        self.before()
         with tempfile.TemporaryFile("w+") as log:
             start = time.perf_counter()
             process = subprocess.Popen(
@@ -98,6 +100,10 @@ def medians(jobs: Mapping[str, Job], runs: int) -> dict[str, float]:
     return {name: statistics.median(outcome.seconds for outcome in own) for name, own in outcomes.items()}
 
 
+def verdict(ratio: float, target: float) -> str:
+    return f"{ratio:.2f} times; target at most {target}: {'met' if ratio <= target else 'MISSED'}"
+
+
 def cudalock(folder: Path, repos: Mapping[str, str], key: str, stages: Sequence[Sequence[str]]) -> Job:
     """Each stage is on top of the one before. The first one's packages count as the choice."""
     manifest = '[target]\narch = "x86_64"\n'
@@ -115,8 +121,8 @@ def cudalock(folder: Path, repos: Mapping[str, str], key: str, stages: Sequence[
     return Job(folder, [CUDALOCK, "resolve", "r", "--cache-dir", "cache"], locked, ["locks/r.lock.toml"])
 
 
-def dnf4(folder: Path, repos: Mapping[str, str], specs: Sequence[str]) -> Job:
-    _write_repo_file(folder, repos)
+def dnf4(folder: Path, repos: Mapping[str, str], specs: Sequence[str], expiry: str = "0") -> Job:
+    _write_repo_file(folder, repos, expiry)
     return Job(folder, [SYSTEM_PYTHON, str(HERE / "plain_dnf.py"), str(folder), *specs], str.split)
 
 
@@ -143,7 +149,11 @@ def dnf5(folder: Path, repos: Mapping[str, str], specs: Sequence[str]) -> Job:
     return Job(folder, command, listed, status=1)  # its status when the user says no
 
 
-def _write_repo_file(folder: Path, repos: Mapping[str, str]) -> None:
+def _write_repo_file(folder: Path, repos: Mapping[str, str], expiry: str = "0") -> None:
+    """With metadata that expires at once, a warm dnf asks for repomd.xml, as cudalock always does."""
     (folder / "repos").mkdir(parents=True, exist_ok=True)
-    text = "".join(f"[{id_}]\nname={id_}\nbaseurl={url}\n" for id_, url in sorted(repos.items()))
+    text = "".join(
+        f"[{id_}]\nname={id_}\nbaseurl={url}\nmetadata_expire={expiry}\n"
+        for id_, url in sorted(repos.items())
+    )
     (folder / "repos" / "all.repo").write_text(text)

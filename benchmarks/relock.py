@@ -15,9 +15,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from contenders import CUDALOCK, Job, medians
+from contenders import CUDALOCK, Job, medians, verdict
+from loopback import serving
 from repodata import Build, write_repository
-from resolve import serving
 
 from cudalock.demo.wheels import StandInWheel
 from cudalock.model.lock_format import read_lock
@@ -42,9 +42,7 @@ def compare(
     """Lock the old builds, publish the newer ones, and then ask for `new` too."""
     (work / "locks").mkdir(parents=True)
     path, lock = work / "locks/r.in.toml", work / "locks/r.lock.toml"
-    fresh = Job(
-        work, [CUDALOCK, "resolve", "r", "--cache-dir", "cache"], lambda _: ["done"], ["locks/r.lock.toml"]
-    )
+    fresh = Job(work, [CUDALOCK, "resolve", "r", "--cache-dir", "cache"], forget=["locks/r.lock.toml"])
     path.write_text(manifest([]))
     fresh.run()
     shutil.copy(lock, work / "old")
@@ -61,12 +59,8 @@ def compare(
     }
     if len(moved) != forced:
         sys.exit(f"{label}: {len(moved)} pins moved, and {forced} had to")
-    ratio = took["relock"] / took["fresh"]
-    verdict = f"target at most {target}: {'met' if ratio <= target else 'MISSED'}"
-    print(
-        f"{label}: fresh {took['fresh']:.2f} s, relock {took['relock']:.2f} s, {ratio:.1f} x; {verdict}",
-        flush=True,
-    )
+    times = f"fresh {took['fresh']:.2f} s, relock {took['relock']:.2f} s"
+    print(f"{label}: {times}, {verdict(took['relock'] / took['fresh'], target)}", flush=True)
 
 
 def measure_rpms(work: Path, url: str, shape: str) -> None:

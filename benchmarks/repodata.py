@@ -1,6 +1,7 @@
 """Writing repodata for packages that don't exist, fast enough for half a million of them."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -64,9 +65,12 @@ def _write_part(folder: Path, kind: str, chunks: Iterable[str]) -> str:
 
 
 def _entry(dependency: str) -> str:
-    name, _, version = dependency.partition(" >= ")
-    bound = f' flags="GE" epoch="0" ver="{version}"' if version else ""
-    return f'      <rpm:entry name="{name}"{bound}/>\n'
+    if not (match := re.fullmatch(r"(\S+) (>?=) ([^-]+)(?:-(.+))?", dependency)):
+        return f'      <rpm:entry name="{dependency}"/>\n'
+    name, sign, version, release = match.groups()
+    bound = f'flags="{"EQ" if sign == "=" else "GE"}" epoch="0" ver="{version}"'
+    bound += f' rel="{release}"' if release else ""
+    return f'      <rpm:entry name="{name}" {bound}/>\n'
 
 
 def _primary(builds: list[Build], words: list[str]) -> Iterator[str]:

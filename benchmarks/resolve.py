@@ -12,18 +12,15 @@ import os
 import platform
 import re
 import tempfile
-import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import contenders
 import generated
 from contenders import CUDALOCK, HERE, Job, medians
+from loopback import serving
 
 from cudalock.demo.signing import ThrowawayKey
 
@@ -45,6 +42,7 @@ class Setting:
     three: Job
     dnf4: Job
     dnf5: Job
+    offline_dnf4: Job  # it trusts its cache, as the commands that only read a lock do
     has_targets: bool
 
     def report(self, label: str, figure: float, unit: str, relation: str = "", target: float = 0) -> None:
@@ -100,7 +98,7 @@ def measure_idle(setting: Setting, runs: int) -> None:
         name: replace(setting.one, command=[CUDALOCK, *name.split(), "r", "--cache-dir", "cache"], forget=())
         for name in ("resolve", "verify --offline", "emit dnf", "emit script")
     }
-    took = setting.time("with a lock", warmed({"warm dnf 4": setting.dnf4}) | jobs, 2 * runs + 1)
+    took = setting.time("with a lock", warmed({"warm dnf 4": setting.offline_dnf4}) | jobs, 2 * runs + 1)
     for name in jobs:
         setting.report(f"with a lock: {name} / dnf 4", took[name] / took["warm dnf 4"], "x", "at most", 1 / 3)
 
@@ -131,27 +129,6 @@ MEASURES = {
 }
 
 
-@contextmanager
-def serving(folder: Path, latency_ms: int) -> Iterator[str]:
-    class Handler(SimpleHTTPRequestHandler):
-        protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
-
-        def do_GET(self) -> None:
-            time.sleep(latency_ms / 1000)
-            super().do_GET()
-
-        def log_message(self, *_: object) -> None:
-            pass
-
-    ThreadingHTTPServer.request_queue_size = 128
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=str(folder))) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
-
-
 def prepare(data: Path, name: str) -> Sequence[Sequence[str]]:
     """Make a set of repositories in `data/name`, unless it is there, and give its stages' requests."""
     folder, requests = data / name, data / f"{name}.json"
@@ -180,6 +157,7 @@ def setting_for(data: Path, name: str, latency_ms: int) -> Iterator[Setting]:
             contenders.cudalock(work / "three", repos, key, stages),
             contenders.dnf4(work / "dnf4", repos, stages[0]),
             contenders.dnf5(work / "dnf5", repos, stages[0]),
+            contenders.dnf4(work / "offline", repos, stages[0], expiry="never"),
             has_targets=name != "real",
         )
 

@@ -13,9 +13,10 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from contenders import CUDALOCK, Job, medians
+from contenders import CUDALOCK, Job, medians, verdict
+from loopback import serving
 from repodata import Build, write_repository
-from resolve import cold, prepare, serving
+from resolve import cold, prepare
 
 from cudalock.demo.wheels import StandInWheel, write_index
 
@@ -62,11 +63,8 @@ def measure(data: Path, work: Path) -> None:
         twelve = replace(one, command=[*command, *names])
         for label, state in (("cold", cold), ("warm", replace)):
             took = medians({"one": state(one), "twelve": state(twelve)}, RUNS)
-            ratio = took["twelve"] / took["one"]
-            verdict = f"target at most {TARGET}: {'met' if ratio <= TARGET else 'MISSED'}"
-            print(
-                f"{label}: one {took['one']:.2f} s, twelve {took['twelve']:.2f} s, {ratio:.1f} x; {verdict}"
-            )
+            times = f"one {took['one']:.2f} s, twelve {took['twelve']:.2f} s"
+            print(f"{label}: {times}, {verdict(took['twelve'] / took['one'], TARGET)}", flush=True)
 
 
 if __name__ == "__main__":
