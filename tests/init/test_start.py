@@ -80,8 +80,16 @@ def test_files_add_to_an_earlier_release(init):
     assert (stages["extra"]["parent"], stages["runtime"]["rpms"][0]) == ("base", "libnccl")
 
 
-def test_relative_paths_do_not_move_to_another_folder(project):
-    project.manifest('[repos.a]\nbaseurl = "rpms"\ngpgcheck = false\n[stages.s]', release="old")
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        '[repos.a]\nbaseurl = "rpms"\ngpgcheck = false\n[stages.s]',
+        '[stages.s]\nconstraints = "a @ a-1-py3-none-any.whl"',
+        '[stages.s.arch.x86_64]\nimage = "oci:base"',
+    ],
+)
+def test_relative_paths_do_not_move_to_another_folder(project, manifest):
+    project.manifest(manifest, release="old")
     result = project.run("init", "r", "--from", "locks/old.in.toml", "--locks-dir", "other", status=2)
     assert "relative paths" in result.err
 

@@ -108,8 +108,8 @@ def wheels(project, index):
     """Locks stages that hold the wheel `a`."""
     index.add(wheel("a", "1.0"))
 
-    def lock(stage, target='glibc = "2.34"'):
-        manifest = f'[target]\npython = "3.12"\n{target}\n[stages.s]\nwheels = ["a"]\n{stage}'
+    def lock(stage, target='glibc = "2.34"', python="3.12"):
+        manifest = f'[target]\npython = "{python}"\n{target}\n[stages.s]\nwheels = ["a"]\n{stage}'
         project.manifest(manifest, index.toml()).resolve()
         return project
 
@@ -134,6 +134,12 @@ def test_a_hold_covers_only_the_python_that_it_was_put_on(wheels):
         "RUN PIP_CONFIG_FILE=/dev/null pip install a": error,
     }
     assert {line: verdicts(project, f"FROM a\n{line}", "--stage", "s") for line in expected} == expected
+
+
+def test_a_hold_covers_its_python_if_the_target_names_a_patch_release(wheels):
+    project = wheels("hold = true", python="3.12.4")
+    assert verdicts(project, "FROM a\nRUN pip3.12 install a", "--stage", "s") == []
+    assert verdicts(project, "FROM a\nRUN pip3.11 install a", "--stage", "s") == ["error unlocked-install"]
 
 
 def test_a_hold_starts_at_its_block_with_the_python_that_path_gives_there(wheels):

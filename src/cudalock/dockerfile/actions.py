@@ -22,7 +22,8 @@ class Gap:
         "unknown",  # only a build can tell what it is
         "missing",  # a file that is not there
         "foreign",  # an install that no lock can hold
-        "upgrade",  # it moves whatever is installed
+        "upgrade",  # it moves whatever is installed, as `upgrade-base` does
+        "other-upgrade",  # the same, but by other rules
         "script",  # another file runs, and may install anything
         "installer",  # the same, and the file looks like an installer
         "download",  # it fetches something that is neither an RPM nor a wheel to install

@@ -3,13 +3,13 @@
 from cudalock.dockerfile.stages import DockerStage
 from cudalock.errors import InputError
 from cudalock.images.reference import Reference
-from cudalock.model.manifest import Stage
+from cudalock.model.manifest import LOCAL_IMAGES, Stage
 
 
 def reference(image: str) -> Reference | None:
     """None for what is no registry's name, such as `oci:FOLDER`."""
     try:
-        return None if image.startswith(("oci:", "docker-archive:")) else Reference.parse(image)
+        return None if image.startswith(LOCAL_IMAGES) else Reference.parse(image)
     except InputError:
         return None
 

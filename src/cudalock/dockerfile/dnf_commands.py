@@ -56,8 +56,7 @@ def read_dnf(tool: str, words: Sequence[Word], place: str) -> Actions:
     if verb in ("group", "groups", "module") and names:
         verb, names = verb.removesuffix("s") + names[0].text, names[1:]
     if verb in _UPGRADE and not names:
-        message = f"`{tool} {verb}` moves packages to whatever is newest"
-        actions.gaps.append(Gap("upgrade", place, message, _upgrade_hint(verb, arguments)))
+        actions.gaps.append(_upgrade(tool, verb, arguments, place))
     elif verb in (*_INSTALL, *_UPGRADE):
         _install(verb, names, arguments, actions, place)
     elif verb in ("moduleenable", "moduleswitch-to"):
@@ -111,15 +110,17 @@ def _take_stream(name: Word, actions: Actions) -> bool:
     return bool(stream)
 
 
-def _upgrade_hint(verb: str, arguments: Arguments) -> str:
-    """The hint for an upgrade that upgrade-base would not equal. Empty for a plain one."""
+def _upgrade(tool: str, verb: str, arguments: Arguments, place: str) -> Gap:
+    message = f"`{tool} {verb}` moves packages to whatever is newest"
     if "min" in verb or arguments.has("--security", "--sec-severity", "--advisory", "--cve"):
-        return "take the fixes with `cudalock resolve --security`"
-    if "sync" in verb:
-        return "set upgrade-base = true in the stage; unlike this command, it downgrades nothing"
-    if arguments.has("-x", "--exclude", "--excludepkgs"):
-        return "set upgrade-base = true in the stage, and excludepkgs in the repositories"
-    return ""
+        hint = "take the fixes with `cudalock resolve --security`"
+    elif "sync" in verb:
+        hint = "set upgrade-base = true in the stage; unlike this command, it downgrades nothing"
+    elif arguments.has("-x", "--exclude", "--excludepkgs"):
+        hint = "set upgrade-base = true in the stage, and excludepkgs in the repositories"
+    else:
+        return Gap("upgrade", place, message)
+    return Gap("other-upgrade", place, message, hint)
 
 
 def _install(verb: str, names: list[Word], arguments: Arguments, actions: Actions, place: str) -> None:

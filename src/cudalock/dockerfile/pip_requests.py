@@ -13,7 +13,7 @@ from cudalock.errors import InputError
 from cudalock.model.inputs import read_input, split_selection
 from cudalock.model.inputs.items import Listed, NamedIndex, PythonBound
 from cudalock.model.inputs.pip_files import read_requirements
-from cudalock.model.requirements import IncludeWalk, normal_requirement, open_local, project_name
+from cudalock.model.requirements import HASH_OPTION, IncludeWalk, normal_requirement, open_local, project_name
 from cudalock.plumbing.files import TextFile
 from cudalock.plumbing.urls import is_url
 
@@ -135,7 +135,7 @@ class Requests:
     def requirement(self, word: Word, *, is_constraint: bool = False) -> None:
         into = self.actions.constraints if is_constraint else self.actions.wheels
         hashes = tuple(re.findall(r"(?:--hash[=\s]+sha256:|#sha256=)(\w+)", word.text))
-        text = re.sub(r"\s+--hash[=\s]\s*\S+", "", word.text)
+        text = HASH_OPTION.sub("", word.text)
         if is_url(text) and (name := last_part(text)).endswith(".whl"):
             text = f"{name.partition('-')[0]} @ {text}"
         elif re.match(r"[./~]|[^@;]*(/|\.whl$|\.tar\.gz$|\.zip$)|.*@\s*(git|hg|svn)\+", text):

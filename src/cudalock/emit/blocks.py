@@ -22,7 +22,7 @@ from cudalock.plumbing.files import (
     read_bytes,
     read_text,
     shown,
-    write_atomically,
+    write_if_changed,
 )
 
 _STAGE_NAME = re.compile(
@@ -36,8 +36,7 @@ def write_into(request: EmitRequest, dockerfile: Path, context: Path | None, no_
     with editing_in(dockerfile.parent):
         old = read_bytes(dockerfile) if dockerfile.exists() else b""
         for path, content in files_for(request, dockerfile, old, context=context, no_from=no_from).items():
-            if not path.exists() or read_bytes(path) != content:
-                write_atomically(path, content)
+            if write_if_changed(path, content, sync=True):
                 written.append(shown(path))
         _remove_unused_layers(dockerfile.parent)
     return written

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
+from cudalock.model.artifacts import Artifact
 from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
 from cudalock.plumbing.urls import absolute
 
@@ -24,6 +25,11 @@ class EmitRequest:
     def url(self, location: str) -> str:
         """An absolute URL, with no character that a shell, dnf or pip would split at or expand."""
         return quote(absolute(location, self.folder), safe="%/:?&=+@~![]#")
+
+    def urls(self, artifact: Artifact) -> list[str]:
+        """Where to look for the file, the snapshot first."""
+        saved = [artifact.in_snapshot(self.snapshot)] if self.snapshot else []
+        return list(map(self.url, (*saved, *artifact.places)))
 
     def rpms(self, stage: LockedStage) -> tuple[LockedRpm, ...]:
         return () if self.only == "wheels" else stage.rpms

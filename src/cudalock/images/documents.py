@@ -20,6 +20,7 @@ _INDEX_TYPES = (OCI_INDEX, "application/vnd.docker.distribution.manifest.list.v2
 MANIFEST_TYPES = (*_INDEX_TYPES, OCI_MANIFEST, "application/vnd.docker.distribution.manifest.v2+json")
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _NAME_ANNOTATIONS = ("org.opencontainers.image.ref.name", "io.containerd.image.name")
 
 
@@ -107,6 +108,10 @@ class Config:
     diff_ids: tuple[str, ...]  # of the layers once decompressed, so the same in every copy of the image
     steps: tuple[str, ...]  # the command that made each layer, where the history tells it
     user: str = ""
+
+    @property
+    def path_folders(self) -> list[str]:
+        return (self.environment.get("PATH") or _DEFAULT_PATH).split(":")
 
     @classmethod
     def parse(cls, data: bytes, image: str) -> Self:

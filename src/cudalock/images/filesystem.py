@@ -15,6 +15,7 @@ from cudalock.plumbing.words import human_size
 
 MAX_EXTRACTED_BYTES = 8 << 30
 MAX_FOLDER_DEPTH = 256
+MAX_HEAD_BYTES = 1 << 16
 
 _WHITEOUT = ".wh."
 _OPAQUE = ".wh..wh..opq"
@@ -82,6 +83,11 @@ class Filesystem:
         """A copy of the file, in the scratch folder."""
         self.set_aside([node])
         return self._copy_of(node)
+
+    def head(self, node: Node) -> str:
+        """The start of a text file such as METADATA, whose fields come before its long description."""
+        with self.extract(node).open("rb") as file:
+            return file.read(MAX_HEAD_BYTES).decode(errors="replace")
 
     def set_aside(self, nodes: Iterable[Node]) -> None:
         """Copy the files out in one pass. Otherwise `extract` takes a pass for each unexpected file."""

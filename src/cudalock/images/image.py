@@ -11,6 +11,7 @@ from cudalock.images.documents import Config, Descriptor, ImageManifest, damaged
 from cudalock.images.layout import Layout, snapshot_image
 from cudalock.images.registry import Registry
 from cudalock.images.source import Source
+from cudalock.model.manifest import LOCAL_IMAGES
 from cudalock.net.client import Client
 from cudalock.net.failures import MissingError, first_that_works
 
@@ -33,9 +34,9 @@ class Image:
 
 def source_of(client: Client, reference: str, folder: Path) -> Source:
     """The registry, OCI layout or archive that `reference` names. Paths start from `folder`."""
-    transport, _, rest = reference.partition(":")
-    if transport not in ("oci", "docker-archive"):
+    if not reference.startswith(LOCAL_IMAGES):
         return Registry(client, reference)
+    transport, _, rest = reference.partition(":")
     text, _, tag = rest.partition(":")
     path = (folder / text).absolute()
     if transport == "oci":

@@ -9,12 +9,10 @@ from cudalock.rpm.file.rpmdb import DatabaseEntry
 # sha256sum and numfmt stand for coreutils. BusyBox has the first and lacks the second.
 PROGRAMS = ("sh", "sha256sum", "numfmt", "curl", "rpm")
 
-_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
 
 def absent_programs(files: Filesystem, entries: Iterable[DatabaseEntry]) -> tuple[str, ...]:
     """Those of `PROGRAMS` that are not on the image's PATH. Layers are read only for one that no RPM owns."""
-    folders = (files.image.config.environment.get("PATH") or _DEFAULT_PATH).split(":")
+    folders = files.image.config.path_folders
     places = {name: [posixpath.join(folder, name) for folder in folders] for name in PROGRAMS}
     owned = {path for entry in entries for path in entry.package.files if path.endswith(PROGRAMS)}
     absent = [name for name in PROGRAMS if owned.isdisjoint(places[name])]

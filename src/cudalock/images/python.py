@@ -7,11 +7,8 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
-from cudalock.images.filesystem import Filesystem, Node
+from cudalock.images.filesystem import Filesystem
 
-MAX_HEAD_BYTES = 1 << 16  # of a METADATA or pyvenv.cfg file; the fields that matter come first
-
-_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _SITE = r".*/(?:site|dist)-packages"
 _METADATA = re.compile(rf"({_SITE})/[^/]+\.(?:dist-info/METADATA|egg-info(?:/PKG-INFO)?)")
 _VENV_FILE = "pyvenv.cfg"
@@ -37,7 +34,7 @@ def distributions(files: Filesystem) -> list[Distribution]:
     nodes = {match: node for match in matches if (node := files.file(match[0]))}
     files.set_aside(nodes.values())  # uv installs hard links to files in its cache
     for match, node in nodes.items():
-        head = _head(files, node)
+        head = files.head(node)
         name, version = (re.search(rf"^{key}: *(\S+)", head, re.MULTILINE) for key in ("Name", "Version"))
         if name and version:
             project = canonicalize_name(name[1])
@@ -47,7 +44,7 @@ def distributions(files: Filesystem) -> list[Distribution]:
 
 def import_folders(files: Filesystem, interpreter: str, version: str) -> tuple[str, ...]:
     """The site-packages that an interpreter reads, in order. Empty if it is absent or another version."""
-    search = files.image.config.environment.get("PATH", _DEFAULT_PATH).split(":")
+    search = files.image.config.path_folders
     paths = [interpreter] if "/" in interpreter else [f"{folder}/{interpreter}" for folder in search]
     if not (program := next((path for path in paths if files.file(path)), None)):
         return ()
@@ -55,7 +52,7 @@ def import_folders(files: Filesystem, interpreter: str, version: str) -> tuple[s
     prefixes, home = [], posixpath.dirname(files.resolve(program))
     venv = posixpath.dirname(posixpath.dirname(program))
     if node := files.file(f"{venv}/{_VENV_FILE}"):
-        pairs = (line.partition("=") for line in _head(files, node).splitlines())
+        pairs = (line.partition("=") for line in files.head(node).splitlines())
         settings = {key.strip().lower(): value.strip() for key, _, value in pairs}
         shares = settings.get("include-system-site-packages", "").lower() == "true"
         prefixes, home = [venv], files.resolve(settings.get("home", home)) if shares else ""
@@ -78,8 +75,3 @@ def _sites(files: Filesystem, prefix: str, version: str) -> Iterator[str]:
             for name in ("site-packages", "dist-packages"):
                 if (site := files.resolve(f"{prefix}/{library}/{python}/{name}")) in files.nodes:
                     yield site
-
-
-def _head(files: Filesystem, node: Node) -> str:
-    with files.extract(node).open("rb") as file:
-        return file.read(MAX_HEAD_BYTES).decode(errors="replace")

@@ -15,7 +15,7 @@ from cudalock.net.cache import file_digest
 from cudalock.net.client import Client
 from cudalock.net.failures import MissingError
 from cudalock.net.parallel import parallel_map
-from cudalock.plumbing.files import write_atomically, writing_to
+from cudalock.plumbing.files import write_if_changed, writing_to
 from cudalock.plumbing.urls import to_path
 
 _DOWNLOADS = 3
@@ -34,7 +34,7 @@ def save_image(
         path.unlink()
     image = locked_image(client, stage.image, stage.digest, stage.arch, also_in=snapshot)
     manifest = image.manifest
-    _write(folder / blob_path(stage.digest), manifest.data)
+    write_if_changed(folder / blob_path(stage.digest), manifest.data, sync=True)
     blobs = {blob.digest: blob for blob in (manifest.config, *manifest.layers)}
     try:
         parallel_map(lambda blob: _save_blob(client, image, blob, folder), blobs.values(), _DOWNLOADS)
@@ -47,18 +47,13 @@ def save_image(
         "size": len(manifest.data),
         "platform": {"architecture": DOCKER_ARCHES[stage.arch], "os": "linux"},
     }
-    _write(folder / "oci-layout", b'{"imageLayoutVersion": "1.0.0"}')
+    write_if_changed(folder / "oci-layout", b'{"imageLayoutVersion": "1.0.0"}', sync=True)
     # The index is written last, so a layout that has one is complete.
     index = {"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": [entry]}
-    _write(folder / INDEX_FILE, json.dumps(index).encode())
+    write_if_changed(folder / INDEX_FILE, json.dumps(index).encode(), sync=True)
     if mended is not None:
         mended += damaged
     return folder
-
-
-def _write(path: Path, data: bytes) -> None:
-    if not path.is_file() or path.read_bytes() != data:
-        write_atomically(path, data)
 
 
 def _save_blob(client: Client, image: Image, blob: Descriptor, folder: Path) -> None:
@@ -84,8 +79,5 @@ def _save_blob(client: Client, image: Image, blob: Descriptor, folder: Path) -> 
 
 def _twins(folder: Path, blob: Descriptor) -> Iterator[Path]:
     """Intact copies of the same blob in the snapshot's other images."""
-    return (path for path in folder.parent.glob(f"*/{blob_path(blob.digest)}") if _is_whole(path, blob))
-
-
-def _is_whole(path: Path, blob: Descriptor) -> bool:
-    return path.is_file() and file_digest(path) == hex_of(blob.digest)
+    paths = folder.parent.glob(f"*/{blob_path(blob.digest)}")
+    return (path for path in paths if path.is_file() and file_digest(path) == hex_of(blob.digest))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cudalock.dockerfile.actions import Actions, Gap, quoted, unknown
+from cudalock.dockerfile.actions import MAX_QUOTED_LENGTH, Actions, Gap, quoted, unknown
 from cudalock.dockerfile.dnf_commands import NO_WEAK_DEPS
 from cudalock.dockerfile.image_files import ImageFiles
 from cudalock.dockerfile.pip_commands import settings_gap
@@ -13,7 +13,6 @@ from cudalock.dockerfile.programs import actions_of
 from cudalock.dockerfile.stages import DockerStage, Step, read_dockerfile
 from cudalock.dockerfile.words import Word
 from cudalock.errors import InputError
-from cudalock.findings import redact
 from cudalock.init.clues import note_image, note_rpm
 from cudalock.init.draft import FIRST_STAGE, Draft, DraftStage, Weight
 from cudalock.init.indexes import add_wheels
@@ -102,7 +101,7 @@ def _turns_weak_deps_off(step: Step) -> bool:
 
 def _upgrades_all(actions: Actions) -> Gap | None:
     """The step's plain `dnf upgrade`, if it is one."""
-    return next((gap for gap in actions.gaps if gap.kind == "upgrade" and not gap.hint), None)
+    return next((gap for gap in actions.gaps if gap.kind == "upgrade"), None)
 
 
 def _stage_names(stages: tuple[DockerStage, ...], path: Path, taken: set[str]) -> dict[int, str]:
@@ -158,9 +157,8 @@ def _report_doubtful(draft: Draft, table: dict[str, Any], step: Step, actions: A
     else:
         hint = "if it does, add the packages to the manifest"
         gap = Gap("unknown", place, f"only a build can tell whether {what}", hint)
-    draft.gap(
-        gap, details=() if what.endswith(f"{names[-1]}`") else (redact(" ".join(dict.fromkeys(names))),)
-    )
+    is_shortened = len(" ".join(names)) > MAX_QUOTED_LENGTH
+    draft.gap(gap, details=(" ".join(dict.fromkeys(names)),) if is_shortened else ())
 
 
 def _take(draft: Draft, stage: DraftStage, arch: str, step: Step, actions: Actions) -> None:

@@ -35,17 +35,16 @@ def add_wheels(draft: Draft, stage: DraftStage, arch: str, actions: Actions) -> 
     for named in actions.bound:
         if named.url != default_index_url() and platform.meets(named.marker):
             _bind(draft, Word(named.url, named.place), [named.project])
-            if pytorch := _PYTORCH.search(named.url):
-                draft.clue("cuda", pytorch.expand(r"\1.\2").strip("."), Weight.INDIRECT, named.place)
+            _note_cuda(draft, Word(named.url, named.place))
     main = None
     for index in filter(None, (actions.index, *actions.extra_indexes)):
         url = Word(draft.usable_url(index).rstrip("/"), index.place)
         if not url.text:
             continue
         # PyTorch's and NVIDIA's indexes have stale copies of others' projects, so only their own are bound.
-        if pytorch := _PYTORCH.search(url.text):
+        if _PYTORCH.search(url.text):
             _bind(draft, url, [project for project in _TORCH if project == "torch" or project in projects])
-            draft.clue("cuda", pytorch.expand(r"\1.\2").strip("."), Weight.INDIRECT, url.place)
+            _note_cuda(draft, url)
         elif urlsplit(url.text).hostname == _NVIDIA_HOST and (own := _nvidia_projects(projects)):
             _bind(draft, url, own)
         elif index is actions.index:
@@ -54,6 +53,11 @@ def add_wheels(draft: Draft, stage: DraftStage, arch: str, actions: Actions) -> 
             message = f"only the index can tell which projects come from {url.text}"
             draft.gap(Gap("unknown", url.place, message, "add [indexes.NAME] with `url` and `packages`"))
     draft.main_indexes.append((main, projects))
+
+
+def _note_cuda(draft: Draft, index: Word) -> None:
+    if (pytorch := _PYTORCH.search(index.text)) and pytorch[1]:
+        draft.clue("cuda", f"{pytorch[1]}.{pytorch[2]}", Weight.INDIRECT, index.place)
 
 
 def _nvidia_projects(projects: tuple[str, ...]) -> list[str]:

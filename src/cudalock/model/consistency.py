@@ -63,15 +63,12 @@ def _wheel_problems(lock: Lock, stage: LockedStage) -> Iterator[str]:
     for requirement in asked.wheels:
         if project_of(requirement) not in wheels and ";" not in requirement:
             yield f"no wheel answers `{requirement}`"
-    overridden = {project_of(text) for one in lock.lineage(stage) for text in lock.settings(one).overrides}
+    overridden = set(map(project_of, lock.overrides(stage)))
     for requirement in (*asked.wheels, *asked.constraints):
-        found = wheels.get(project_of(requirement))
-        applies = (
-            found
-            and found.name not in overridden
-            and (";" not in requirement or requirement in found.requested)
-        )
-        if found and applies and not _satisfies(found.version, requirement):
+        if not (found := wheels.get(project_of(requirement))) or found.name in overridden:
+            continue
+        applies = ";" not in requirement or requirement in found.requested
+        if applies and not _satisfies(found.version, requirement):
             yield f"{found.name} {found.version} doesn't satisfy `{requirement}`"
 
 

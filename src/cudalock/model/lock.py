@@ -150,9 +150,7 @@ class Lock:
     repos: tuple[LockedRepo, ...] = ()
     stages: tuple[LockedStage, ...] = ()
     has_checksums: bool = field(default=True, compare=False)  # the first release wrote none
-    altered: tuple[
-        tuple[str, str], ...
-    ] = ()  # the name and architecture of each stage that fails its checksum
+    altered: tuple[tuple[str, str], ...] = ()  # the stages that fail their checksums: name and architecture
 
     @property
     def has_copied_databases(self) -> bool:

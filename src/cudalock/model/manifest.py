@@ -12,6 +12,7 @@ from cudalock.model.sdists import Build
 
 ARCHES = ("x86_64", "aarch64", "ppc64le", "s390x")
 DOCKER_ARCHES = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64le", "s390x": "s390x"}
+LOCAL_IMAGES = ("oci:", "docker-archive:")  # how the name of an image that is not in a registry starts
 DEFAULT_INDEX = "default"
 USER_NAME = r"\w[\w.-]*(:\w[\w.-]*)?"  # with a group, as USER takes it in a Dockerfile
 

@@ -14,6 +14,7 @@ from cudalock.model.gpus import DRIVER_HINT, GPU_HINT, parse_driver, parse_gpus
 from cudalock.model.manifest import (
     ARCHES,
     DEFAULT_INDEX,
+    LOCAL_IMAGES,
     STAGE_LISTS,
     VARIABLE_NAMES,
     Index,
@@ -265,7 +266,7 @@ def _stage(name: str, table: Table, target: Target, files: StageFiles) -> Stage:
 
 def _image_name(table: Table, key: str) -> str:
     name = table.text(key, "").strip().removeprefix("docker://")
-    local = key == "image" and name.startswith(("oci:", "docker-archive:"))
+    local = key == "image" and name.startswith(LOCAL_IMAGES)
     if name and not local and not re.fullmatch(r"[\w\[][\w.:/\[\]-]*(@sha256:[0-9a-f]{64})?", name, re.ASCII):
         hint = "write it like quay.io/pypa/manylinux_2_34_x86_64:TAG, with no scheme and no credentials"
         raise table.error(key, "is not an image's name", hint)

@@ -48,11 +48,10 @@ def rpm_origin(repo: LockedRepo, rpm: LockedRpm) -> str:
     return join(rpm.baseurl or repo.baseurl, rpm.path)
 
 
-def rpm_places(repo: LockedRepo, rpm: LockedRpm, snapshot: str | None = None) -> list[str]:
-    """An RPM's places, in order: the snapshot, the origin, the archives, Koji's signed copies."""
-    saved = [snapshot_file(snapshot, rpm.sha256, rpm.nevra.file_name)] if snapshot else []
+def rpm_places(repo: LockedRepo, rpm: LockedRpm) -> list[str]:
+    """An RPM's places, in order: the origin, the archives, Koji's signed copies."""
     archived = [join(archive, rpm.path) for archive in repo.archives]
-    return [*saved, rpm_origin(repo, rpm), *archived, *_koji_by_key(repo, rpm, "signed")]
+    return [rpm_origin(repo, rpm), *archived, *_koji_by_key(repo, rpm, "signed")]
 
 
 def koji_unsigned(repo: LockedRepo, rpm: LockedRpm) -> str | None:
@@ -82,10 +81,9 @@ def _koji_by_key(repo: LockedRepo, rpm: LockedRpm, kind: str) -> list[str]:
     return [join(build, f"data/{kind}/{key.fingerprint[-8:].lower()}/{file}") for key in repo.keys if build]
 
 
-def wheel_places(wheel: LockedWheel, snapshot: str | None = None) -> list[str]:
-    """A wheel's places, in order: the snapshot, the origin, another host that serves the same paths."""
-    saved = [snapshot_file(snapshot, wheel.sha256, wheel.file_name)] if snapshot else []
-    return [*saved, wheel.url, *twins(wheel.url)]
+def wheel_places(wheel: LockedWheel) -> list[str]:
+    """A wheel's places, in order: the origin, another host that serves the same paths."""
+    return [wheel.url, *twins(wheel.url)]
 
 
 def forbids_what_it_lacks(url: str) -> bool:

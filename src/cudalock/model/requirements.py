@@ -18,6 +18,7 @@ REQUIREMENT_HINT = "write a requirement such as torch==2.14.0"
 MAX_NESTING = 32
 
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
+HASH_OPTION = re.compile(r"\s+--hash[=\s]\s*(\S+)")
 INCLUDES = {"-r": False, "--requirement": False, "-c": True, "--constraint": True}
 
 

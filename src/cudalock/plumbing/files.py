@@ -114,6 +114,14 @@ def write_atomically(
             _replace(Path(os.path.realpath(path)), data, mode, sync)
 
 
+def write_if_changed(path: Path, data: bytes, *, sync: bool = False) -> bool:
+    """Whether the file had to be written. A sync to an object store can skip one that stays untouched."""
+    if path.is_file() and path.read_bytes() == data:
+        return False
+    write_atomically(path, data, sync=sync)
+    return True
+
+
 @contextmanager
 def writing_to(path: Path, hint: str = DISK_HINT) -> Iterator[None]:
     """Reports a failure of the disk as one to write `path`."""

@@ -80,9 +80,9 @@ def find_outdated(release: Release, settings: Settings, fail_on: str = "") -> Ou
 
 def _secured(release: Release, manifest: Manifest, lock: Lock, settings: Settings) -> tuple[Lock | None, str]:
     """The lock that `resolve --security` would write, if any, and the options that it needs for that."""
-    for flags in ("--security", "--security --replace-missing"):
+    for flags, replaces in (("--security", False), ("--security --replace-missing", True)):
         with suppress(RefusedError):
-            options = ResolveOptions(security="any", replace_missing=flags != "--security")
+            options = ResolveOptions(security="any", replace_missing=replaces)
             return resolve_lock(release, manifest, lock, options, settings).lock, flags
     return None, ""
 

@@ -11,12 +11,12 @@ from cudalock.net.artifacts import fetch_artifact
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
 from cudalock.net.settings import Settings
-from cudalock.plumbing.files import editing_in, read_text, shown, writing_to
+from cudalock.plumbing.files import editing_in, read_text, shown, write_if_changed, writing_to
 from cudalock.plumbing.words import counted
 from cudalock.release import Release
 from cudalock.snapshot.index import write_index
 from cudalock.snapshot.repos import write_repos
-from cudalock.snapshot.store import Store, write_if_changed
+from cudalock.snapshot.store import Store
 from cudalock.verify.lock_state import lock_warnings
 
 MAX_FAILURES = 20  # after this many the origin is down, and more files would only wait for retries

@@ -9,8 +9,9 @@ from urllib.parse import quote
 
 from cudalock.model.lock import Lock, LockedWheel
 from cudalock.model.places import snapshot_index
+from cudalock.plumbing.files import write_if_changed
 from cudalock.plumbing.urls import relative
-from cudalock.snapshot.store import Store, prune, write_if_changed
+from cudalock.snapshot.store import Store, prune
 from cudalock.wheels.metadata import metadata_of
 
 

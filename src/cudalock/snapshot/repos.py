@@ -5,8 +5,9 @@ from pathlib import Path
 from cudalock.errors import InputError
 from cudalock.model.lock import Lock, LockedRepo, LockedRpm
 from cudalock.model.places import snapshot_key, snapshot_modules, snapshot_release, snapshot_repo
+from cudalock.plumbing.files import write_if_changed
 from cudalock.rpm.repo.createrepo import RepoEntry, write_repodata
-from cudalock.snapshot.store import Store, prune, write_if_changed
+from cudalock.snapshot.store import Store, prune
 
 
 def write_repos(store: Store, release: str, lock: Lock) -> None:

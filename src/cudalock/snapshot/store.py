@@ -8,7 +8,7 @@ from typing import Self
 
 from cudalock.model.places import snapshot_file
 from cudalock.net.cache import file_digest
-from cudalock.plumbing.files import write_atomically, writing_to
+from cudalock.plumbing.files import writing_to
 
 
 class Store:
@@ -73,12 +73,6 @@ class Store:
     def _place(self, scratch: Path, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         scratch.replace(target)
-
-
-def write_if_changed(path: Path, data: bytes) -> None:
-    """Write the file only if its bytes differ, so that a sync to an object store can skip it."""
-    if not path.is_file() or path.read_bytes() != data:
-        write_atomically(path, data, sync=False)
 
 
 def prune(folder: Path, wanted: Set[Path]) -> None:

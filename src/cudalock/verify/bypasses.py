@@ -141,11 +141,9 @@ def _check_step(scope: _Scope, step: Step) -> Iterator[Finding]:
 
 def _check_gap(scope: _Scope, gap: Gap) -> Iterator[Finding]:
     message = f"{gap.place}: {gap.message}"
-    if gap.kind == "upgrade" and not scope.held:
-        hint = "remove it, and " + (
-            gap.hint or "set upgrade-base = true in the stage, which locks the upgrade"
-        )
-        yield Finding("unlocked-upgrade", "error", message, hint)
+    if gap.kind in ("upgrade", "other-upgrade") and not scope.held:
+        instead = gap.hint or "set upgrade-base = true in the stage, which locks the upgrade"
+        yield Finding("unlocked-upgrade", "error", message, f"remove it, and {instead}")
     elif gap.kind == "foreign":
         yield Finding("unlockable-install", "warning", message, gap.hint)
     elif gap.kind in ("unknown", "missing", "installer"):

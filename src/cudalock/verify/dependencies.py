@@ -111,7 +111,7 @@ def _walk(lock: Lock, stage: LockedStage, metadata: Callable[[LockedWheel], Meta
     platform = Platform(manifest.target.python, manifest.target.glibc, stage.arch)
     wheels = {wheel.name: wheel for wheel in lock.installed_wheels(stage)}
     omitted = {wheel.name for wheel in lock.omitted_wheels(stage)}
-    overridden = {project_of(text) for one in lock.lineage(stage) for text in lock.settings(one).overrides}
+    overridden = set(map(project_of, lock.overrides(stage)))
     roots: dict[str, list[Requirement]] = {}
     for name in manifest.sharing_python(stage.name):  # a stage's requirement replaces its ancestors'
         own = [

@@ -35,10 +35,8 @@ def escape_from_hold(
     )
     if actions.tool == "pip" and ignores_file:
         return Escape("PIP_CONFIG_FILE=/dev/null turns off the pip.conf that has the stage's constraints")
-    if actions.python and actions.python != lock.manifest.target.python:
-        return Escape(
-            f"the stage holds the wheels of Python {lock.manifest.target.python}, not {actions.python}"
-        )
+    if actions.python not in ("", python := lock.manifest.target.python_minor):
+        return Escape(f"the stage holds the wheels of Python {python}, not {actions.python}")
     return _other_python(lock.manifest.interpreter(stage), command, actions, installer)
 
 

@@ -14,7 +14,7 @@ from cudalock.emit.versions import version_variables
 from cudalock.errors import InputError
 from cudalock.findings import Finding
 from cudalock.model.lock import LockedStage
-from cudalock.model.manifest import DOCKER_ARCHES, normal_arch
+from cudalock.model.manifest import DOCKER_ARCHES, LOCAL_IMAGES, normal_arch
 
 SCRIPT_FOLDER = "cudalock"
 LAYER_SCRIPT = re.compile(r"layer-[0-9a-f]{16}\.sh")
@@ -178,7 +178,7 @@ def _start(request: EmitRequest, stage: LockedStage, context: Path) -> str:
     if named := request.lock.settings(stage).from_:
         return named
     transport, _, path = stage.image.partition(":")
-    if transport in ("oci", "docker-archive"):  # only buildah reads these, and it takes no digest
+    if stage.image.startswith(LOCAL_IMAGES):  # only buildah reads these, and it takes no digest
         return _plain(
             f"{transport}:{path if path.startswith('/') else _from_context(request.folder / path, context)}"
         )

@@ -6,8 +6,9 @@ import yaml
 
 from cudalock.emit.request import EmitRequest
 from cudalock.errors import InputError, RefusedError
+from cudalock.model.artifacts import rpm_artifact
 from cudalock.model.lock import LockedRpm
-from cudalock.model.places import modules_sha256, rpm_places, snapshot_modules
+from cudalock.model.places import modules_sha256, snapshot_modules
 
 
 def render(request: EmitRequest) -> str:
@@ -63,7 +64,7 @@ def _modules(request: EmitRequest, arch: str, rpms: list[LockedRpm]) -> list[dic
 
 def _package(request: EmitRequest, arch: str, rpm: LockedRpm) -> dict[str, Any]:
     return {
-        "url": request.url(rpm_places(request.lock.repo_of(rpm, arch), rpm, request.snapshot)[0]),
+        "url": request.urls(rpm_artifact(request.lock.repo_of(rpm, arch), rpm))[0],
         "repoid": rpm.repo,
         "size": rpm.size,
         "checksum": f"sha256:{rpm.sha256}",

@@ -13,7 +13,6 @@ from cudalock.model.lock import LockedStage
 
 ABSENT = "-"
 
-_WHEEL = " (wheel)"
 _FIRST_ROWS = ("Base image", "Distribution", "glibc", "Python", "Compiler", TOOLKIT)
 _MARKUP = re.compile(r"[\\`*<>\[\]|~&@$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
 
@@ -40,17 +39,19 @@ def render(request: EmitRequest) -> str:
 def _column(request: EmitRequest) -> dict[str, str]:
     stages = request.lock.select(request.stage, request.arch)
     found: dict[str, dict[str, list[LockedStage]]] = {}
+    in_wheels: dict[str, dict[str, list[LockedStage]]] = {}  # shown only if no stage has the library's RPM
     for stage in stages:
         for title, value in _facts(request, stage):
             if value:
                 found.setdefault(title, {}).setdefault(value, []).append(stage)
-    return {title: _cell(values) for title, values in found.items()}
+        for row in _libraries(request, stage):
+            into = in_wheels if row.source == "wheel" and row.title != "torch" else found
+            into.setdefault(row.title, {}).setdefault(_version(row), []).append(stage)
+    return {title: _cell(values) for title, values in (in_wheels | found).items()}
 
 
 def _cell(values: dict[str, list[LockedStage]]) -> str:
     """A table's cell. If stages or architectures differ, each value names those that have it."""
-    # A wheel's copy of a library is shown only if no stage has the library as an RPM.
-    values = {value: stages for value, stages in values.items() if not value.endswith(_WHEEL)} or values
     if len(values) == 1:
         return next(iter(values))
     for key in ("arch", "name"):
@@ -69,19 +70,21 @@ def _facts(request: EmitRequest, stage: LockedStage) -> Iterator[tuple[str, str]
     for rpm in lock.installed_rpms(stage):
         if re.fullmatch(r"gcc-toolset-\d+", rpm.name):
             yield "Compiler", rpm.name
-    told = set()
-    for row in key_versions(lock, stage):
-        if row.title not in told and request.only != ("rpms" if row.source == "wheel" else "wheels"):
-            told.add(row.title)
-            yield row.title, _version(row)
     if driver := lowest_driver(lock, stage):
         yield "Lowest driver", driver.lowest
+
+
+def _libraries(request: EmitRequest, stage: LockedStage) -> Iterable[KeyVersion]:
+    """The first row of each title."""
+    rows = key_versions(request.lock, stage)
+    wanted = [row for row in rows if request.only != ("rpms" if row.source == "wheel" else "wheels")]
+    return {row.title: row for row in reversed(wanted)}.values()
 
 
 def _version(row: KeyVersion) -> str:
     if row.title == "torch":
         return row.version
     if row.source == "wheel":
-        return row.version + _WHEEL
+        return f"{row.version} (wheel)"
     has_own_minor = row.title != TOOLKIT and row.cuda and row.cuda.minor is not None
     return f"{row.version} (CUDA {row.cuda})" if has_own_minor else row.version

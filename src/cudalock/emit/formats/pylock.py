@@ -7,15 +7,15 @@ from typing import Any
 from cudalock.emit.request import EmitRequest
 from cudalock.emit.unlocked_builds import unlocked_builds
 from cudalock.findings import Finding
+from cudalock.model.artifacts import wheel_artifact
 from cudalock.model.lock import LockedWheel
-from cudalock.model.places import wheel_places
 from cudalock.plumbing.toml_tables import dump_toml
 from cudalock.plumbing.urls import is_remote, to_path
 
 
 def render(request: EmitRequest) -> str:
     stage = request.lock.select_one(request.stage, request.arch)
-    python = ".".join(request.lock.manifest.target.python.split(".")[:2])
+    python = request.lock.manifest.target.python_minor
     return dump_toml(
         {
             "lock-version": "1.0",
@@ -36,7 +36,7 @@ def findings(request: EmitRequest, path: Path | None) -> list[Finding]:
 
 
 def _package(request: EmitRequest, wheel: LockedWheel) -> dict[str, Any]:
-    url = request.url(wheel_places(wheel, request.snapshot)[0])
+    url = request.urls(wheel_artifact(wheel))[0]
     place = {"url": url} if is_remote(url) else {"path": str(to_path(url))}
     file = {**place, "size": wheel.size, "hashes": {"sha256": wheel.sha256}}
     named, package = {"name": wheel.file_name, **file}, {"name": wheel.name, "version": wheel.version}

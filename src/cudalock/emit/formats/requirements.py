@@ -5,7 +5,7 @@ from pathlib import Path
 from cudalock.emit.request import EmitRequest
 from cudalock.emit.unlocked_builds import unlocked_builds
 from cudalock.findings import Finding
-from cudalock.model.places import wheel_places
+from cudalock.model.artifacts import wheel_artifact
 
 
 def render(request: EmitRequest) -> str:
@@ -15,7 +15,7 @@ def render(request: EmitRequest) -> str:
         "# Install with: pip install --require-hashes --no-deps -r FILE",
     ]
     for wheel in request.wheels(stage):
-        url = request.url(wheel_places(wheel, request.snapshot)[0])
+        url = request.urls(wheel_artifact(wheel))[0]
         url += f"#subdirectory={wheel.subdirectory}" if wheel.subdirectory else ""
         lines.append(f"{wheel.name} @ {url} --hash=sha256:{wheel.sha256}")
     return "\n".join(lines) + "\n"

@@ -62,7 +62,7 @@ def plan_for(request: EmitRequest, locks_dir: str | None = None) -> Plan:
     variables = {
         "title": f"release {request.release}, stage {name}",
         "releasever": manifest.target.releasever or "0",
-        "wanted_python": ".".join(manifest.target.python.split(".")[:2]),
+        "wanted_python": manifest.target.python_minor,
         "hold": _flag(is_held(request.lock, stages[0])),
         "constraints_file": constraints_file(request.lock, name),
         "snapshot_index": snapshot_index(".", request.release).removeprefix("./"),

@@ -25,7 +25,7 @@ def split_selection(text: str) -> tuple[str, tuple[str, ...]]:
     return (match[1], tuple(map(project_name, match[2].replace(",", " ").split()))) if match else (text, ())
 
 
-def read_input(path: Path, selected: tuple[str, ...] = ()) -> Iterator[Item]:
+def read_input(path: Path, selected: tuple[str, ...]) -> Iterator[Item]:
     """What the file asks for. Raises InputError for anything in it that can't be locked."""
     if command := _EXPORTS.get(path.name):
         hint = f"run `{command}`, and name the file that it writes"

@@ -1,15 +1,13 @@
 """pip's requirements files, with their hashes and indexes."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from cudalock.errors import InputError
 from cudalock.model.inputs.items import IndexRole, Item, Listed, NamedIndex
-from cudalock.model.requirements import INCLUDES, IncludeWalk, open_local, option_of
+from cudalock.model.requirements import HASH_OPTION, INCLUDES, IncludeWalk, open_local, option_of
 from cudalock.plumbing.files import TextFile
 
-_HASH = re.compile(r"\s+--hash[=\s]\s*(\S+)")
 _INDEX_ROLES: dict[str, IndexRole] = {
     **dict.fromkeys(("-i", "--index-url"), "default"),
     **dict.fromkeys(("-f", "--find-links"), "flat"),
@@ -22,7 +20,7 @@ def read_requirements(path: Path) -> Iterator[Item]:
     for line in IncludeWalk(open_local).lines(TextFile.read(path), path.as_posix(), is_constraint=False):
         option, value = option_of(line.text)
         if not option:
-            text, hashes = _HASH.sub("", line.text), tuple(_HASH.findall(line.text))
+            text, hashes = HASH_OPTION.sub("", line.text), tuple(HASH_OPTION.findall(line.text))
             yield Listed.parse("constraints" if line.is_constraint else "wheels", text, line.place, hashes)
         elif option in _INDEX_ROLES:
             yield NamedIndex.at(value, Path(line.folder), line.place, _INDEX_ROLES[option])

@@ -59,6 +59,7 @@ RELATION_TAGS = {  # of each relation's names, flags and versions
     "obsoletes": (1090, 1114, 1115),
     "recommends": (5046, 5048, 5047),
 }
+GHOST_FLAG = 1 << 6  # of a file that the package owns, but doesn't hold
 SIGN_FLAGS = {"<": 2, ">": 4, "=": 8}
 
 

@@ -4,12 +4,11 @@ import hashlib
 import stat
 from itertools import chain, repeat, starmap
 
-from cudalock.rpm.file.header import Header, Tag
+from cudalock.rpm.file.header import GHOST_FLAG, Header, Tag
 
 NO_MARK = 0  # of a file that conflicts with none
 
 _USERS, _GROUPS, _STATES, _COLORS = 1039, 1040, 1029, 1140
-_GHOST = 1 << 6
 _COLOR_BITS = 3  # 1 for a 32-bit ELF file, 2 for a 64-bit one
 _NOT_INSTALLED = (2, 3, 4)  # left out as documentation, on a shared mount, or for its color
 
@@ -32,7 +31,7 @@ def are_in_conflict(first: int, second: int) -> bool:
 def _mark(
     mode: int, digest: str, target: str, user: str, group: str, flags: int, state: int, color: int
 ) -> int:
-    if flags & _GHOST or state in _NOT_INSTALLED:
+    if flags & GHOST_FLAG or state in _NOT_INSTALLED:
         return NO_MARK
     content = target if stat.S_ISLNK(mode) else f"{mode} {digest if stat.S_ISREG(mode) else ''}"
     hashed = hashlib.blake2b(f"{stat.S_IFMT(mode)} {user} {group} {content}".encode(), digest_size=6)

@@ -13,13 +13,12 @@ from typing import IO, NamedTuple
 
 from cudalock.model.nevra import Nevra
 from cudalock.net.compression import MAGIC_LENGTH, decompressing
-from cudalock.rpm.file.header import LEAD_SIZE, Header, HeaderError, Tag, read_file_headers
+from cudalock.rpm.file.header import GHOST_FLAG, LEAD_SIZE, Header, HeaderError, Tag, read_file_headers
 from cudalock.rpm.file.marks import file_marks
 
 MAX_PATH_BYTES = 1 << 16
 
 _CHUNK_BYTES = 1 << 20
-_GHOST = 1 << 6
 _HASHES = {1: "md5", 2: "sha1", 8: "sha256", 9: "sha384", 10: "sha512", 11: "sha224", 12: "sha3_256"}
 
 
@@ -220,7 +219,7 @@ def _entries(header: Header) -> list[Entry]:
         header.numbers(Tag.LONG_FILE_SIZES) or header.numbers(Tag.FILE_SIZES),
         header.texts(Tag.FILE_DIGESTS),
         header.texts(Tag.FILE_TARGETS),
-        [bool(flags & _GHOST) for flags in header.numbers(Tag.FILE_FLAGS)],
+        [bool(flags & GHOST_FLAG) for flags in header.numbers(Tag.FILE_FLAGS)],
         [device << 32 | inode for device, inode in inodes] or range(len(paths)),
     )
     return [Entry._make(row) for row in zip(*columns, strict=True)]

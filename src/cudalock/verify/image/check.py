@@ -12,9 +12,7 @@ from cudalock.images.filesystem import Filesystem
 from cudalock.images.image import current_image, offered_arches, source_of
 from cudalock.images.packages import installed_rpms, is_package_record
 from cudalock.images.python import is_python_record
-from cudalock.model.artifacts import (
-    rpm_artifact,
-)
+from cudalock.model.artifacts import rpm_artifact
 from cudalock.model.lock import Lock, LockedRpm, LockedStage
 from cudalock.model.nevra import Nevra
 from cudalock.net.artifacts import fetch_artifact

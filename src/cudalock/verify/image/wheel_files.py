@@ -11,9 +11,7 @@ from cudalock.errors import InputError
 from cudalock.findings import Finding
 from cudalock.images.filesystem import Filesystem
 from cudalock.images.python import Distribution, prefix_of
-from cudalock.model.artifacts import (
-    wheel_artifact,
-)
+from cudalock.model.artifacts import wheel_artifact
 from cudalock.model.lock import LockedWheel
 from cudalock.net.artifacts import fetch_artifact
 from cudalock.net.cache import stream_digest

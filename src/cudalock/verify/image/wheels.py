@@ -11,7 +11,7 @@ from cudalock.errors import CudalockError
 from cudalock.findings import Finding
 from cudalock.images.filesystem import Filesystem
 from cudalock.images.image import locked_image
-from cudalock.images.python import MAX_HEAD_BYTES, Distribution, distributions, import_folders, prefix_of
+from cudalock.images.python import Distribution, distributions, import_folders, prefix_of
 from cudalock.model.lock import Lock, LockedStage, LockedWheel
 from cudalock.net.client import Client
 from cudalock.plumbing.words import counted
@@ -87,10 +87,8 @@ def _is(wheel: LockedWheel, found: Distribution) -> bool:
 
 def _mark(files: Filesystem, found: Distribution) -> list[str]:
     """The words of the script's mark, which tells apart builds of one version. Empty if there is none."""
-    if not (node := files.file(f"{posixpath.dirname(found.metadata)}/{MARK}")):
-        return []
-    with files.extract(node).open("rb") as file:
-        return file.read(MAX_HEAD_BYTES).decode(errors="replace").split()
+    node = files.file(f"{posixpath.dirname(found.metadata)}/{MARK}")
+    return files.head(node).split() if node else []
 
 
 def _shown(found: Distribution) -> str:
@@ -101,7 +99,7 @@ def _environment(
     lock: Lock, stage: LockedStage, files: Filesystem, present: Sequence[Distribution]
 ) -> tuple[Sequence[str], Finding]:
     """The folders that the stage's Python imports from, and a finding that tells how they were chosen."""
-    version = ".".join(lock.manifest.target.python.split(".")[:2])
+    version = lock.manifest.target.python_minor
     named = files.image.config.environment.get("CUDALOCK_PYTHON") or lock.manifest.interpreter(stage.name)
     names = {wheel.name for wheel in lock.installed_wheels(stage)}
     holders = Counter(found.site for found in present if found.name in names)
