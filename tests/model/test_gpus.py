@@ -31,6 +31,7 @@ NAMES = {
     100: ["B200", "GB200 NVL72", "sm_100f", "10.0"],
     120: [
         "RTX 5090",
+        "RTX 50",
         "NVIDIA RTX PRO 6000 Blackwell Server Edition",
         "NVIDIA\N{NO-BREAK SPACE}RTX 5080",
         "12.0",

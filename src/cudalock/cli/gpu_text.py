@@ -1,14 +1,15 @@
 """The table of GPU code, for a terminal and as Markdown."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import PurePath
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
 
 import click
 
 from cudalock.cli import output
 from cudalock.cli.options import Run
 from cudalock.cuda.driver import branch
+from cudalock.elf.loader import Supplier
 from cudalock.emit.formats.markdown import markdown_table, markdown_text
 from cudalock.findings import redact
 from cudalock.plumbing.words import listed
@@ -36,7 +37,7 @@ def show_tables(run: Run, by_release: Mapping[str, Sequence[GpuTable]], *, markd
 
 def _markdown(table: GpuTable, release: str) -> str:
     header = [" ".join(filter(None, column)) for column in zip(*_header(table), strict=True)]
-    rows = [[redact(row.supplier.title), *_cells(table, row)] for row in table.rows]
+    rows = _rows(table, [_with_version])
     parts = [f"### {markdown_text(_title(table, release))}"]
     parts += [markdown_table(header, [*rows, *_driver_rows(table)]).rstrip()] if rows else []
     return "\n\n".join([*parts, *map(markdown_text, _footnotes(table, len(table.compiling)))])
@@ -55,24 +56,26 @@ def _is_included(table: GpuTable, tables: Sequence[GpuTable]) -> bool:
 def _text(table: GpuTable, release: str, *, in_full: bool) -> str:
     lines = [click.style(_title(table, release), bold=True)]
     if table.rows:
-        uses = Counter(row.supplier.name for row in table.rows)
-        rows = [
-            [
-                redact(row.supplier.name if uses[row.supplier.name] == 1 else _with_version(row)),
-                *_cells(table, row),
-            ]
-            for row in table.rows
-        ]
+        rows = _rows(table, [attrgetter("name"), _with_version])
         rows = rows if in_full or len(rows) <= _UNFOLDED_ROWS else _folded(rows)
         lines += output.columns([*_header(table), *rows, *_driver_rows(table)], _COLOURS)
     lines += _footnotes(table, len(table.compiling) if in_full else 4)
     return "\n  ".join(lines)
 
 
-def _with_version(row: Row) -> str:
-    """What tells a package from others of its name."""
-    title = row.supplier.title
-    return " ".join(PurePath(title).name.split("-")[:2]) if title.endswith(".whl") else title
+def _rows(table: GpuTable, labels: Sequence[Callable[[Supplier], str]]) -> list[list[str]]:
+    """Each package's cells, after the first of `labels` that tells it from the others."""
+    uses = {label: Counter(label(row.supplier) for row in table.rows) for label in labels}
+
+    def name(supplier: Supplier) -> str:
+        unique = (label(supplier) for label in labels if uses[label][label(supplier)] == 1)
+        return redact(next(unique, supplier.title))
+
+    return [[name(row.supplier), *_cells(table, row)] for row in table.rows]
+
+
+def _with_version(supplier: Supplier) -> str:
+    return f"{supplier.name} {supplier.version}" if supplier.version else supplier.title
 
 
 def _title(table: GpuTable, release: str) -> str:
