@@ -201,6 +201,13 @@ def test_audits_hint_for_a_lost_file_names_the_release(project, lock, repo):
     assert "`cudalock resolve r --replace-missing`" in hint
 
 
+@pytest.mark.parametrize(("own", "severity"), [("space/{}/api.py", "note"), ("space/{}.py", "warning")])
+def test_wheels_may_differ_in_the_marker_of_a_namespace(project, lock, index, own, severity):
+    index.add(*(compiled_wheel(n, {"space/__init__.py": n.encode(), own.format(n): b""}) for n in "ab"))
+    lock('wheels = ["a", "b"]')
+    assert verify(project).finding("path-clash")["severity"] == severity
+
+
 def test_two_wheels_that_own_one_path(project, lock, index):
     shared = {"nvidia/__init__.py": b""}
     index.add(

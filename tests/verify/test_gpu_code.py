@@ -253,6 +253,24 @@ def test_a_bad_gpu_or_driver_on_the_command_line_is_named(audit, option):
     assert f"{option}: 'new' is no" in audit(app("80"), option, "new", status=2).err
 
 
+@pytest.mark.parametrize("imports", [[], ["nvrtcCompileProgram"]])
+def test_a_library_compiles_at_run_time_only_if_it_calls_the_compiler_that_it_links(audit, imports):
+    code = kernels("libjit.so", "90", needed=["libnvrtc.so.13"], imports=imports)
+    (table,) = audit(compiled_wheel("jit", {"jit/libjit.so": code}), "--json").json["gpu_code"]
+    assert table["compiles_at_run_time"] == ["jit"] * len(imports)
+
+
+def test_wheels_of_one_version_for_two_pythons_have_rows_that_can_be_told_apart(project, audit):
+    files = {"app/libapp.so": kernels("libapp.so", "90")}
+    first, second = (
+        compiled_wheel("app", files, tag=f"cp{n}-abi3-manylinux_2_39_x86_64") for n in (311, 312)
+    )
+    assert "\n| app 1.0 |" in audit(first, "--markdown").out
+    table = audit(second).out.partition("Which GPUs")[2]
+    assert first.file_name in table
+    assert second.file_name in table
+
+
 def test_what_compiles_at_run_time_is_named_and_no_gpu_code_is_no_proof(audit):
     found = audit(compiled_wheel("triton", {"triton/_C.so": module()}), "--gpu", "H100")
     assert "at run time, which is not checked: triton" in found.out

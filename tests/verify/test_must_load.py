@@ -64,13 +64,93 @@ def test_one_build_of_a_module_must_load(check, present, errors):
     assert result.codes("error", "warning") == ["missing-library"] * errors
 
 
+@pytest.mark.parametrize("linked", [(), (6, 7)])
+def test_a_copy_of_nvidias_library_does_not_stand_for_a_build_that_loads(check, linked):
+    files = {f"v/libcore{n}.so": with_kernels(library("", [f"libavutil.so.{n}"])) for n in (6, 7)}
+    files |= {f"v/libops{n}.so": library("", [f"libcore{n}.so"], runpath="$ORIGIN") for n in linked}
+    files["v.libs/libnvjpeg-d896b5a1.so.13"] = with_kernels(library("libnvjpeg-d896b5a1.so.13"))
+    finding = check([wheel("video", files)]).finding("missing-library")
+    assert finding["message"] == "video 1.0 has 2 builds of its GPU code, and none of them loads"
+
+
+@pytest.mark.parametrize("suffix", ["abi3.so", "cpython-312-x86_64-linux-gnu.so"])
+@pytest.mark.parametrize(("between", "errors"), [(".", 0), ("_", 1)])
+def test_modules_of_one_name_are_alternative_builds(check, suffix, between, errors):
+    builds = {"mpich": "libmpi.so.12", "openmpi": "libmpi.so.40"}
+    files = {f"m/MPI{between}{build}.{suffix}": module([needed]) for build, needed in builds.items()}
+    result = check([wheel("m", files)], system("libmpi.so.12"), status=errors)
+    assert result.codes("error", "warning") == ["missing-library"] * errors
+
+
+def test_cuda_cores_bridge_to_torch_need_not_load(check):
+    files = {
+        "cuda/core/m.so": module(),
+        "cuda/core/cu13/_tensor_bridge.abi3.so": module([], ["aoti_torch_x"]),
+    }
+    assert check([wheel("core", files)]).codes("error", "warning") == []
+
+
+@pytest.mark.parametrize(
+    ("needed", "hint"),
+    [
+        ("libarr.so", "an extra of arr may bring it: cpu, gpu. Or add `libarr.so()(64bit)`"),
+        ("libcublasLt.so.13", "an extra of arr may bring it: ctk. Or add `libcublas-13-0`"),
+        ("libcublasLt.so.12", "no package for CUDA 13"),
+        ("libother.so", "add `libother.so()(64bit)`"),
+    ],
+)
+def test_the_extras_that_may_bring_a_missing_library_are_named(check, needed, hint):
+    extras = {
+        "cpu": "arr-cpu",
+        "gpu": "arr-gpu",
+        "ctk": "cuda-toolkit[cublas]",
+        "all": "arr[cpu]",
+        "dev": "pytest",
+    }
+    requires = [f"{project}; extra == '{extra}'" for extra, project in extras.items()]
+    result = check([wheel("arr", {"arr/m.so": module([needed])}, requires=requires)], status=1)
+    assert result.finding("missing-library")["hint"].startswith(hint)
+
+
+@pytest.mark.parametrize(("folder", "errors"), [("r-1.0.data/data/lib", 0), ("r-1.0.data/platlib/r", 1)])
+def test_libraries_outside_site_packages_may_all_be_idle(check, folder, errors):
+    result = check([wheel("r", {f"{folder}/libr.so": library("libr.so", ["libsvml.so"])})], status=errors)
+    assert result.codes("error", "warning") == ["missing-library"] * errors
+
+
+@pytest.mark.parametrize(("imports", "codes"), [([], []), (["malloc@GLIBC_2.2.5"], ["missing-symbol"])])
+def test_a_file_with_no_symbol_versions_may_take_anything_from_the_unseen_libc(check, imports, codes):
+    files = {"go/m.so": module(["libc.so.6"], ["nanosleep", *imports])}
+    assert check([wheel("go", files)]).codes("error", "warning") == codes
+
+
+def test_symbols_that_several_of_a_wheels_libraries_export_are_not_blamed_on_another_wheel(check):
+    files = {
+        f"k/lib{name}.so": library(f"lib{name}.so", exports=[f"mkl_{name}"]) for name in ("core", "face")
+    }
+    files["k/libthread.so"] = library(
+        "libthread.so", ["libtbb.so"], ["mkl_core", "mkl_face", "mkl_never_called"]
+    )
+    wheels = [wheel("k", files), wheel("tbb", {"t/libtbb.so": library("libtbb.so")})]
+    assert check(wheels).codes("error", "warning") == []
+
+
+def test_must_load_takes_the_installed_path_of_a_file_in_a_wheels_data_folder(check):
+    files = {"a/m.so": module(), "a-1.0.data/platlib/a/plugins/libp.so": library("libp.so", ["libgone.so"])}
+    result = check([wheel("a", files)], stage='must-load = ["a/plugins/*"]', status=1)
+    assert result.codes("error", "warning") == ["missing-library"]
+
+
 def test_a_module_for_another_python_need_not_load(check):
     check([wheel("a", {"a/m.so": module(), "a/old.cpython-38-x86_64-linux-gnu.so": module(["libgone.so"])})])
 
 
 @pytest.mark.parametrize(("present", "severity"), [("libc.so.6", "error"), ("liba.so", "warning")])
-def test_a_common_library_is_known_to_be_missing_only_where_the_system_is_seen(check, present, severity):
-    trees = wheel("a", {"a/m.so": module(["libgomp.so.1"])})
+@pytest.mark.parametrize("name", ["libgomp.so.1", "libssl.so.3", "libxcb.so.1"])
+def test_a_common_library_is_known_to_be_missing_only_where_the_system_is_seen(
+    check, present, severity, name
+):
+    trees = wheel("a", {"a/m.so": module([name])})
     result = check([trees], system(present), status=int(severity == "error"))
     assert result.finding("missing-library")["severity"] == severity
 
@@ -102,6 +182,13 @@ def test_a_library_of_another_cuda_that_is_opened_by_name_is_named(check, tmp_pa
     result = check([wheel("a", {"a/m.so": built})], system("libcublas.so.13"))
     assert result.codes("error", "warning") == codes
     assert ("may open libcublas.so.12 by name" in result.out) == bool(codes)
+
+
+def test_the_old_name_of_a_library_that_auditwheel_renamed_is_not_opened(check):
+    copy = "libcudart-c64a25f3.so.12.3.101"
+    files = {"a/liba.so": opener("liba.so", "libcudart.so.12", needed=[copy]), f"a/{copy}": library(copy)}
+    files["a/m.so"] = module(["liba.so"], rpath="$ORIGIN")
+    assert check([wheel("a", files)]).codes("error", "warning") == []
 
 
 def test_a_name_is_found_across_two_chunks(check):

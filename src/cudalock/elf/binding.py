@@ -11,6 +11,7 @@ from cudalock.elf import known
 from cudalock.elf.facts import Import
 from cudalock.elf.loader import Library, Process
 
+_LIBC = "libc.so.6"
 _FAMILY = re.compile(r"_Z(?:T[A-Z])?N?K?(\d+)|_*([A-Za-z][a-z]{2,})")
 
 
@@ -46,7 +47,7 @@ class Binder:
         links = process.links.get(needer, {})
         direct = {name: link.found for name, link in links.items() if link.found and link.found.elf}
         by_owner: defaultdict[Library | None, list[str]] = defaultdict(list)
-        doubt = _Doubt.of(process)
+        doubt = _Doubt.of(process, needer)
         left = self._left_over(needer, process.scope)
         for item in left:
             if item.version:
@@ -108,10 +109,13 @@ class _Doubt:
     anything: tuple[str, ...]  # the names of the libraries that might export any symbol
 
     @classmethod
-    def of(cls, process: Process) -> "_Doubt":
+    def of(cls, process: Process, needer: Library) -> "_Doubt":
         links = [link for links in process.links.values() for link in links.values()]
         unseen = {link.name for link in links if not (link.found and link.found.elf)}
         patterns = {name: known.unversioned_exports(name) for name in sorted(unseen)}
+        # Go links the C library without reading it, so none of a Go program's imports has a version.
+        if needer.elf and not needer.elf.version_needs and _LIBC in unseen and _LIBC in needer.elf.needed:
+            patterns[_LIBC] = None
         without_pattern = tuple(name for name, pattern in patterns.items() if not pattern)
         return cls(tuple(filter(None, patterns.values())), without_pattern)
 

@@ -12,6 +12,11 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
+def unvendored(soname: str) -> str:
+    """The name without the hash that auditwheel adds to a library which it copies into a wheel."""
+    return re.sub(r"[-.][0-9a-f]{8}(?=\.so)", "", soname)
+
+
 def is_manylinux_library(soname: str) -> bool:
     return matches(soname, packaged_table("libraries")["system"])
 

@@ -158,7 +158,7 @@ def _stage_findings(
         image = StageImage(lock, stage, list(packages.values()), read_base_image(client, lock, stage))
         links = LinkCheck(image, compiled)
         yield from (*links.findings(), *unused_must_load(image, lock.settings(stage).must_load))
-        loadable, required = links.loadable(), links.required()
+        loadable, required = links.runs.loadable(), links.required()
         done.append(f"the libraries and symbols needed by {counted(len(compiled), 'compiled wheel')}")
     else:
         done.append("no link check, since the stage has no wheel with compiled code")

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from cudalock.findings import Finding
+from cudalock.findings import Finding, Severity
 from cudalock.plumbing.words import counted
 from cudalock.rpm.file.marks import are_in_conflict
 from cudalock.rpm.installed import InstalledPackage
@@ -23,6 +23,11 @@ def install_path(member: str, python: str) -> str:
     return f"{folders.get(match[2], site)}/{match[3]}"
 
 
+def below_site_packages(path: str) -> str:
+    """The end of an installed file's path, or "" if it is installed elsewhere."""
+    return path.partition("/site-packages/")[2]
+
+
 def path_clashes(wheels: Sequence[Package], python: str) -> Iterator[Finding]:
     """Report paths where two wheels differ. Installers silently overwrite, so a binary there is an error."""
     owners: dict[str, tuple[int, str]] = {}
@@ -36,13 +41,28 @@ def path_clashes(wheels: Sequence[Package], python: str) -> Iterator[Finding]:
         first, second = (wheels[index] for index in pair)
         binaries = {file.path for file in (*first.contents.files, *second.contents.files)}
         members.sort(key=lambda both: (binaries.isdisjoint(both), both))
+        severity: Severity = "error"
+        hint = "whichever is installed last wins: keep one of them; `cudalock why` tells what brings each"
+        if all(_marks_a_namespace(first, its) and _marks_a_namespace(second, own) for its, own in members):
+            severity, hint = "note", "they share a namespace package, where either file usually serves both"
+        elif binaries.isdisjoint(members[0]):
+            severity = "warning"
+            hint = "whichever is installed last wins: keep one of them, unless nothing uses these files"
         yield second.finding(
             code="path-clash",
-            severity="warning" if binaries.isdisjoint(members[0]) else "error",
+            severity=severity,
             text=f"and {first.supplier.title} install different contents at {counted(len(members), 'path')}",
-            hint="whichever is installed last wins: keep one of them; `cudalock why` tells what brings each",
+            hint=hint,
             details=(member for _, member in members),
         )
+
+
+def _marks_a_namespace(wheel: Package, member: str) -> bool:
+    """Whether the member is the `__init__.py` of a folder in which the wheel otherwise has only folders."""
+    folder, _, name = member.rpartition("/")
+    others = (path for path in wheel.contents.checksums if path.startswith(f"{folder}/") and path != member)
+    is_deeper = {path.count("/") > member.count("/") for path in others}
+    return name == "__init__.py" and is_deeper == {True}
 
 
 def rpm_clashes(rpms: Sequence[Package], base: Sequence[InstalledPackage]) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ from cudalock.cuda.gpu_rules import architectures, built_with, entry_for, has_ke
 from cudalock.cuda.naming import CudaBuild, classify, is_nvidia_project, wheel_cuda
 from cudalock.cuda.sonames import rpm_with_library
 from cudalock.elf.facts import ElfFile, FatBinary, GpuEntry
-from cudalock.elf.known import matches
+from cudalock.elf.known import matches, unvendored
 from cudalock.elf.loader import Library, Supplier
 from cudalock.model.gpus import Gpu, gpu_of
 from cudalock.plumbing.data import packaged_table
@@ -20,10 +20,9 @@ from cudalock.verify.contents.packages import Package
 # part: some of the libraries have none. unknown: none that can be read, but some code can't be.
 Coverage = Literal["cubin", "ptx", "part", "none", "unknown"]
 
-_VENDORING_HASH = re.compile(r"[-.][0-9a-f]{8}(?=\.so)")
 _RUNTIME = re.compile(r"libcudart\.so\.(\d\d)(\.\d+)*")
 _NVIDIA_FOLDER = re.compile(r"nvidia/cu(\d\d)/.*")  # from CUDA 13, whose wheels have no major in their names
-_COMPILERS = ("libnvrtc*", "libnvJitLink*")
+_COMPILER = re.compile("nvrtc|nvJitLink")
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,7 +140,7 @@ def gpu_table(
     rows = []
     for package in sorted(packages, key=lambda package: package.supplier.name.lower()):
         supplier = package.supplier
-        own = [file for file in package.files_for(arch) if _counts(file, supplier)]
+        own = [file for file in package.files_for(arch) if has_own_kernels(file, supplier)]
         is_traced = loadable is not None and supplier.kind == "wheel"
         in_use = [file for file in own if not is_traced or (supplier, file.path) in loaded]
         if files := tuple(in_use or own):
@@ -163,7 +162,7 @@ def is_partly_unread(file: ElfFile) -> bool:
     return bool(file.gpu.unreadable) or any(entry.kind == "unknown" for entry in file.gpu.entries)
 
 
-def _counts(file: ElfFile, supplier: Supplier) -> bool:
+def has_own_kernels(file: ElfFile, supplier: Supplier) -> bool:
     """Whether the file has kernels of its package's own. A wheel's copy of an NVIDIA library has not."""
     if not (_kernels(file) or file.gpu.unreadable):
         return False
@@ -171,19 +170,22 @@ def _counts(file: ElfFile, supplier: Supplier) -> bool:
         return True
     if matches(file.path, packaged_table("gpus")["packages"]["vendored"]):
         return False
-    return rpm_with_library(_VENDORING_HASH.sub("", file.soname or file.name), "") is None
+    return rpm_with_library(unvendored(file.soname or file.name), "") is None
 
 
 def _compiles(package: Package, arch: str) -> bool:
     if matches(package.supplier.name, packaged_table("gpus")["packages"]["compile-at-run-time"]):
         return True
     return any(
-        file.gpu
-        and (
-            any(matches(name, _COMPILERS) for name in file.needed)
-            or any(entry.kind == "lto" for entry in file.gpu.entries)
-        )
+        file.gpu and (_calls_a_compiler(file) or any(entry.kind == "lto" for entry in file.gpu.entries))
         for file in package.files_for(arch)
+    )
+
+
+def _calls_a_compiler(file: ElfFile) -> bool:
+    """Linking one proves nothing: torch's CMake files add NVRTC to every extension."""
+    return any(_COMPILER.search(name) for name in file.needed) and any(
+        _COMPILER.search(item.name) for item in file.symbols().imports
     )
 
 
@@ -201,7 +203,7 @@ def _cuda_of(supplier: Supplier, files: Iterable[ElfFile], fleet: Fleet) -> Cuda
 
 
 def cuda_of_file(file: ElfFile) -> CudaBuild | None:
-    runtimes = (_RUNTIME.fullmatch(_VENDORING_HASH.sub("", name)) for name in file.needed)
+    runtimes = (_RUNTIME.fullmatch(unvendored(name)) for name in file.needed)
     told = (CudaBuild(int(match[1])) for match in (*runtimes, _NVIDIA_FOLDER.fullmatch(file.path)) if match)
     return next(told, None) or built_with(file.gpu.entries)
 

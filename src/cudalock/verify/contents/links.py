@@ -40,11 +40,6 @@ class LinkCheck:
         ]
         return list(dict.fromkeys(found))
 
-    def loadable(self) -> set[Library]:
-        """The files that must load or can. A plug-in or an alternative build that can't is left out."""
-        runs = (run for run in self.runs.all if run.is_required or self.runs.loads(run))
-        return {library for run in runs for library in run.process.scope}
-
     def required(self) -> set[ElfFile]:
         return {lib.elf for run in self.runs.all if run.is_required for lib in run.process.scope if lib.elf}
 
@@ -54,7 +49,7 @@ class LinkCheck:
 
     def _numpy(self) -> Iterator[Finding]:
         numpy = next((s.version for s in self.image.libraries if (s.kind, s.name) == ("wheel", "numpy")), "")
-        in_use = self.loadable()
+        in_use = self.runs.loadable()
         for supplier in self.suppliers:
             files = (lib.elf for lib in self.image.libraries[supplier] if lib.elf and lib in in_use)
             yield from built_for_numpy_1(self.image.packages[supplier], files, numpy)

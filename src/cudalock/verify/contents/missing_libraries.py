@@ -1,17 +1,23 @@
 """Findings on the libraries that a stage lacks: those that files link, and those that they open by name."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from packaging.utils import canonicalize_name
+
 from cudalock.cuda.sonames import holder_of, how_to_get, is_driver_library, rpm_with_library
-from cudalock.elf.known import is_common_library
+from cudalock.elf.known import is_common_library, unvendored
 from cudalock.elf.loader import Library, Link, Supplier
 from cudalock.findings import Finding, Severity
 from cudalock.plumbing.words import counted, listed
+from cudalock.verify.contents.gpu_table import has_own_kernels
 from cudalock.verify.contents.packages import as_details
 from cudalock.verify.contents.project_rules import calls_dlopen
 from cudalock.verify.contents.runs import Run, Runs
 from cudalock.verify.contents.stage_image import StageImage
+
+_EXTRA = re.compile(r'extra == "(.+?)"')
 
 
 def missing_libraries(runs: Runs) -> Iterator[Finding]:
@@ -44,17 +50,34 @@ def _lacking(image: StageImage, links: Iterable[Link], verb: str, severity: Seve
             "missing-library",
             "warning" if is_unknown else severity,
             message,
-            _where_to_get(image, name),
+            _where_to_get(image, supplier, name),
             details,
             supplier.name,
         )
 
 
-def _where_to_get(image: StageImage, name: str) -> str:
+def _where_to_get(image: StageImage, needer: Supplier, name: str) -> str:
     if copies := image.named(name):
         advice = "add its folder to the RPATH or to ld.so.conf.d"
         return f"{copies[0].supplier.title} has {copies[0].member}, where the loader doesn't look: {advice}"
-    return how_to_get(name, image.cuda)
+    hint = how_to_get(name, image.cuda)
+    if not _other_cuda(image, name) and (extras := _extras_for(image, needer, name)):
+        return f"an extra of {needer.name} may bring it: {', '.join(extras)}. Or {hint}"
+    return hint
+
+
+def _extras_for(image: StageImage, needer: Supplier, name: str) -> list[str]:
+    """The wheel's extras that add a project named after the library, or the toolkit for one of NVIDIA's."""
+    words = {name.partition(".")[0].removeprefix("lib").lower()}
+    if (rpm_with_library(name, "") or "").endswith("-Y"):  # only the toolkit's RPMs are named by its minor
+        words.add("toolkit")
+    locked = {supplier.name for supplier in image.packages if supplier.kind == "wheel"}
+    extras: set[str] = set()
+    for requirement in image.packages[needer].requirements if needer in image.packages else ():
+        project = canonicalize_name(requirement.name)
+        if words.intersection(project.split("-")) and (project not in locked or requirement.extras):
+            extras.update(_EXTRA.findall(str(requirement.marker)) if project != needer.name else ())
+    return sorted(extras)
 
 
 def _plug_ins(runs: Runs) -> Iterator[Finding]:
@@ -81,18 +104,19 @@ def _plug_ins(runs: Runs) -> Iterator[Finding]:
 
 def _no_build_loads(runs: Runs) -> Iterator[Finding]:
     """Report a library with GPU code that a wheel has in several builds, of which none loads."""
-    optional = {run.root: run for run in runs.all if not run.is_required}
-    able = {run.root.supplier for run in runs.all if _has_gpu_code(run.root) and runs.loads(run)}
+    settled = {library.supplier for library in runs.loadable() if _has_gpu_code(library)}
     for library, group in runs.alternatives.items():
-        is_idle = library is group[0] and all(member in optional for member in group)
-        if is_idle and _has_gpu_code(library) and library.supplier not in able:
-            able.add(library.supplier)
+        if library.supplier in settled or not _has_gpu_code(library):
+            continue
+        settled.add(library.supplier)
+        tries = list(map(runs.alone, group))
+        if all(run.broken for run in tries):
             yield Finding(
                 "missing-library",
                 "warning",
                 f"{library.supplier.title} has {len(group)} builds of its GPU code, and none of them loads",
-                "lock a release of it that has a build for the stage's CUDA, and the libraries that it needs",
-                as_details(f"{member.member} {_why_not(optional[member])}" for member in group),
+                "add what one of them needs to the stage, or lock a release with a build for what it has",
+                as_details(f"{run.root.member} {_why_not(run)}" for run in tries),
                 library.supplier.name,
             )
 
@@ -133,7 +157,8 @@ def _named_versions(library: Library) -> list[list[str]]:
     for name in elf.mentions:
         if holder_of(name, "") and not is_driver_library(name):
             families[name.partition(".")[0]].append(name)
-    linked = {name.partition(".")[0] for name in (library.soname, *elf.needed)}
+    # auditwheel leaves the old name of a library that it renames among the strings.
+    linked = {unvendored(name).partition(".")[0] for name in (library.soname, *elf.needed)}
     return [names for stem, names in families.items() if stem not in linked]
 
 
@@ -150,7 +175,7 @@ def _for_another_cuda(image: StageImage, supplier: Supplier, text: str, details:
 
 
 def _has_gpu_code(library: Library) -> bool:
-    return bool(library.elf and library.elf.gpu)
+    return library.elf is not None and has_own_kernels(library.elf, library.supplier)
 
 
 def _with_rpm(image: StageImage, name: str) -> str:

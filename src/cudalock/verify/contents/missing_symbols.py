@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
@@ -48,7 +47,9 @@ def _demangled(symbol: str) -> str:
 def _finding(runs: Runs, run: Run, unbound: Unbound) -> Finding:
     needer, owner = unbound.needer, unbound.owner
     count, details = counted(len(unbound.names), "symbol"), readable(unbound.names)
-    if owner and not _exported_by(runs, run, unbound, [needer.supplier]):
+    # If a plug-in's own package exports most of them, as MKL does, the guess at their owner is wrong.
+    tolerated = 0 if run.is_required else len(unbound.names) // 2
+    if owner and len(_not_exported(runs, run, unbound, [needer.supplier])) > tolerated:
         message = f"{described(owner)} lacks {count} that {described(needer)} imports"
         severity: Severity = "error" if run.is_required else "warning"
         hint = _shadowing(runs.image, run, owner) or _other_version(runs.image, unbound, owner.supplier)
@@ -57,7 +58,7 @@ def _finding(runs: Runs, run: Run, unbound: Unbound) -> Finding:
     wheels = [supplier for supplier in runs.image.libraries if supplier.kind == "wheel"]
     if needer.elf and needer.elf.kind == "program" and run.is_required:
         severity = "error"
-    elif run.is_required and (needer.supplier.is_audited or not _exported_by(runs, run, unbound, wheels)):
+    elif run.is_required and (needer.supplier.is_audited or _not_exported(runs, run, unbound, wheels)):
         severity = "warning"
     else:
         return Finding("missing-symbol", "note", message, details=details, package=needer.supplier.name)
@@ -65,13 +66,15 @@ def _finding(runs: Runs, run: Run, unbound: Unbound) -> Finding:
     return Finding("missing-symbol", severity, message, hint, details, needer.supplier.name)
 
 
-def _exported_by(runs: Runs, run: Run, unbound: Unbound, suppliers: Iterable[Supplier]) -> bool:
-    """Whether a library of these packages, which Python code may load first, exports all the symbols."""
+def _not_exported(runs: Runs, run: Run, unbound: Unbound, suppliers: Iterable[Supplier]) -> set[str]:
+    """The symbols that no other library of these packages exports. Python code may load those first."""
     linked = {library.soname for library in run.process.scope}
     libraries = (library for supplier in suppliers for library in runs.image.libraries.get(supplier, ()))
-    return any(
-        runs.binder.exports(lib).issuperset(unbound.names) for lib in libraries if lib.soname not in linked
-    )
+    left = set(unbound.names)
+    for library in libraries:
+        if library.soname not in linked and not (left := left.difference(runs.binder.exports(library))):
+            break
+    return left
 
 
 def _shadowing(image: StageImage, run: Run, owner: Library) -> str:
@@ -109,12 +112,10 @@ def _other_version(image: StageImage, unbound: Unbound, owner: Supplier) -> str:
 def _built_for(image: StageImage, needer: Supplier, owner: Supplier) -> Version | None:
     """Another version of `owner` that a wheel pins, or has in its own, as in `2.8.3+cu12torch2.8`."""
     named = re.findall(rf"\+.*{re.escape(owner.name)}(\d+\.\d+)", needer.version)
-    for line in image.packages[needer].contents.requires if needer in image.packages else ():
-        with suppress(InvalidRequirement):
-            requirement = Requirement(line)
-            if canonicalize_name(requirement.name) == owner.name and not requirement.marker:
-                pins = (spec for spec in requirement.specifier if spec.operator in ("==", "~="))
-                named += (spec.version.removesuffix(".*") for spec in pins)
+    for requirement in image.packages[needer].requirements if needer in image.packages else ():
+        if canonicalize_name(requirement.name) == owner.name and not requirement.marker:
+            pins = (spec for spec in requirement.specifier if spec.operator in ("==", "~="))
+            named += (spec.version.removesuffix(".*") for spec in pins)
     with suppress(InvalidVersion):
         locked = Version(owner.version).release
         return next((v for v in map(Version, named) if locked[: len(v.release)] != v.release), None)

@@ -1,8 +1,11 @@
 """A wheel, an RPM or a set of loose files, as the checks of contents see it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+
+from packaging.requirements import InvalidRequirement, Requirement
 
 from cudalock.elf.facts import Contents, ElfFile
 from cudalock.elf.floors import without_bundled_needs
@@ -37,6 +40,12 @@ class Package:
         """The system that a wheel's tags name, if none of them is for Linux."""
         systems = [_OTHER_SYSTEMS.get(tag.partition("_")[0], "") for tag in self.tags]
         return systems[0] if systems and all(systems) else ""
+
+    @property
+    def requirements(self) -> Iterator[Requirement]:
+        for line in self.contents.requires:
+            with suppress(InvalidRequirement):
+                yield Requirement(line)
 
     def files_for(self, arch: str) -> list[ElfFile]:
         return [file for file in self.contents.files if file.arch == arch]

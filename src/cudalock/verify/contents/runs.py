@@ -10,11 +10,14 @@ from cudalock.elf import known
 from cudalock.elf.binding import Binder, Unbound
 from cudalock.elf.loader import Library, Link, Process, Supplier
 from cudalock.findings import Finding, Severity
+from cudalock.verify.contents.clashes import below_site_packages
 from cudalock.verify.contents.project_rules import rules_for
 from cudalock.verify.contents.stage_image import StageImage
 
 _TORCH = re.compile(r"lib(c10|torch)(_\w+)?\.so")
 _PYTHON_TAG = re.compile(r"\.cpython-(\d)(\d+)")
+# A number, or a word before a module's suffix as in MPI.mpich.abi3.so, which only its package can import.
+_BUILD = re.compile(r"\d+|(?<=\.)[\w-]+(?=\.(cpython-[\w-]+|abi3)\.so$)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +72,15 @@ class Runs:
     def loads(self, run: Run) -> bool:
         return self._broken.isdisjoint(run.process.scope) and not run.broken
 
+    def loadable(self) -> set[Library]:
+        """The files that must load or can. A plug-in or an alternative build that can't is left out."""
+        runs = (run for run in self.all if run.is_required or self.loads(run))
+        return {library for run in runs for library in run.process.scope}
+
+    def alone(self, library: Library) -> Run:
+        """What loading the file by itself gives, though `all` may have it only as another's library."""
+        return self._start(library, is_required=True)
+
     def unbound(self, libraries: Iterable[Library], process: Process, in_python: bool) -> tuple[Unbound, ...]:
         found = (self.binder.unbound(library, process, in_python=in_python) for library in libraries)
         return tuple(item for items in found for item in items)
@@ -93,9 +105,13 @@ class Runs:
                 self._keep(self._start(library, is_required=False))
         used |= {run.root.supplier for run in self.all[first:] if self.loads(run)}
         for index, run in enumerate(self.all[first:], first):
-            may_be_idle = run.root in self.alternatives or self._role(run.root) == "optional"
-            if run.root.supplier not in used and not may_be_idle:
+            if run.root.supplier not in used and not self._may_be_idle(run.root):
                 self.all[index] = replace(run, is_required=True)
+
+    def _may_be_idle(self, library: Library) -> bool:
+        """A wheel's library outside site-packages is there for others to link, as Intel's runtimes are."""
+        is_for_others = library.supplier.kind == "wheel" and not below_site_packages(library.path)
+        return is_for_others or library in self.alternatives or self._role(library) == "optional"
 
     def _follow_openings(self) -> None:
         """Load what the required files open by name, and what that opens in turn."""
@@ -149,28 +165,34 @@ class Runs:
 def wanted_files(image: StageImage, suppliers: Iterable[Supplier]) -> list[Library]:
     """The files of these packages that the stage's `must-load` names."""
     libraries = (library for supplier in suppliers for library in image.libraries[supplier])
-    return [library for library in libraries if known.matches(library.member, image.must_load)]
+    return [library for library in libraries if _is_named(library, image.must_load)]
 
 
 def unused_must_load(image: StageImage, globs: Iterable[str]) -> Iterator[Finding]:
-    members = [library.member for libraries in image.libraries.values() for library in libraries]
+    libraries = [library for own in image.libraries.values() for library in own]
     for glob in globs:
-        if not any(known.matches(member, [glob]) for member in members):
+        if not any(_is_named(library, [glob]) for library in libraries):
             hint = "give a wheel's file by its path below site-packages, and an RPM's by its whole path"
             yield Finding(
                 "must-load-unused", "warning", f"`must-load` has {glob}, which matches no ELF file", hint
             )
 
 
+def _is_named(library: Library, globs: Sequence[str]) -> bool:
+    """A wheel may keep its files in `NAME.data/platlib`, which is no part of their installed paths."""
+    paths = filter(None, (library.member, below_site_packages(library.path)))
+    return any(known.matches(path, globs) for path in paths)
+
+
 def _alternatives(libraries: Iterable[Library]) -> dict[Library, list[Library]]:
-    """For each of a locked wheel's files whose paths differ only by numbers, all the files of its group.
+    """For each of a locked wheel's files whose paths differ only by a build's name, all those of its group.
 
     They are taken for builds of one thing, such as for each version of CUDA, among which the package chooses.
     """
     groups: defaultdict[tuple[Supplier, str], list[Library]] = defaultdict(list)
     for library in libraries:
         if not library.supplier.is_audited:
-            groups[library.supplier, re.sub(r"\d+", "0", library.member)].append(library)
+            groups[library.supplier, _BUILD.sub("0", library.member)].append(library)
     return {library: group for group in groups.values() if len(group) > 1 for library in group}
 
 
