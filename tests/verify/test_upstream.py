@@ -1,10 +1,11 @@
 import shutil
+import time
 
 import pytest
 
 from support.images import base_layer, publish_statically
 from support.manifests import PYTHON, stage, target, text_of
-from support.repos import rpm, signing_key, wheel
+from support.repos import Repo, rpm, signing_key, wheel
 from support.server import status
 
 WHEEL = wheel("w", "1")
@@ -124,9 +125,18 @@ def test_all_releases_are_checked_and_each_problem_names_its_own(project, repo, 
 
 def test_many_files_are_checked_over_few_connections(project, repo, server):
     repo.add(*(f"p{number}-1-1" for number in range(60)), key=None)
-    project.manifest(repo.toml(more="gpgcheck = false"), '[stages.s]\nrpms = ["p*"]').resolve()
+    tables = [Repo(server, "more").add(*(f"pp{n}-1-1" for n in range(60)), key=None), repo]
+    project.manifest(
+        *(one.toml(one.folder.name, more="gpgcheck = false") for one in tables), '[stages.s]\nrpms = ["p*"]'
+    ).resolve()
     ports = []
-    server.on(r"\.rpm$", lambda handler: (ports.append(handler.client_address[1]), handler.serve_file()))
+
+    def slowly(handler):
+        ports.append(handler.client_address[1])
+        time.sleep(0.05)  # so that both repositories' requests overlap
+        handler.serve_file()
+
+    server.on(r"\.rpm$", slowly)
     project.run("verify")
-    assert len(ports) == 60
+    assert len(ports) == 120
     assert len(set(ports)) <= 16

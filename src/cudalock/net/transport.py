@@ -203,7 +203,9 @@ class Transport:
                 self._session = requests.Session()
                 self._session.headers.update({"User-Agent": "cudalock", "Accept-Encoding": "identity"})
                 for scheme in ("http://", "https://"):
-                    self._session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=CONNECTIONS * 2))
+                    # Threads wait for a connection, since each new one costs a TLS handshake.
+                    adapter = requests.adapters.HTTPAdapter(pool_maxsize=CONNECTIONS, pool_block=True)
+                    self._session.mount(scheme, adapter)
             return self._session
 
     def _check_status(self, response: "requests.Response", url: str) -> None:
