@@ -1,10 +1,10 @@
 """Resolving several releases in one run. They share what is fetched, and one that fails stops no other."""
 
+import ctypes
 import multiprocessing
 import os
 import signal
 import sys
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 
 from cudalock.errors import CudalockError, UnavailableError
 from cudalock.findings import Finding
-from cudalock.net.parallel import SharedWork, in_background, wait_for_background
+from cudalock.net.parallel import SharedWork, wait_for_background
 from cudalock.net.settings import Settings
 from cudalock.plumbing.files import disk_error
 from cudalock.plumbing.progress import Progress
@@ -24,6 +24,7 @@ from cudalock.resolve.resolve_release import Resolution, resolve_release
 
 MAX_PROCESSES = 4  # each has a pool of all packages in memory
 _CLEANUP_SECONDS = 2
+_SET_PARENT_DEATH_SIGNAL = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,18 +69,15 @@ def _end_with_parent() -> None:
     """A worker must write no lock after the command has ended, however it ended."""
 
     def interrupt(*_: object) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C comes twice, the second time from `watch`
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C comes twice, the second time as the parent ends
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(_CLEANUP_SECONDS)
         raise KeyboardInterrupt
 
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os.kill(os.getpid(), signal.SIGINT)
-            time.sleep(_CLEANUP_SECONDS)
-            os._exit(1)
-
     signal.signal(signal.SIGINT, interrupt)
-    in_background(watch)
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(signal.SIGINT))
+    if (parent := multiprocessing.parent_process()) and parent.pid != os.getppid():
+        interrupt()
 
 
 def _in_processes(
