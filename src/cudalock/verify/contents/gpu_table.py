@@ -192,7 +192,7 @@ def _calls_a_compiler(file: ElfFile) -> bool:
 def _cuda_of(supplier: Supplier, files: Iterable[ElfFile], fleet: Fleet) -> CudaBuild | None:
     """The CUDA that the package is for: by its name, or else by its oldest library, or else the stage's."""
     what = classify(supplier.nevra) if supplier.nevra else None
-    named = what.cuda if what else wheel_cuda(supplier.name, "")
+    named = what.cuda if what else wheel_cuda(supplier.name, "") or wheel_cuda("", supplier.version)
     by_files = min(filter(None, map(cuda_of_file, files)), key=lambda cuda: cuda.major, default=None)
     # NVIDIA's own libraries keep code from older toolkits, so their files understate it.
     of_stage = fleet.cuda if supplier.name.startswith("nvidia-") else None
