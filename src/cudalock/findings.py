@@ -10,7 +10,6 @@ from typing import Any, Literal
 from cudalock.plumbing.data import packaged_table
 
 Severity = Literal["error", "warning", "note"]
-SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 _HOST = r"[\w.-]+\.[A-Za-z]{2,}|\d+(?:\.\d+){3}|[\w-]+:\d+"
 _USERINFO = (

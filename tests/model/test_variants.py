@@ -8,8 +8,9 @@ import pytest
 
 from cudalock.errors import InputError
 from cudalock.model.manifest_format import manifest_as_table, read_manifest
+from support.images import base_layer, write_layout
 from support.project import PROGRAM
-from support.repos import wheel
+from support.repos import Repo, wheel
 
 STAGE = """
 [stages.app]
@@ -186,3 +187,18 @@ def test_a_lock_keeps_text_that_looks_like_a_variable(project, repo):
     project.manifest(repo.toml(), '[stages.s]\nrpms = "tool"\ninterpreter = "/opt/$python_x"').resolve()
     assert project.lock().manifest.interpreter("s") == "/opt/$python_x"
     project.run("verify", "--offline")
+
+
+def test_a_variant_with_other_repositories_or_another_base_is_solved_as_if_alone(project, common, server):
+    more = Repo(server, "more").add("libcudnn9-cuda-13-9.2.0.1-1").toml("more")
+    project.manifest(f'extends = "b.in.toml"\n{more}', release="c")
+    write_layout(project.locks / "image", [base_layer("cuda-cudart-12-9-12.9.79-1")])
+    project.manifest('extends = "a.in.toml"\n[stages.app]\nimage = "oci:image"', release="d")
+    for release in "abcd":
+        project.resolve(release=release)
+    alone = {release: project.lock_path(release).read_text() for release in "abcd"}
+    for pair in ("da", "bc", "cb"):
+        for release in pair:
+            project.lock_path(release).unlink()
+        project.run("resolve", *pair)
+        assert {release: project.lock_path(release).read_text() for release in "abcd"} == alone

@@ -126,7 +126,8 @@ class Narrowing:
     def _open_pins_in_the_way(self) -> None:
         """Open the pins that move in a solution which favours them all, and all that matters less."""
         pins = [one for one, option in self._chosen.items() if option == 0 and self._is_pin(one)]
-        self._chosen |= dict.fromkeys([*pins, *(one for one in self._chosen if one.rank < Rank.OLD_PIN)])
+        below = Rank.OLD_PIN if pins else Rank.NEWEST_BUILD  # a family with all its builds is slow to solve
+        self._chosen |= dict.fromkeys([*pins, *(one for one in self._chosen if one.rank < below)])
         if not pins:
             return
         favoured = [key for one in self._chosen if self._is_pin(one) for key in one.options[0]]

@@ -68,7 +68,7 @@ def resolve_rpms(job: RpmJob) -> RpmResult:
 
 
 def _resolve(job: RpmJob, *, filelists: bool) -> RpmResult:
-    catalog = Catalog(job.arch, [fetched.data for fetched in job.repos], filelists=filelists)
+    catalog = _catalog(job, filelists=filelists)
     old = [rpm for stage in job.previous.stages(job.arch) for rpm in stage.rpms]
     archived = recover_dropped(catalog, job.repos, job.previous.kept_rpms(old), job.release)
     result, target = RpmResult(), job.manifest.target
@@ -93,6 +93,15 @@ def _resolve(job: RpmJob, *, filelists: bool) -> RpmResult:
     result.findings += unchecked([f.data for f in job.repos]) if job.previous.security else []
     result.nvidia = [package.nevra for package in universe.nvidia if package.id not in archived]
     return result
+
+
+def _catalog(job: RpmJob, *, filelists: bool) -> Catalog:
+    """Variants mostly have the same repositories, so each architecture's last catalog is kept."""
+    repos, shared = [fetched.data for fetched in job.repos], job.client.settings.shared
+    last: dict[str, Catalog] = shared.once("catalogs", dict) if shared else {}
+    if job.arch not in last or not last[job.arch].reuse_for(repos, filelists=filelists):
+        last[job.arch] = Catalog(job.arch, repos, filelists=filelists)
+    return last[job.arch]
 
 
 def _advisories(job: RpmJob) -> dict[str, list[Advisory]]:

@@ -163,7 +163,10 @@ class StageSolver:
         if isinstance(result, Failure):
             # libsolv explains the failure for either solver, so that messages don't depend on the solver.
             # A cause that older builds can't get round goes before one that only the newest builds have.
-            plain = (LibsolvSolver(catalog).solve(replace(request, best=best)) for best in (False, True))
+            requests = (replace(request, best=best) for best in (False, True))
+            plain = (
+                result if result.explains == one else LibsolvSolver(catalog).solve(one) for one in requests
+            )
             failure = next((one for one in plain if isinstance(one, Failure)), result)
             raise RefusedError.of([*explain(catalog, failure, self._excluded), *self._missing_pins_note()])
         for preference in result.split:

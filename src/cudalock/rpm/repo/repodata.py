@@ -38,7 +38,6 @@ class RepoData:
     client: Client
     repo: Repo
     baseurl: str  # where this publication was found
-    repomd: bytes
     records: Mapping[str, Record]
 
     def name(self, kind: str) -> str:
@@ -113,7 +112,7 @@ def _consistent_publication(
         attempts += 1
         try:
             repomd, records = _read(client, url, lambda body, name: (body, parse_repomd(body, name)))
-            data = RepoData(client, repo, baseurl, repomd, records)
+            data = RepoData(client, repo, baseurl, records)
             if not mirror_list.accepts(repomd):
                 raise bad_metadata(client.describe(url), "is not the one that the metalink names")
             if repo.repo_gpgcheck:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import filter as matching
 from typing import Any, Literal, NamedTuple
 
@@ -98,6 +98,20 @@ class Catalog:
             self._load(data.repo.id, data)
         self._index()
         self._install(())
+
+    def reuse_for(self, repos: Sequence[RepoData], *, filelists: bool) -> bool:
+        """Serve another release, if a new catalog of `repos` would have the same packages and ids."""
+
+        def identity(data: RepoData) -> tuple[str, int, str]:
+            return data.repo.id, data.repo.priority, solv_file(data, filelists=filelists).name
+
+        ordered = sorted(repos, key=lambda data: data.repo.priority)
+        own = (source.data for source in self.sources.values())
+        if filelists != self.has_filelists or list(map(identity, own)) != list(map(identity, ordered)):
+            return False
+        self.sources = {data.repo.id: replace(self.sources[data.repo.id], data=data) for data in ordered}
+        self.set_installed(())
+        return True
 
     def add_source(self, name: str, data: RepoData) -> Source:
         """Load one more repository, such as an archive. This empties the installed set."""
@@ -225,9 +239,13 @@ class Catalog:
 
     def searched(self, pattern: str) -> list[str]:
         """The names and other plain capabilities that match a POSIX regular expression."""
+        if kept := self.cache.named("searched-1", key := self.cache_key(pattern)):
+            return kept.read_text(encoding="utf-8").split()
         # A Dataiterator would compile the expression again for each package that it finds.
         found = self.pool.matchprovidingids(pattern, solv.Dataiterator.SEARCH_REGEX)
-        return [name for name in map(self.pool.id2str, found) if "(" not in name]
+        names = [name for name in map(self.pool.id2str, found) if name.isprintable() and "(" not in name]
+        self.cache.name("searched-1", key, " ".join(names).encode())
+        return names
 
     def providers(self, dependency: str, *, glob: bool = False) -> list[Package]:
         if glob:

@@ -91,7 +91,7 @@ class LibsolvSolver:
         if self._catalog.guess in involved and not self._catalog.has_filelists:
             raise FilelistsNeeded
         known = self._catalog.installed.keys() | self._catalog.available_ids()
-        return Failure(tuple(dict.fromkeys(causes)), frozenset(involved & known))
+        return Failure(tuple(dict.fromkeys(causes)), frozenset(involved & known), request)
 
 
 def _solvables_of(info: Any, asked: Mapping[int, Any]) -> list[Any]:

@@ -46,6 +46,7 @@ class Cause:
 class Failure:
     causes: tuple[Cause, ...]
     involved: frozenset[PackageId]  # excluded packages too, since lifting their exclusion may help
+    explains: SolveRequest | None = None  # the request, if the causes are libsolv's own
 
 
 class Solver(Protocol):
