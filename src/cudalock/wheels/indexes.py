@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import compress, count
+from typing import NamedTuple, Self
 from urllib.parse import quote, urljoin, urlsplit
 
 from cudalock.errors import UnavailableError
@@ -18,6 +20,15 @@ from cudalock.wheels.pages import ACCEPT, Link, parse_page
 from cudalock.wheels.uv import default_index_url
 
 _LONG_PAGE_BYTES = 20_000
+
+
+class _Listing(NamedTuple):
+    file_names: Sequence[str]
+    link: Callable[[int], Link]  # for the name at that place
+
+    @classmethod
+    def of(cls, links: Sequence[Link]) -> Self:
+        return cls([link.file_name for link in links], links.__getitem__)
 
 
 class Indexes:
@@ -51,7 +62,7 @@ class Indexes:
             ("links", project, absolute(location, self.client.folder)), lambda: self._fetch(project, location)
         )
         links = []
-        for link in (link for link in listed if wanted(link.file_name)):
+        for link in map(listed.link, compress(count(), map(wanted, listed.file_names))):
             try:
                 url = self._canonical(link, found_at, location)
             except ValueError:
@@ -67,30 +78,31 @@ class Indexes:
                 links.append(link._replace(url=url))
         return links
 
-    def _fetch(self, project: str, location: str) -> tuple[str, list[Link]]:
-        def parse(page: Page) -> tuple[str, list[Link]]:
+    def _fetch(self, project: str, location: str) -> tuple[str, _Listing]:
+        def parse(page: Page) -> tuple[str, _Listing]:
             return page.url, self._parsed(page, project, self.client.describe(location))
 
         if (folder := self.client.local_path(location)) and folder.is_dir():
             files = sorted(path.name for path in folder.iterdir() if path.is_file())
-            return f"{folder.as_uri()}/", [Link(name, quote(name)) for name in files]
+            return f"{folder.as_uri()}/", _Listing.of([Link(name, quote(name)) for name in files])
         try:
             return self.client.read(location, parse, {"Accept": ACCEPT}, remember=True)
         except MissingError:
             if project:
-                return location, []
+                return location, _Listing.of([])
             raise
 
-    def _parsed(self, page: Page, project: str, described: str) -> list[Link]:
-        """A long page is parsed once for each text that it has. Reading its links back is much quicker."""
+    def _parsed(self, page: Page, project: str, described: str) -> _Listing:
+        """A long page is parsed once for each text that it has, and only the wanted links are read back."""
         if len(page.body) < _LONG_PAGE_BYTES or not page.is_framed:
-            return parse_page(page, project, described)
+            return _Listing.of(parse_page(page, project, described))
         cache, key = self.client.cache, f"{hashlib.sha256(page.body).hexdigest()} {project} {page.url}"
-        if kept := cache.named("links-1", key):
-            return list(map(Link._make, json.loads(kept.read_bytes())))
-        links = parse_page(page, project, described)
-        cache.name("links-1", key, json.dumps(links).encode())
-        return links
+        if kept := cache.named("page-links-1", key):
+            names, *rows = kept.read_text(encoding="ascii").split("\n")
+            return _Listing(json.loads(names), lambda number: Link(*json.loads(rows[number])))
+        listing = _Listing.of(links := parse_page(page, project, described))
+        cache.name("page-links-1", key, "\n".join(map(json.dumps, (listing.file_names, *links))).encode())
+        return listing
 
     def _canonical(self, link: Link, found_at: str, location: str) -> str:
         mirrors = self.client.settings.mirrors

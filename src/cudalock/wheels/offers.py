@@ -59,9 +59,9 @@ class Offers:
 
     def fits(self, project: str, file_name: str) -> bool:
         """Whether a file of that name may be offered."""
-        if is_sdist(file_name):
-            return self._sdists is not None and self._sdists.admits(project)
-        return self.platform.fits(file_name)
+        if file_name.endswith(".whl"):
+            return self.platform.fits(file_name)
+        return is_sdist(file_name) and self._sdists is not None and self._sdists.admits(project)
 
     def releases_after(self, project: str, version: str) -> list[str]:
         """The final releases that are newer and not yanked, the newest first."""
@@ -74,16 +74,19 @@ class Offers:
         With `after`, only the final releases that are newer.
         """
 
-        def is_lacking(name: str) -> bool:
-            version = _version_in(name)
+        @cache
+        def is_lacking(text: str) -> bool:
+            version = _version(text)
             is_wanted = version and (after is None or (version > after and not version.is_prerelease))
             return bool(is_wanted) and version not in offered
 
         offered = set(map(_version, self(project)))
         lacking: dict[str, list[Link]] = defaultdict(list)
-        for link in () if project in self.direct else self.indexes.links(project, is_lacking):
+        if project in self.direct:
+            return {}
+        for link in self.indexes.links(project, lambda name: is_lacking(_version_in(name))):
             if not link.yanked and self.platform.runs(link.requires_python):
-                lacking[str(_version_in(link.file_name))].append(link)
+                lacking[str(_version(_version_in(link.file_name)))].append(link)
         return dict(lacking)
 
     def bind_url(self, requirement: Requirement) -> str:
@@ -184,12 +187,12 @@ def _bounds_in(explanation: str, project: str) -> Iterator[SpecifierSet]:
             yield SpecifierSet(text, prereleases=True)
 
 
-def _version_in(file_name: str) -> Version | None:
+def _version_in(file_name: str) -> str:
     """A wheel's or an sdist's version. This is far quicker than parsing the whole name."""
     if file_name.endswith(".whl"):
-        return _version(file_name.partition("-")[2].partition("-")[0])
+        return file_name.partition("-")[2].partition("-")[0]
     stem = SDIST_FILE_NAME.fullmatch(file_name)
-    return _version(stem[1].rpartition("-")[2]) if stem else None
+    return stem[1].rpartition("-")[2] if stem else ""
 
 
 @cache

@@ -12,12 +12,14 @@ from pathlib import Path
 
 from cudalock.errors import InputError, UnavailableError
 from cudalock.model.requirements import project_name
+from cudalock.net.transport import CONNECTIONS
 
 _PLATFORMS = {"x86_64": "x86_64-unknown-linux-gnu", "aarch64": "aarch64-unknown-linux-gnu"}
 # UV_* variables change the result even with --no-config, so this is the whole environment.
 _ENVIRONMENT = {
     "NO_COLOR": "1",
     "NO_PROXY": "*",
+    "UV_CONCURRENT_DOWNLOADS": str(CONNECTIONS),  # more threads of ours would only fight for the GIL
     "UV_HTTP_RETRIES": "0",
     "UV_HTTP_TIMEOUT": "86400",  # an answer may wait for a download, which has timeouts of its own
     "UV_NO_WRAP": "1",
