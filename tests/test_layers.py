@@ -82,3 +82,10 @@ def test_the_quick_commands_load_no_heavy_library(project, command):
     )
     heavy = {"solv", "createrepo_c", "requests", "rich", "yaml", "pysequoia", "tomlkit"}
     assert (status, heavy & set(loaded)) == ("0", set())
+
+
+@pytest.mark.parametrize("command", ["resolve r", "verify --offline", "emit script r"])
+def test_a_release_without_wheels_needs_no_packaging(project, repo, command):
+    project.manifest(repo.add("a-1-1").toml(), '[stages.s]\nrpms = ["a"]').resolve()
+    script = "import sys; sys.modules['packaging'] = None; import cudalock.cli as cli; cli.run()"
+    run(sys.executable, "-c", script, *command.split(), cwd=project.folder)

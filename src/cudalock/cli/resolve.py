@@ -20,8 +20,6 @@ from cudalock.plumbing.words import counted, human_size, listed
 from cudalock.release import DEMO, Release, built_in_manifest
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.resolve_release import Resolution, resolve_release
-from cudalock.review.diff import diff_locks
-from cudalock.review.diff_text import short_version, tally
 
 
 @click.command(
@@ -113,7 +111,11 @@ def _resolve_several(run: Run, releases: Sequence[Release], options: ResolveOpti
 
 
 def _changes(resolution: Resolution) -> list[Change]:
-    stages = diff_locks(resolution.old, resolution.lock).stages if resolution.changed else ()
+    if not resolution.changed:
+        return []
+    from cudalock.review.diff import diff_locks
+
+    stages = diff_locks(resolution.old, resolution.lock).stages
     return [change for stage in stages for change in stage.changes]
 
 
@@ -154,6 +156,8 @@ def _provide_built_in(run: Run, release: Release) -> None:
 def _report(resolution: Resolution, changes: Sequence[Change]) -> Iterator[str]:
     lock = resolution.lock
     if changes:
+        from cudalock.review.diff_text import short_version, tally
+
         rows = [
             (
                 _where(lock, c.stage, c.arch),

@@ -2,10 +2,6 @@
 
 import re
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-from packaging.version import Version
-
 from cudalock.model.requirements import REQUIREMENT_HINT, normal_requirement, project_name
 from cudalock.model.sdists import Build
 from cudalock.plumbing.records import keys_of
@@ -25,7 +21,7 @@ def read_builds(document: Table) -> dict[str, Build]:
         if (name := project_name(key)) in builds:
             raise document.error(f"builds.{key}", f"is a second table for {name}", "keep one")
         try:
-            version = table.version("version", r"\S+", "1.0") and str(Version(table.text("version")))
+            version = table.version("version", r"\S+", "1.0") and _normal_version(table.text("version"))
         except ValueError:
             raise table.error("version", "is not a version", 'write it like version = "1.0"') from None
         builds[name] = Build(
@@ -33,13 +29,15 @@ def read_builds(document: Table) -> dict[str, Build]:
             version,
             dependencies=_requirements(table, "dependencies") if "dependencies" in table else None,
             build_requires=_requirements(table, "build-requires"),
-            against=tuple(sorted({*table.each("against", lambda n: canonicalize_name(n, validate=True))})),
+            against=tuple(sorted({*table.each("against", lambda n: project_name(n, validate=True))})),
             environment=_environment(table),
         )
     return dict(sorted(builds.items()))
 
 
 def _requirements(table: Table, key: str) -> tuple[str, ...]:
+    from packaging.requirements import Requirement
+
     def parse(text: str) -> str:
         if Requirement(normal := normal_requirement(text)).url:
             raise ValueError("it has a URL; name the project here, and put the URL in a stage's `wheels`")
@@ -58,3 +56,9 @@ def _environment(table: Table) -> tuple[str, ...]:
     if len(dict(settings)) < len({*settings}):
         raise table.error("environment", "gives one variable two values", "keep one")
     return tuple(sorted(dict(settings).values()))
+
+
+def _normal_version(text: str) -> str:
+    from packaging.version import Version
+
+    return str(Version(text))

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from packaging.requirements import Requirement
-
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.repo_differences import repo_differences
 from cudalock.model.requirements import project_of
@@ -73,6 +71,8 @@ def _wheel_problems(lock: Lock, stage: LockedStage) -> Iterator[str]:
 
 
 def _satisfies(version: str, requirement: str) -> bool:
+    from packaging.requirements import Requirement
+
     try:
         return Requirement(requirement).specifier.contains(version, prereleases=True)
     except ValueError:

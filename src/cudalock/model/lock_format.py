@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from packaging.utils import canonicalize_name
-
 from cudalock.errors import InputError
 from cudalock.model import checksums
 from cudalock.model.lock import (
@@ -24,6 +22,7 @@ from cudalock.model.lock import (
 from cudalock.model.manifest import USER_NAME, Manifest
 from cudalock.model.manifest_format import MODULE_STREAM, manifest_as_table, module_stream, parse_manifest
 from cudalock.model.nevra import Nevra
+from cudalock.model.requirements import project_name
 from cudalock.model.sdists import SUBDIRECTORY
 from cudalock.plumbing.files import decode_text, decoded, read_bytes, read_text, shown
 from cudalock.plumbing.records import Readers, as_table, read_record
@@ -136,7 +135,7 @@ _READERS: Readers = {
     "version": _matching(r"[0-9][0-9A-Za-z.+!_-]*"),
     "installs-as": _matching(r"[0-9][0-9A-Za-z.+!_-]*"),
     "subdirectory": _matching(SUBDIRECTORY),
-    "against": partial(Table.each, parse=partial(canonicalize_name, validate=True)),
+    "against": partial(Table.each, parse=partial(project_name, validate=True)),
     "release": _matching(r"[0-9.]*"),
     "cuda": _matching(r"([0-9]+(\.[0-9]+)+)?"),
     "sha256": _matching(r"[0-9a-f]{64}"),

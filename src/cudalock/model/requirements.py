@@ -1,13 +1,13 @@
-"""PEP 508 requirements, and pip's files of them."""
+"""PEP 508 requirements, and pip's files of them.
+
+The model imports `packaging` where it is used, since that takes a fifth of a quick command's time.
+"""
 
 import posixpath
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 
 from cudalock.errors import InputError
 from cudalock.model.sdists import instead_of_git, is_sdist
@@ -22,17 +22,23 @@ HASH_OPTION = re.compile(r"\s+--hash[=\s]\s*(\S+)")
 INCLUDES = {"-r": False, "--requirement": False, "-c": True, "--constraint": True}
 
 
-def project_name(name: str) -> str:
-    return canonicalize_name(name)
+def project_name(name: str, *, validate: bool = False) -> str:
+    from packaging.utils import canonicalize_name
+
+    return canonicalize_name(name, validate=validate)
 
 
 def project_of(requirement: str) -> str:
     """The project that a normalised requirement names."""
+    from packaging.requirements import Requirement
+
     return Requirement(requirement).name
 
 
 def normal_requirement(text: str) -> str:
     """The requirement in its normal spelling. Raises ValueError if it is invalid or can't be locked."""
+    from packaging.requirements import InvalidRequirement, Requirement
+
     try:
         requirement = Requirement(text)
     except InvalidRequirement as error:

@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+if TYPE_CHECKING:
+    from packaging.version import Version
+
 
 SDIST_FILE_NAME = re.compile(r"(\w[\w.+!-]*?)\.(?:tar\.gz|tgz|tar\.bz2|zip)", re.ASCII)
 SUBDIRECTORY = r"\w[\w.+-]*(/\w[\w.+-]*)*"  # of an archive, where its project is
@@ -25,11 +27,14 @@ class Build:
 
 
 def is_sdist(file_name: str) -> bool:
-    return not file_name.endswith(".whl") and SDIST_FILE_NAME.fullmatch(file_name) is not None
+    return SDIST_FILE_NAME.fullmatch(file_name) is not None
 
 
-def sdist_version(project: str, file_name: str) -> Version | None:
+def sdist_version(project: str, file_name: str) -> "Version | None":
     """The version in a name such as `Project_Name-1.0.tar.gz`; None if it isn't an sdist of `project`."""
+    from packaging.utils import canonicalize_name
+    from packaging.version import InvalidVersion, Version
+
     stem = match[1] if (match := SDIST_FILE_NAME.fullmatch(file_name)) else ""
     for dash in re.finditer("-", stem):  # old names have dashes in the project, and in the version too
         if canonicalize_name(stem[: dash.start()]) == project:

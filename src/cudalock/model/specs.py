@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
-from typing import Literal
-
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.version import InvalidVersion, Version
+from typing import TYPE_CHECKING, Literal
 
 from cudalock.model.nevra import Nevra, version_key
+
+if TYPE_CHECKING:
+    from packaging.version import Version
 
 NevraForm = Literal["nevra", "na", "name", "nevr", "nev"]
 
@@ -86,8 +86,10 @@ def gives_version(spec: str, nevra: Nevra) -> bool:
     return spec_matches(spec, nevra) and not spec_matches(spec, newer)
 
 
-def wheel_version(text: str) -> Version:
+def wheel_version(text: str) -> "Version":
     """A locked wheel's version. One that a hand edit has spoiled counts as 0."""
+    from packaging.version import InvalidVersion, Version
+
     try:
         return Version(text)
     except InvalidVersion:
@@ -96,6 +98,8 @@ def wheel_version(text: str) -> Version:
 
 def bounds_wheel(requirement: str, project: str) -> bool:
     """Whether a normalised requirement keeps newer versions of the project out."""
+    from packaging.requirements import InvalidRequirement, Requirement
+
     try:
         parsed = Requirement(requirement)
     except InvalidRequirement:  # in a lock that was edited by hand

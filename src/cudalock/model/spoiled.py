@@ -4,8 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from packaging.version import InvalidVersion, Version
-
 from cudalock.model.lock import Lock, LockedRpm, LockedWheel
 from cudalock.model.nevra import Nevra
 from cudalock.model.requirements import project_name
@@ -48,6 +46,8 @@ def _sharing_a_hash(entries: list[LockedRpm | LockedWheel]) -> Iterator[tuple[Lo
 
 
 def _is_own_file(wheel: LockedWheel) -> bool:
+    from packaging.version import InvalidVersion, Version
+
     name, version, *_ = (*wheel.file_name.split("-"), "")
     if wheel.is_sdist:  # only an index's sdists have names that tell
         return not wheel.index or str(sdist_version(wheel.name, wheel.file_name)) == str(

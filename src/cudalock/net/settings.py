@@ -4,15 +4,17 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from cudalock.errors import InputError
 from cudalock.findings import redact
 from cudalock.net.mirrors import Mirrors
-from cudalock.net.parallel import SharedWork
 from cudalock.plumbing.files import home_path
 from cudalock.plumbing.progress import Progress
 from cudalock.plumbing.urls import absolute, problem_with
+
+if TYPE_CHECKING:
+    from cudalock.net.parallel import SharedWork
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +25,7 @@ class Settings:
     offline: bool = False
     progress: Progress = field(default_factory=Progress)
     # Set where one run resolves several releases, so that each page is fetched once for all of them.
-    shared: SharedWork | None = field(default=None, repr=False, compare=False)
+    shared: "SharedWork | None" = field(default=None, repr=False, compare=False)
 
     @classmethod
     def from_environment(

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import tomli
-import tomli_w
 
 from cudalock.errors import InputError
 from cudalock.plumbing.files import read_text, shown
@@ -41,6 +40,8 @@ def read_table(path: Path) -> "Table":
 
 
 def dump_toml(document: dict[str, Any]) -> str:
+    import tomli_w
+
     return tomli_w.dumps(document, multiline_strings=True, indent=2)
 
 

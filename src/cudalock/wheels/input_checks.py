@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-
-from packaging.requirements import Requirement
+from typing import TYPE_CHECKING
 
 from cudalock.findings import Finding, apply_allow
 from cudalock.model.inputs.items import Item, Listed, LocalProject, NamedIndex, PythonBound
@@ -12,29 +11,41 @@ from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.manifest import DEFAULT_INDEX, Manifest
 from cudalock.plumbing.urls import absolute, relative
 from cudalock.plumbing.words import listed, suggest
-from cudalock.wheels.platform import Platform
+
+if TYPE_CHECKING:
+    from cudalock.wheels.platform import Platform
 
 
 def check_inputs(manifest: Manifest, lock: Lock, folder: Path) -> list[Finding]:
     """`manifest` is as read from its file in `folder`, since a lock's `[input]` has none of these."""
     findings = []
     for stage in lock.stages:
-        platform = Platform(manifest.target.python, manifest.target.glibc, stage.arch)
-        items = [item for item in manifest.file_items(stage.name, stage.arch) if _applies(item, platform)]
-        found = [*_hashes(items, lock, stage), *_indexes(items, manifest, stage, folder), *_local(items)]
-        found += (*_other_python(items, platform), *_unbound(manifest, stage))
+        found = [*_of_files(manifest, lock, stage, folder), *_unbound(manifest, stage)]
         allowed = manifest.allowed(stage.name, stage.arch) if found else ()
         findings += [replace(one, stage=stage.name, arch=stage.arch) for one in apply_allow(found, allowed)]
     return [*findings, *_unused_builds(manifest, lock)]
 
 
-def _applies(item: Item, platform: Platform) -> bool:
+def _of_files(manifest: Manifest, lock: Lock, stage: LockedStage, folder: Path) -> Iterator[Finding]:
+    if not (items := list(manifest.file_items(stage.name, stage.arch))):
+        return
+    from cudalock.wheels.platform import Platform
+
+    platform = Platform(manifest.target.python, manifest.target.glibc, stage.arch)
+    items = [item for item in items if _applies(item, platform)]
+    yield from (*_hashes(items, lock, stage), *_indexes(items, manifest, stage, folder), *_local(items))
+    yield from _other_python(items, platform)
+
+
+def _applies(item: Item, platform: "Platform") -> bool:
+    from packaging.requirements import Requirement
+
     if isinstance(item, Listed):
         return not item.hashes or platform.meets(str(Requirement(item.requirement).marker or ""))
     return not isinstance(item, NamedIndex) or platform.meets(item.marker)
 
 
-def _other_python(items: Iterable[Item], platform: Platform) -> Iterator[Finding]:
+def _other_python(items: Iterable[Item], platform: "Platform") -> Iterator[Finding]:
     for item in items:
         if isinstance(item, PythonBound) and platform.python and not platform.may_run(item.specifier):
             message = f"{item.place} is {item.specifier}, but target.python is {platform.python}"
@@ -62,6 +73,8 @@ def _unused_builds(manifest: Manifest, lock: Lock) -> list[Finding]:
 
 
 def _hashes(items: Iterable[Item], lock: Lock, stage: LockedStage) -> Iterator[Finding]:
+    from packaging.requirements import Requirement
+
     wheels = {wheel.name: wheel for wheel in lock.installed_wheels(stage)}
     stating: dict[str, list[Listed]] = {}
     for item in (item for item in items if isinstance(item, Listed) and item.hashes):
