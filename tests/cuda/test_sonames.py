@@ -73,3 +73,22 @@ def test_following_the_hint_mends_the_stage(project, repo, index, soname, cuda, 
     keys = {"rpms": hint.split("`")[1], "allow": re.findall(r'"(.*?)"', hint)}
     project.manifest(*tables, stage(wheels="app", **keys)).resolve()
     project.run("verify", "--contents")
+
+
+@pytest.mark.parametrize(
+    ("soname", "cuda", "named"),
+    [
+        ("libcublasLt.so.12", "12.8", "nvidia-cublas-cu12"),
+        ("libcudart.so.13", "13.0", "nvidia-cuda-runtime"),
+        ("libcudnn.so.9", "13.0", "nvidia-cudnn-cu13"),
+        ("libnvinfer.so.10", "13.0", "tensorrt-cu13-libs"),
+        ("libdcgm.so.4", "13.0", "datacenter-gpu-manager-4-core"),
+    ],
+)
+def test_with_no_repository_the_hint_names_the_wheel_if_there_is_one(project, index, soname, cuda, named):
+    index.add(compiled_wheel("app", {"app/_C.so": module([soname])}))
+    project.manifest(
+        target(python="3.12", glibc="2.39", cuda=cuda), index.toml(), stage(wheels="app")
+    ).resolve()
+    hint = project.run("verify", "--contents", "--json", status=1).finding("missing-library")["hint"]
+    assert hint.startswith(f"add `{named}`")

@@ -50,8 +50,23 @@ def rpm_with_library(soname: str, cuda: str) -> str | None:
     return holder.rpm if holder else None
 
 
-def how_to_get(soname: str, cuda: str) -> str:
+def wheel_with_library(soname: str, cuda: str) -> str | None:
+    """NVIDIA's wheel that has the library for that CUDA version, if there is one."""
+    holder = holder_of(soname, cuda) if cuda else None
+    entries = [entry for entry, _ in _entries(soname)] if holder and not holder.other_cuda else []
+    if not (row := next((row for row in table().libraries if set(row.sonames) & set(entries)), None)):
+        return None
+    major = parse_cuda(cuda).major
+    suffix = "" if row.components and major >= table().plain_wheels_from else f"-cu{major}"
+    name = re.sub(r"\(-cu\\d\\d\)\?|-cu\\d\\d", suffix, row.wheels)
+    return name if re.fullmatch(r"[\w-]+", name) else None
+
+
+def how_to_get(soname: str, cuda: str, *, has_repositories: bool = True) -> str:
     """The hint for a library that a stage lacks."""
+    if not has_repositories and (wheel := wheel_with_library(soname, cuda)):
+        rpm = f"`{rpm_with_library(soname, cuda)}` to its rpms, with a target.distro"
+        return f"add `{wheel}` to the stage's wheels if the project looks there, or else {rpm}"
     holder = holder_of(soname, cuda)
     other, major = holder and holder.other_cuda, cuda.partition(".")[0]
     if holder and other and str(other.major) != major:

@@ -67,6 +67,7 @@ class Table:
     components: str
     follow_update: tuple[str, ...]
     last_minors: Mapping[int, int]
+    plain_wheels_from: int
     minor_in_version: str
     major_in_version: str
     any_driver: tuple[str, ...]
@@ -95,6 +96,7 @@ def table() -> Table:
         components=_any_of([toolkit["components"], *(name for row in libraries for name in row.components)]),
         follow_update=tuple(toolkit["follow-update"]),
         last_minors={int(major): minor for major, minor in toolkit["last-minors"].items()},
+        plain_wheels_from=toolkit["plain-wheels-from"],
         minor_in_version=toolkit["minor-in-version"],
         major_in_version=toolkit["major-in-version"],
         any_driver=tuple(toolkit["any-driver"]),

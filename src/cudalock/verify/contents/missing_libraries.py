@@ -60,7 +60,7 @@ def _where_to_get(image: StageImage, needer: Supplier, name: str) -> str:
     if copies := image.named(name):
         advice = "add its folder to the RPATH or to ld.so.conf.d"
         return f"{copies[0].supplier.title} has {copies[0].member}, where the loader doesn't look: {advice}"
-    hint = how_to_get(name, image.cuda)
+    hint = how_to_get(name, image.cuda, has_repositories=image.has_repositories)
     if not _other_cuda(image, name) and (extras := _extras_for(image, needer, name)):
         return f"an extra of {needer.name} may bring it: {', '.join(extras)}. Or {hint}"
     return hint

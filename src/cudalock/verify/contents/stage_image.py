@@ -31,6 +31,7 @@ class StageImage:
     def __init__(self, lock: Lock, stage: LockedStage, packages: Sequence[Package], base: BaseImage) -> None:
         self.cuda = stage.cuda or lock.manifest.target.cuda
         self.is_for_gpus = bool(self.cuda or lock.manifest.target.gpus)
+        self.has_repositories = bool(lock.manifest.repos_for(stage.arch))
         self.python = lock.manifest.target.python
         self.omitted = lock.omitted_wheels(stage)
         self.must_load = [glob for member in lock.lineage(stage) for glob in lock.settings(member).must_load]
