@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cudalock.dockerfile.markers import END, Marker, find_blocks
+from cudalock.dockerfile.search import marked_dockerfiles
 from cudalock.errors import InputError
-from cudalock.verify.blocks import marked_dockerfiles
 from support.images import base_layer, publish_statically
 from support.project import PROGRAM
 from support.standin import StandIn

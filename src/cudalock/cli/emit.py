@@ -103,8 +103,8 @@ def command(
 def _marked(named: list[EmitRequest], request_for: Callable[[str], EmitRequest]) -> list[Job]:
     """Each Dockerfile that `verify` would find, with each release that has a selected block in it."""
     from cudalock.dockerfile.markers import find_blocks
+    from cudalock.dockerfile.search import marked_dockerfiles
     from cudalock.emit.into import selects
-    from cudalock.verify.blocks import marked_dockerfiles
 
     jobs = {}
     for file in marked_dockerfiles(Path()):

@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 from cudalock.cli.options import LocalPath, Run, complete_release, examples, named_values, shared_options
+from cudalock.dockerfile.search import marked_dockerfiles
 from cudalock.errors import InputError
 from cudalock.findings import Finding
 from cudalock.plumbing.words import counted
 from cudalock.release import all_releases
-from cudalock.verify.blocks import marked_dockerfiles
 from cudalock.verify.subject import VerifyOptions
 from cudalock.verify.verify_release import Verification, verify_release
 

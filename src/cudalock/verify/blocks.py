@@ -1,31 +1,22 @@
 """Whether a Dockerfile's marked blocks, and their scripts, install what the lock says."""
 
-import os
-import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudalock.dockerfile.markers import MARK, find_blocks
+from cudalock.dockerfile.markers import find_blocks
 from cudalock.emit.request import EmitRequest
 from cudalock.errors import InputError
 from cudalock.findings import Finding
 from cudalock.model.lock import Lock
-from cudalock.plumbing.files import MAX_TEXT_BYTES, decoded, read_bytes, read_text, shown
+from cudalock.plumbing.files import read_bytes, read_text, shown
 from cudalock.release import Release
 from cudalock.verify.subject import Outcome, Subject, outcomes_of
 
 if TYPE_CHECKING:
     from cudalock.emit.formats.dockerfile import Snippet
-
-MAX_SEARCH_DEPTH = 4
-MAX_SEARCH_FOLDERS = 2000
-
-_NAME = re.compile(r"(.*[._-])?(docker|container)file([._-].*)?", re.IGNORECASE)
-_OTHER_KINDS = (".py", ".pyc", ".md", ".rst", ".txt", ".sh", ".orig", ".rej", ".bak")
-_SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 
 
 def check_blocks(subject: Subject) -> Iterator[Outcome]:
@@ -83,30 +74,3 @@ def _compare(written: str, place: str, wanted: "Snippet", context: Path) -> list
         return stale
     message = f"{place}: an earlier cudalock wrote the block, and it still installs what the lock says"
     return [Finding("older-block", "note", message)]
-
-
-def marked_dockerfiles(folder: Path) -> list[Path]:
-    """The files below `folder` that are named like a Dockerfile and have a marker, the nearest first."""
-    found: list[Path] = []
-    queue = [(folder, 0)]
-    for parent, depth in queue:
-        try:
-            entries = sorted(os.scandir(parent), key=lambda entry: entry.name)
-        except OSError:
-            continue
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                wanted = not entry.name.startswith(".") and entry.name not in _SKIPPED_FOLDERS
-                if wanted and depth < MAX_SEARCH_DEPTH and len(queue) < MAX_SEARCH_FOLDERS:
-                    queue.append((parent / entry.name, depth + 1))
-            elif _is_marked(parent / entry.name):
-                found.append(parent / entry.name)
-    return found
-
-
-def _is_marked(path: Path) -> bool:
-    if not _NAME.fullmatch(path.name) or path.name.endswith(_OTHER_KINDS) or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        data = file.read(MAX_TEXT_BYTES)
-    return MARK in decoded(data, errors="replace")
