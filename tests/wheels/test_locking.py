@@ -37,6 +37,24 @@ def test_the_one_best_file_is_for_the_target_and_never_the_host(project, index):
         assert [w.file_name for w in locked.wheels] == [f"a-1-cp313-cp313-manylinux_2_27_{locked.arch}.whl"]
 
 
+@pytest.mark.parametrize("python", ["3.6", "3.7"])
+def test_an_old_python_takes_the_wheels_of_its_abi(project, index, python):
+    short = f"cp{python.replace('.', '')}"
+    index.add(wheel("b", "1", tag=f"{short}-none-any"))
+    index.add(fitting := binary("1", f"{short}-{short}m-manylinux1_x86_64"))
+    project.manifest(target(python=python, glibc="2.28"), index.toml(), stage(wheels=["a", "b"])).resolve()
+    assert project.stage().wheels[0].file_name == fitting.file_name
+
+
+def test_a_lock_can_be_made_again_offline_from_a_page_without_sizes(project, index, lock):
+    index.add(wheel("a", "1"))
+    lock("a")
+    online = project.lock_path().read_text()
+    project.lock_path().unlink()
+    lock("a", "--offline")
+    assert project.lock_path().read_text() == online
+
+
 def test_edges_follow_extras_and_the_targets_markers(project, index, lock):
     needs = ['b[x]; extra == "gpu"', 'c; sys_platform == "win32"', 'd; python_version == "3.12"']
     index.add(wheel("A_a", "1", needs, extras=["gpu"]), wheel("b", "1", ['d; extra == "x"'], extras=["x"]))

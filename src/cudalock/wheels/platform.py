@@ -94,13 +94,14 @@ class Platform:
             if minor in _LEGACY_TAGS:
                 manylinux.append(f"{_LEGACY_TAGS[minor]}_{self.arch}")
         version = tuple(map(int, self.python.split(".")[:2]))
-        abi = f"cp{version[0]}{version[1]}"
+        interpreter = f"cp{version[0]}{version[1]}"
+        abi = f"{interpreter}m" if version < (3, 8) else interpreter
         ranks: dict[tags.Tag, int] = {}
         # A bare linux tag promises nothing about glibc, so it comes after every other choice.
         for platforms in (manylinux, [f"linux_{self.arch}"]):
             for tag in (
                 *tags.cpython_tags(version, [abi], platforms),
-                *tags.compatible_tags(version, abi, platforms),
+                *tags.compatible_tags(version, interpreter, platforms),
             ):
                 ranks.setdefault(tag, len(ranks))
         return ranks

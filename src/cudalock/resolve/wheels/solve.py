@@ -310,15 +310,21 @@ class WheelResolver:
         )
 
     def _measure(self, link: Link) -> tuple[str, int]:
-        size = link.size or (
-            self._sizes.get(link.sha256) or self._client.size(link.url) if link.sha256 else None
-        )
-        if link.sha256 and size:
+        if link.sha256 and (size := link.size or self._sizes.get(link.sha256) or self._told_size(link)):
             return link.sha256, size
         path = self._client.download(
             [link.url], Checksum("sha256", link.sha256) if link.sha256 else None, link.size
         )
         return path.name, path.stat().st_size
+
+    def _told_size(self, link: Link) -> int | None:
+        """The size that the server gives for a file, which is remembered for `--offline`."""
+        cache = self._client.cache
+        if self._client.settings.offline and (kept := cache.named("wheel-size", link.sha256)):
+            return int(kept.read_bytes())
+        if size := self._client.size(link.url):
+            cache.name("wheel-size", link.sha256, b"%d" % size)
+        return size
 
     def _republished(
         self, wheels: Sequence[LockedWheel], before: Mapping[str, LockedWheel]
