@@ -137,6 +137,10 @@ def test_a_mirror_serves_everything_and_stays_out_of_the_lock(project, server, l
     )
     project.resolve("--mirror", f"https://wheels.invalid={server.url}/mirror")
     assert project.stage().wheels[0].url == "https://wheels.invalid/simple/files/a-1%2Bx-py3-none-any.whl"
+    online = project.lock_path().read_text()
+    project.lock_path().unlink()
+    project.resolve("--offline")
+    assert project.lock_path().read_text() == online
 
 
 def test_an_sdist_is_never_built_and_nvidias_index_is_suggested(project, server, index, lock):

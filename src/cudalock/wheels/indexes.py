@@ -14,6 +14,7 @@ from cudalock.model.places import twins
 from cudalock.model.requirements import project_name
 from cudalock.net.client import Client, Page
 from cudalock.net.failures import MissingError
+from cudalock.net.mirrors import Mirrors
 from cudalock.net.parallel import Memo, SharedWork
 from cudalock.plumbing.urls import absolute, has_token, is_remote, is_url, join, problem_with, relative
 from cudalock.wheels.pages import ACCEPT, Link, parse_page
@@ -58,13 +59,16 @@ class Indexes:
         )
 
     def _links(self, project: str, location: str, wanted: Callable[[str], object]) -> list[Link]:
-        found_at, listed = self._pages.once(
-            ("links", project, absolute(location, self.client.folder)), lambda: self._fetch(project, location)
-        )
+        def fetch() -> tuple[str, _Listing, Mirrors]:
+            found_at, listed = self._fetch(project, location)
+            return found_at, listed, self._mirrors_behind(location, found_at)
+
+        key = ("links", project, absolute(location, self.client.folder))
+        found_at, listed, mirrors = self._pages.once(key, fetch)
         links = []
         for link in map(listed.link, compress(count(), map(wanted, listed.file_names))):
             try:
-                url = self._canonical(link, found_at, location)
+                url = self._canonical(link, found_at, location, mirrors)
             except ValueError:
                 continue
             if has_token(url):
@@ -104,8 +108,18 @@ class Indexes:
         cache.name("page-links-1", key, "\n".join(map(json.dumps, (listing.file_names, *links))).encode())
         return listing
 
-    def _canonical(self, link: Link, found_at: str, location: str) -> str:
-        mirrors = self.client.settings.mirrors
+    def _mirrors_behind(self, location: str, found_at: str) -> Mirrors:
+        """The mirrors that a page was fetched through. Offline, those are an earlier run's."""
+        settings, cache = self.client.settings, self.client.cache
+        key = redact(f"{location} {found_at.partition('?')[0]}")
+        if settings.offline and (kept := cache.named("page-mirrors-1", key)):
+            return Mirrors(tuple(map(tuple, json.loads(kept.read_bytes()))))
+        if not settings.offline and is_remote(found_at) and settings.mirrors.apply(location) != location:
+            pairs = [list(map(redact, pair)) for pair in settings.mirrors.pairs]
+            cache.name("page-mirrors-1", key, json.dumps(pairs).encode())
+        return settings.mirrors
+
+    def _canonical(self, link: Link, found_at: str, location: str, mirrors: Mirrors) -> str:
         actual = redact(link.url if is_remote(link.url) else urljoin(found_at, link.url))
         url = mirrors.canonical(actual, location)
         if url == actual and link.url.startswith("/") and mirrors.apply(location) != location:
