@@ -5,6 +5,7 @@ import re
 import pytest
 
 from support.installing import PYTHON, TARGET, new_python, wheels_in
+from support.judges import run
 from support.manifests import stage
 from support.repos import wheel
 
@@ -24,12 +25,12 @@ def runs_of_pip(done):
 def install(project, index, root, tmp_path):
     python = new_python(tmp_path / "venv")
 
-    def run(*wheels, **options):
+    def install(*wheels, **options):
         specs = [f"{one.name}=={one.version}" for one in wheels]
         project.manifest(TARGET, index.add(*wheels).toml(), stage(wheels=specs)).resolve()
         return root.install(CUDALOCK_PYTHON=python, **options)
 
-    return run
+    return install
 
 
 @pytest.fixture
@@ -47,6 +48,7 @@ def test_heavy_wheels_get_a_pip_each_and_small_ones_share_one(install, site):
     "one, other",
     [
         ({"cv2/main.py": b"1"}, {"cv2/main.py": b"2"}),
+        ({"cv2/__init__.py": b"1"}, {"cv2/__init__.py": b""}),
         ({"cv2/main.py": b"1"}, {"d-1.0.data/purelib/cv2/main.py": b"2"}),
         (
             {"c-1.0.dist-info/entry_points.txt": b"[console_scripts]\nfirst = c:main [x]\ntool = c:main\n"},
@@ -66,10 +68,35 @@ def test_an_old_version_is_removed_before_the_others_start(install, site):
     assert not (site / "old.py").exists()
 
 
+def test_a_locked_pip_comes_last_so_that_it_installs_nothing(install, site, tmp_path):
+    (site / "pip").unlink()  # a link to the pip of the tests' own environment
+    run(tmp_path / "venv/bin/python", "-m", "ensurepip")
+    done = install(heavy("a"), heavy("b"), wheel("pip", "1.0", files={"pip/__init__.py": b""}))
+    assert runs_of_pip(done) == [["a"], ["b"], ["pip"]]
+    assert not (site / "pip/__main__.py").exists()
+
+
+def test_a_wheel_that_was_interrupted_is_installed_again(install, site, tmp_path):
+    (stopper := site / "sitecustomize.py").write_text(
+        "import compileall, os, signal, sys, time\n"
+        "def stop(*_, **__): os.kill(os.getppid(), signal.SIGTERM), time.sleep(60)\n"
+        "if 'part.0.txt' in sys.argv: compileall.compile_file = stop\n"
+    )
+    script = {"a-1.0.dist-info/entry_points.txt": b"[console_scripts]\ntool = a:main\n"}
+    wheels = heavy("a", **script, **{"a.py": HEAVY}), heavy("b")
+    install(*wheels, status=143)
+    assert (site / "a.py").exists()
+    stopper.unlink()
+    install(*wheels)
+    assert (tmp_path / "venv/bin/tool").exists()
+
+
 def test_a_pip_that_fails_beside_the_others_runs_again_alone(install, site):
-    (site / "sitecustomize.py").write_text("import os, sys\nif 'part.1.txt' in sys.argv: os._exit(1)\n")
-    assert runs_of_pip(done := install(heavy("a"), heavy("b"))) == [["a"], ["b"]]
-    assert "wheels.again" in done.stdout
+    (once := site / "sitecustomize.py").write_text(
+        "import os, sys\nif 'part.1.txt' in sys.argv: os.remove(__file__), os._exit(1)\n"
+    )
+    assert runs_of_pip(install(heavy("a"), heavy("b"))) == [["a"], ["b"]]
+    assert not once.exists()
 
 
 def test_a_wheel_that_pip_refuses_fails_with_its_reason(install):

@@ -59,6 +59,7 @@ clean_up() {
         kill "$worker" 2>/dev/null || true
     done
     wait
+    forget_unfinished_wheels
     restore_dnf5_locks
     cd /
     rm -rf "$work" ${dnf_scratch:+"$dnf_scratch"}

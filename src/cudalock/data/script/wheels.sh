@@ -1,8 +1,8 @@
-# run_helper missing ROWS | foreign ROWS | mark ROWS | divide ROWS | hold CONSTRAINTS INDEX
+# run_helper missing ROWS | foreign ROWS | mark ROWS | forget ROWS | divide ROWS | hold CONSTRAINTS INDEX
 # Written for every Python from 3.6 on, with no package.
 run_helper() {
     "$python" - "$wheel_root" "$@" <<'PYTHON'
-import base64, collections, configparser, email, hashlib, os, re, sys, sysconfig, zipfile
+import base64, collections, configparser, email, hashlib, os, re, shutil, sys, sysconfig, zipfile
 from urllib.parse import unquote
 
 root, job = sys.argv[1:3]
@@ -53,37 +53,41 @@ def mark_in(folder):
 
 
 def contents(file):
-    """What a wheel costs to install, as bytes to unpack, and the paths at which it writes something."""
+    """What a wheel costs to install, as bytes to unpack, and each path that it writes: True unless empty."""
     with zipfile.ZipFile("downloads/" + file) as wheel:
-        members = [member for member in wheel.infolist() if member.file_size]
-        paths = {re.sub(r"^[^/]+\.data/(purelib/|platlib/|data/)?", "", one.filename) for one in members}
+        members, scheme = wheel.infolist(), re.compile(r"^[^/]+\.data/(purelib/|platlib/|data/)?")
+        paths = {scheme.sub("", one.filename): one.file_size > 0 for one in members}
         for path in filter(re.compile(r"[^/]+\.dist-info/entry_points\.txt$").match, sorted(paths)):
             sections = re.findall(rb"_scripts\]([^=]*=(?:(?!\n\s*\[).)*)", wheel.read(path), re.S)
-            paths.update("bin/%s" % name.decode() for name in re.findall(rb"([\w.-]+) *=", b"\n".join(sections)))
+            for name in re.findall(rb"([\w.-]+) *=", b"\n".join(sections)):
+                paths["bin/" + name.decode()] = True
     cost = sum(one.file_size * (60 if one.filename.endswith(".py") else 1) for one in members)
-    return cost, {re.sub("^scripts/", "bin/", path) for path in paths}
+    return cost, {re.sub("^scripts/", "bin/", path): has_bytes for path, has_bytes in paths.items()}
 
 
 def divide(rows):
     """Writes the rows that can be installed side by side to part.N, and prints the others: those that replace
-    a version, or write another's file. The parts don't depend on the cores, or the bytecode would too."""
-    found, parts = installed(), []
+    a version, or write another's file. The parts don't depend on the cores, or the bytecode would too.
+    pip's own row goes to wheels.last, so that one version of pip installs everything."""
+    found = installed()
     wheels = [(row, *contents(row.split()[2])) for row in rows]
     writers = collections.Counter(path for _, _, paths in wheels for path in paths)
-    costs = {
-        row: cost for row, cost, paths in wheels
-        if row.split()[0] not in found and all(writers[path] == 1 for path in paths)
-    }
+    shared = {path for _, _, paths in wheels for path in paths if paths[path] and writers[path] > 1}
+    costs = {row: cost for row, cost, paths in wheels if row.split()[0] not in found and shared.isdisjoint(paths)}
     # More parts than this would only wait for the largest wheel, or spend their time on starting pip.
     count = min(8, -(-sum(costs.values()) // max([100 << 20, *costs.values()])))
-    if count > 1:
-        parts = [[] for _ in range(count)]
-        for row in sorted(costs, key=lambda row: (-costs[row], row)):
-            min(parts, key=lambda part: sum(map(costs.get, part))).append(row)
+    if count < 2:
+        sys.stdout.writelines(rows)
+        return
+    parts = [[] for _ in range(count)]
+    for row in sorted(costs, key=lambda row: (-costs[row], row)):
+        min(parts, key=lambda part: sum(map(costs.get, part))).append(row)
     for number, part in enumerate(parts):
         with open("part.%d" % number, "w") as file:
             file.writelines(part)
-    sys.stdout.writelines(row for row in rows if not parts or row not in costs)
+    with open("wheels.last", "w") as last:
+        for row in (row for row in rows if row not in costs):
+            (last if row.split()[0] == "pip" else sys.stdout).write(row)
 
 
 if job == "divide":
@@ -103,6 +107,9 @@ elif job != "hold":
                     write_mark(folder, mark)
                 elif mark_in(folder):  # below an install root, pip removes nothing
                     os.remove(os.path.join(folder, MARK))
+            elif job == "forget":
+                if present == version(locked) and not os.path.exists(os.path.join(folder, "INSTALLER")):
+                    shutil.rmtree(folder)
             elif present is None or (job == "missing" and not is_there):
                 sys.stdout.write(row)
 else:
@@ -212,13 +219,21 @@ install_side_by_side() {
         become_installer "part.$part" --ignore-installed >"part.$part.log" 2>&1 &
         workers="$workers $!" part=$((part + 1))
     done
-    part=0
+    part=0 failed_parts=''
     for worker in $workers; do
-        if wait "$worker"; then cat "part.$part.log"; else cat "part.$part" >>wheels.again; fi
+        if wait "$worker"; then cat "part.$part.log"; else failed_parts="$failed_parts $part"; fi
         part=$((part + 1))
     done
     workers=''
-    run_installer wheels.again --ignore-installed
+    for part in $failed_parts; do
+        run_installer "part.$part" --ignore-installed
+    done
+    run_installer wheels.last
+}
+
+# A pip that stops halfway leaves a wheel that looks installed, but lacks its scripts. The next run must redo it.
+forget_unfinished_wheels() {
+    [ ! -f "$work/pip.running" ] || run_helper forget wheels.new || true
 }
 
 install_wheels() {
@@ -232,8 +247,10 @@ install_wheels() {
     # pip can't remove a copy that an RPM owns, and needn't: its own folder comes first on Python's path.
     run_helper foreign wheels >wheels.foreign
     lacking wheels.new wheels.foreign >wheels.plain
+    [ "$installer" = uv ] || : >pip.running
     install_side_by_side wheels.plain
     run_installer wheels.foreign --ignore-installed
+    rm -f pip.running
     run_helper mark wheels.new
     run_helper missing wheels >wheels.absent
     [ ! -s wheels.absent ] || fail 1 "$python does not find these wheels at their locked versions" \
