@@ -228,9 +228,9 @@ def test_a_base_images_family_is_joined_or_upgraded_as_one(project, lock):
 
 
 def test_wheels_for_two_majors_show_both_chains(lock):
-    assert lock("13.4", "", wheels=["torch==2.14.0", "legacy"], status=1).finding("cuda-major")[
-        "details"
-    ] == [
+    finding = lock("13.4", "", wheels=["torch==2.14.0", "legacy"], status=1).finding("cuda-major")
+    assert finding["message"].startswith("legacy needs nvidia-nccl-cu12 2.29.7, which is for CUDA 12")
+    assert finding["details"] == [
         "CUDA 12: legacy -> nvidia-nccl-cu12",
         "CUDA 13: torch -> nvidia-nccl-cu13",
     ]

@@ -37,8 +37,11 @@ def _majors(facts: StageFacts) -> Iterator[Finding]:
         )
         wanted = f"the target is CUDA {target}" if target else f"the rest is for CUDA {major}"
         allow = f'add allow = ["cuda-major:{first.name}"] to the stage'
+        subject = first.label
         if first.kind == "wheel":
             hint = index_hint(inventory, first.name, reference or CudaBuild(major), f" (or {allow})")
+            if (asked := inventory.chain_to(first.name)[0]) != first.name:
+                subject = f"{asked} needs {first.label}, which"
         else:
             hint = (
                 f"{f'name a build for CUDA {major} in `rpms`' if target else 'set target.cuda'}, or {allow}"
@@ -47,7 +50,7 @@ def _majors(facts: StageFacts) -> Iterator[Finding]:
         yield Finding(
             "cuda-major",
             "error",
-            f"{first.label} is for CUDA {first.cuda}, but {wanted}",
+            f"{subject} is for CUDA {first.cuda}, but {wanted}",
             hint,
             (*origins, *(_origin(inventory, user) for user in fitting[:1])),
             first.name,
