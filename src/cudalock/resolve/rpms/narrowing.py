@@ -11,7 +11,7 @@ scouts ahead: which pins are in the way, whether any moved one could stay, and w
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from itertools import chain, filterfalse
+from itertools import filterfalse
 
 from cudalock.rpm.solve.catalog import Catalog, Package, PackageId
 from cudalock.rpm.solve.libsolv import LibsolvSolver
@@ -172,18 +172,23 @@ class Narrowing:
         if count < _MANY:
             yield from range(count)
             return
-        request = self._current_request()
-        # A glob asks for every name on offer, so offering more could make it fail.
-        request = replace(request, specs=tuple(filterfalse(is_glob, request.specs)), best=False)
-
-        def search(start: int, end: int) -> Iterator[int]:
-            if end - start < 2:
-                yield from range(start, end)
-                return
-            others = preference.members.difference(*preference.options[start:end], self._installed)
-            if isinstance(self._scout.solve(replace(request, excludes=request.excludes | others)), Solution):
-                yield from search(start, middle := (start + end) // 2)
-                yield from search(middle, end)
-
         known = next((index for index, option in enumerate(preference.options) if used <= option), count - 1)
-        yield from chain(search(0, known), [known], search(known + 1, count))
+        yield from self._scouted(preference, 0, known)
+        yield known
+        yield from self._scouted(preference, known + 1, count)
+
+    def _scouted(self, preference: Preference, start: int, end: int) -> Iterator[int]:
+        if end - start < 2:
+            yield from range(start, end)
+        elif self._solves_among(preference, preference.options[start:end]):
+            yield from self._scouted(preference, start, middle := (start + end) // 2)
+            yield from self._scouted(preference, middle, end)
+
+    def _solves_among(self, preference: Preference, options: Sequence[frozenset[PackageId]]) -> bool:
+        self._chosen[preference] = None
+        request = self._current_request()
+        excludes = request.excludes | preference.members.difference(*options, self._installed)
+        # A glob asks for every name on offer, so offering more could make it fail.
+        specs = tuple(filterfalse(is_glob, request.specs))
+        found = self._scout.solve(replace(request, specs=specs, excludes=excludes, best=False))
+        return isinstance(found, Solution)
