@@ -103,10 +103,8 @@ def classify_all(nevras: Iterable[Nevra]) -> dict[Nevra, NvidiaRpm]:
     `libcufoo0-cuda-13` shows what `cufoo` is.
     """
     nevras = list(nevras)
-    stems = set(map(_usual_stem, {nevra.name for nevra in nevras})) - {
-        "",
-        *(row.stem for row in table().libraries),
-    }
+    names = {nevra.name for nevra in nevras}
+    stems = set(map(_usual_stem, names)) - {"", *(row.stem for row in table().libraries)}
     others = list(map(_library_without_row, sorted(stems)))
     found = ((nevra, classify(nevra) or _as_member(nevra.name, nevra.release, others)) for nevra in nevras)
     return {nevra: what for nevra, what in found if what}

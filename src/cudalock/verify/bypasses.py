@@ -89,11 +89,12 @@ def _check_build(subject: Subject, path: Path, arch: str, blocks: list[Block]) -
     for docker_stage in docker_stages:
         alike = _most_alike(lock, stages, docker_stage)
         scope = _Scope(name, shown(path), lock, alike, builds_on_it and is_held(lock, stages[0]))
-        yield from _check_repos(lock, docker_stage)
-        for step in docker_stage.steps:
+        all_actions = list(map(actions_of, docker_stage.steps))
+        yield from _check_repos(lock, docker_stage, all_actions)
+        for step, actions in zip(docker_stage.steps, all_actions, strict=True):
             if not any(step.line in block.lines for block in blocks):
                 above = [] if scope.held else blocks_before(placed, docker_stage, step.line)
-                yield from _check_step(_below(scope, above) if above else scope, step)
+                yield from _check_step(_below(scope, above) if above else scope, step, actions)
 
 
 def _most_alike(
@@ -111,9 +112,9 @@ def _below(scope: _Scope, above: list[PlacedBlock]) -> _Scope:
     return replace(scope, stages=(last.locked,), held=held, installer=next(commands, None))
 
 
-def _check_repos(lock: Lock, docker_stage: DockerStage) -> Iterator[Finding]:
+def _check_repos(lock: Lock, docker_stage: DockerStage, all_actions: list[Actions]) -> Iterator[Finding]:
     machine = docker_stage.machine
-    added = [url for step in docker_stage.steps for _, url in actions_of(step).repos]
+    added = [url for actions in all_actions for _, url in actions.repos]
     for path, origin in machine.settings_files.items():
         content = content_of(machine.files, path) or machine.files.find(path)
         added += [replace(origin, text=content.text)] if isinstance(content, Word) else []
@@ -129,8 +130,7 @@ def _other_release(release: Release, path: Path, block: Block) -> Finding:
     return Finding("install-not-checked", "warning", message, f"{name} has no lock; correct the marker")
 
 
-def _check_step(scope: _Scope, step: Step) -> Iterator[Finding]:
-    actions = actions_of(step)
+def _check_step(scope: _Scope, step: Step, actions: Actions) -> Iterator[Finding]:
     for spec in actions.rpms:
         yield from _check_rpm(scope, actions.tool, spec)
     for request in actions.wheels:

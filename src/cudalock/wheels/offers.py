@@ -73,6 +73,8 @@ class Offers:
 
         With `after`, only the final releases that are newer.
         """
+        if project in self.direct:
+            return {}
 
         @cache
         def is_lacking(text: str) -> bool:
@@ -82,8 +84,6 @@ class Offers:
 
         offered = set(map(_version, self(project)))
         lacking: dict[str, list[Link]] = defaultdict(list)
-        if project in self.direct:
-            return {}
         for link in self.indexes.links(project, lambda name: is_lacking(_version_in(name))):
             if not link.yanked and self.platform.runs(link.requires_python):
                 lacking[str(_version(_version_in(link.file_name)))].append(link)

@@ -1,8 +1,9 @@
 """The CUDA rules applied to one stage: the RPMs that they exclude, and each family's order of builds."""
 
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from cudalock.cuda.naming import (
     CudaBuild,
@@ -112,32 +113,30 @@ class Families:
         self.updates = sorted({meta.nevra.version for meta in metas}, key=version_key)
         pinned = {build.version for meta in metas for build in self._asked.get(self.family_of(meta), ())}
         settled = [*(pinned if len(pinned) == 1 < len(self.updates) else ()), request.settled_update]
-        bounds = {
-            update: toolkit_bounds(
-                text
-                for meta in metas
-                if meta.nevra.version == update
-                for text in catalog.relations(meta, "requires")
-            )
-            for update in self.updates
-        }
-        self.update = choose_update(request.cuda, self.updates, [*settled, *self._update_of_pins(bounds)])
-        self._bounds = bounds.get(self.update, {})
+
+        @cache
+        def bounds_of(update: str) -> dict[str, str]:
+            own = (meta for meta in metas if meta.nevra.version == update)
+            return toolkit_bounds(text for meta in own for text in catalog.relations(meta, "requires"))
+
+        self.update = choose_update(request.cuda, self.updates, [*settled, *self._update_of_pins(bounds_of)])
+        self._bounds = bounds_of(self.update)
         self._rules: dict[PackageId, str] = {}
         self.preferences = [
             self._preference(family) for family in sorted(self._members, key=self._farthest_first)
         ]
 
-    def _update_of_pins(self, bounds: Mapping[str, Mapping[str, str]]) -> Iterator[str]:
+    def _update_of_pins(self, bounds_of: Callable[[str], Mapping[str, str]]) -> Iterator[str]:
         """The update that most pins belong to, if the old lock names none, as one imported from Konflux."""
         pins = [(what, p.nevra.version) for p, what in self._what.items() if p.nevra in self._request.pins]
 
         def agreeing(update: str) -> int:
             return sum(
-                v == (update if what.kind == "meta" else bounds[update].get(what.family)) for what, v in pins
+                v == (update if what.kind == "meta" else bounds_of(update).get(what.family))
+                for what, v in pins
             )
 
-        if self._request.pinned_for == str(self._target) and any(map(agreeing, bounds)):
+        if self._request.pinned_for == str(self._target) and any(map(agreeing, self.updates)):
             yield max(reversed(self.updates), key=agreeing)
 
     def __contains__(self, package: Package) -> bool:
