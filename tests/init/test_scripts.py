@@ -63,6 +63,7 @@ LIBRARY = 'add() { dnf install "$@"; }\nFROM_LIBRARY=l\n'
         "V=a; (V=b); sh -c 'V=c'; export W=d; sh -c 'dnf install $W $1' sh e; dnf install $V",
         'G=; f() { A=("-D=${G:-a;b}"); if true; then A+=("c=${G:-a;b}" d); fi; }; f; dnf install a',
         'for p in "a-*" b; do dnf install "$p"; done',
+        "A=a B=b\nif [ $A = x ]\nthen\n dnf install x\nfi\nC=c D=d  # two\n\ndnf install $A $B $C $D",
         'retry() { "$@" || "$@"; }; retry dnf install a',
         "pushd / >/dev/null; popd >/dev/null; dnf install $(cat list)",
     ],

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Self
 
 import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Language, Node, Parser, Query, QueryCursor
 
 from cudalock.dockerfile.scope import Scope
 from cudalock.dockerfile.words import Variables, Word, heredoc_value, shell_value, shell_words
@@ -14,6 +14,7 @@ from cudalock.dockerfile.words import Variables, Word, heredoc_value, shell_valu
 # Runs the commands of a `$(...)`, and returns their output, or None if only a build can tell.
 Substitute = Callable[[Node], str | None]
 
+_LINE_END = re.compile(rb"[ \t]*(#.*)?\n")
 _NO_GAP = re.compile(rb"(\\\s)*")
 # Text on which the grammar loses commands. It parses a copy with text of the same length in its place.
 _MASKS: dict[bytes, bytes | Callable[[re.Match[bytes]], bytes]] = {
@@ -27,8 +28,22 @@ _MASKS: dict[bytes, bytes | Callable[[re.Match[bytes]], bytes]] = {
 
 
 @cache
-def _parser() -> Parser:
-    return Parser(Language(tree_sitter_bash.language()))
+def _grammar() -> tuple[Parser, Query]:
+    """The parser, and a query for the assignments that stand before a command's name."""
+    language = Language(tree_sitter_bash.language())
+    return Parser(language), Query(language, "(command (variable_assignment) @assignment)")
+
+
+def _parsed(data: bytes) -> Node:
+    """The tree. The grammar joins a line such as `A=1 B=2` to the next, so such a line gets a `;`."""
+    parser, query = _grammar()
+    root = parser.parse(data).root_node
+    assignments = QueryCursor(query).captures(root).get("assignment", ())
+    ends = [node.end_byte for node in assignments if _LINE_END.match(data, node.end_byte)]
+    mended = bytearray(data)
+    for end in ends:
+        mended[end] = ord(";")
+    return parser.parse(bytes(mended)).root_node if ends else root
 
 
 class Source:
@@ -42,7 +57,7 @@ class Source:
         masked = self.data
         for pattern, mask in _MASKS.items():
             masked = re.sub(pattern, mask, masked)
-        self.place_of, self.root = place_of, _parser().parse(masked).root_node
+        self.place_of, self.root = place_of, _parsed(masked)
 
     @classmethod
     def of(cls, script: Word) -> Self:
