@@ -205,3 +205,21 @@ def test_every_pin_of_a_real_lock_carries_over(init, project, name):
     (arch,) = yaml.safe_load(lock.read_text())["arches"]
     pins = {(pin.name, pin.nevra.evr, f"sha256:{pin.sha256}") for pin in project.stage().rpms}
     assert pins == {(one["name"], one["evr"], one["checksum"]) for one in arch["packages"]}
+
+
+def test_the_pins_show_the_distribution_when_the_repo_file_is_not_at_hand(init, project):
+    url = UBI.partition("baseurl=")[2].replace("$basearch", "x86_64") + "/Packages/a/a-1-1.el9.x86_64.rpm"
+    pin = {"url": url, "repoid": "ubi-9-baseos-rpms", "size": 1, "checksum": f"sha256:{'0' * 64}"}
+    pins = yaml.safe_dump({"lockfileVersion": 1, "arches": [{"arch": "x86_64", "packages": [pin]}]})
+    files = {"rpms.in.yaml": "packages: [a]\ncontentOrigin: {repofiles: [ubi.repo]}", "rpms.lock.yaml": pins}
+    assert init(files, "--from", "rpms.lock.yaml").target["distro"] == "ubi-9"
+    assert "a-1-1.el9.x86_64.rpm" in (project.locks / "r.lock.toml").read_text()
+
+
+def test_emit_says_that_an_imported_lock_checks_no_signatures_until_it_is_resolved(project, repo):
+    repo.add("a-1-1")
+    lock_as_konflux_would(project, repo, ["a"])
+    move(project)
+    assert "no signature is checked on the RPMs from theirs" in project.run("emit", "script", "r").err
+    project.resolve()
+    assert "signature" not in project.run("emit", "script", "r").err

@@ -55,11 +55,15 @@ def add_repo(draft: Draft, repo: DraftRepo) -> None:
     name = re.sub(r"[^A-Za-z0-9_.]+", "-", VARIABLE.sub("", repo.id)).strip("-_.")[:100] or "repo"
     draft.repos.append(replace(repo, id=name))
     if known := _known(repo):
-        draft.clue("releasever", known.major, Weight.INDIRECT, repo.place)
-        if f"{known.family}-{known.major}" in presets():
-            draft.clue("distro", f"{known.family}-{known.major}", Weight.INDIRECT, repo.place)
-        elif known.family:
-            draft.clue("family", known.family, Weight.INDIRECT, repo.place)
+        note_repo(draft, known, repo.place)
+
+
+def note_repo(draft: Draft, known: KnownRepo, place: str) -> None:
+    draft.clue("releasever", known.major, Weight.INDIRECT, place)
+    if f"{known.family}-{known.major}" in presets():
+        draft.clue("distro", f"{known.family}-{known.major}", Weight.INDIRECT, place)
+    elif known.family:
+        draft.clue("family", known.family, Weight.INDIRECT, place)
 
 
 def repo_tables(draft: Draft, preset: Preset | None) -> dict[str, dict[str, Any]]:

@@ -12,7 +12,8 @@ import yaml
 from cudalock.dockerfile.words import last_part
 from cudalock.errors import InputError
 from cudalock.findings import Finding, redact
-from cudalock.init.repo_tables import known_repo
+from cudalock.init.draft import Draft
+from cudalock.init.repo_tables import known_repo, note_repo
 from cudalock.init.yaml_file import YamlFile
 from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage
 from cudalock.model.manifest import Manifest, Repo, Stage, normal_arch
@@ -21,6 +22,14 @@ from cudalock.plumbing.urls import stays_inside
 from cudalock.plumbing.words import listed
 
 _SHOWN = 8
+
+
+def note_pins(draft: Draft, path: Path) -> None:
+    """The pins' URLs show the distribution, also when the `.repo` files are not at hand."""
+    file = YamlFile(path)
+    urls = (file.text(file.mapping(item).get("url")) for _, items in _packages(file) for item in items)
+    for known in dict.fromkeys(filter(None, map(known_repo, urls))):
+        note_repo(draft, known, file.name)
 
 
 def lock_of_pins(paths: Sequence[Path], manifest: Manifest) -> tuple[Lock, list[Finding]]:

@@ -16,7 +16,7 @@ from cudalock.init.indexes import add_wheels
 from cudalock.init.manifest_text import comment, edited
 from cudalock.init.repo_file import import_repo_file
 from cudalock.init.rpms_in import RpmsIn
-from cudalock.init.rpms_lock import lock_of_pins
+from cudalock.init.rpms_lock import lock_of_pins, note_pins
 from cudalock.init.sources import Sources
 from cudalock.model.lock_format import dump_lock
 from cudalock.model.manifest import ARCHES, Manifest, normal_arch
@@ -149,6 +149,8 @@ def _from_files(
         if pins != request.file.path and pins.is_file() and "rpms-lock" not in sources.files:
             message = f"{shown(pins)} was not given, so its versions don't carry over"
             draft.findings.append(Finding("import-no-pins", "note", message, f"add --from {shown(pins)}"))
+    for path in sources.files.get("rpms-lock", ()):
+        note_pins(draft, path)
     for path in sources.files.get("repo", ()):
         import_repo_file(draft, TextFile.read(path))
         draft.last_stage(shown(path))

@@ -23,12 +23,21 @@ def lock_findings(release: Release, lock: Lock, manifest: Manifest | None) -> It
     path, resolve = shown(release.lock_path), _resolve_hint(release)
     if manifest and manifest != lock.manifest:
         differences = tuple(manifest_differences(lock.manifest, manifest))
-        yield Finding("stale-lock", "error", f"{path} doesn't match its manifest", resolve, differences)
+        hint = resolve
+        if unchecked := _unchecked_repos(lock, manifest):
+            hint += f"; until then, no signature is checked on the RPMs from {', '.join(unchecked)}"
+        yield Finding("stale-lock", "error", f"{path} doesn't match its manifest", hint, differences)
     yield from damage_findings(path, lock, resolve)
     if corrections := tuple(str(one) for one in repo_differences(lock) if one.is_from_preset):
         message = f"the preset {lock.manifest.target.distro} has changed since {path} was written"
         hint = f"the lock still installs from what it records; to follow the preset, {resolve}"
         yield Finding("preset-changed", "warning", message, hint, corrections)
+
+
+def _unchecked_repos(lock: Lock, manifest: Manifest) -> list[str]:
+    """The repositories that have signature checks in the manifest alone, as after an import from Konflux."""
+    wanted = {repo.id for arch in manifest.target.arch for repo in manifest.repos_for(arch) if repo.gpgcheck}
+    return sorted(wanted & {repo.id for repo in lock.repos if not repo.gpgcheck})
 
 
 def damage_findings(label: str, lock: Lock, hint: str) -> Iterator[Finding]:
