@@ -204,3 +204,58 @@ def test_an_install_with_an_unseen_character_in_it_is_reported_on_its_line(init,
 )
 def test_a_pasted_file_that_does_not_parse_gets_the_cause(init, name, text, hint):
     assert hint in init({name: text.encode()}, status=2).json["findings"][0]["hint"]
+
+
+ONLY_ON_ROCKY = [
+    'case "$OS" in rocky*) dnf install a ;; *) echo unsupported; exit 1 ;; esac',
+    'true && cd / && mkdir b && case "$OS" in rocky*) dnf install a ;; *) echo no >&2 && exit 2 ;; esac',
+    'die() { echo "$1"; exit 1; }; if [ "$OS" = rocky9 ]; then dnf install a; else die unsupported; fi',
+    '[ "$OS" = rocky9 ] && dnf install a || { echo unsupported; exit 1; }',
+]
+
+
+@pytest.mark.parametrize("arg", ["OS", "OS=notset"])
+@pytest.mark.parametrize("line", ONLY_ON_ROCKY)
+def test_a_build_that_must_fail_without_its_arguments_is_reported(init, arg, line):
+    files = {"Dockerfile": f"{FROM}ARG {arg}\nRUN {line}"}
+    (message,) = init(files).messages("import-unknown")
+    assert message.startswith("Dockerfile:3: the build reaches this `exit ")
+    imported = init(files, "--build-arg", "OS=rocky9")
+    assert (imported.last["rpms"], imported.result.codes()) == (["a"], [])
+
+
+def test_an_exit_that_only_some_builds_reach_is_not_reported(init):
+    lines = [
+        *("ldd a | grep missing && exit 1", "ldd a | grep missing && { echo bad; exit 1; }"),
+        *("ldd a | grep missing && echo bad && exit 1", "if ! nvcc -V; then exit 1; fi"),
+        'case "$FROM_THE_IMAGE" in a) ;; *) exit 1 ;; esac',
+        "V=3.7; IFS=. PARTS=($V); if [[ ${#PARTS[@]} != 2 ]]; then exit 1; fi",
+    ]
+    imported = init(run_lines(f"{line}; dnf install p{n}" for n, line in enumerate(lines)))
+    assert imported.last["rpms"] == [f"p{n}" for n in range(len(lines))]
+    assert imported.result.codes() == []
+
+
+@pytest.mark.parametrize(
+    "line", ["dnf swap git git-core", "rpm -e --nodeps git", "rpm -ev git", "pip install --no-deps a"]
+)
+def test_what_a_line_keeps_out_of_the_image_is_reported(init, line):
+    (message,) = init(run_lines(["dnf install git", line])).messages("import-left-out")
+    assert message.startswith("Dockerfile:3: ")
+
+
+@pytest.mark.parametrize(
+    ("later", "clashes"),
+    [
+        *(("six==1.17.0", True), ("Six>1.16", True), ("six==1.16", False), ("six==1.16.0+own", False)),
+        *(("six", False), ("six==1.*", False), ("six==1.15; python_version < '3'", False)),
+    ],
+)
+def test_a_later_line_that_replaces_a_pinned_wheel_is_a_conflict(init, later, clashes):
+    lines = f'COPY r.txt /\nRUN pip3.12 install -r r.txt\nRUN pip3.12 install "{later}"'
+    messages = init({"Dockerfile": FROM + lines, "r.txt": "six==1.16.0"}).messages("import-conflict")
+    assert messages == [f"Dockerfile:4: {later.lower()} replaces six==1.16.0 of r.txt:1"] * clashes
+
+
+def test_the_cuda_version_may_stand_in_the_name_of_the_image(init):
+    assert init({"Dockerfile": "FROM example.org/base-cuda-12.9-rhel9:3.4.0"}).target["cuda"] == "12.9"

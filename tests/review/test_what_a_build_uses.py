@@ -41,6 +41,12 @@ def test_an_install_in_a_copied_script_is_an_error_on_the_scripts_line(locked):
     assert verdicts(locked, "FROM a\nCOPY setup.sh .\nRUN sh setup.sh") == ["note install-not-checked"]
 
 
+def test_a_build_that_lacks_its_arguments_does_not_pass_as_checked(locked):
+    text = 'FROM a\nARG OS=notset\nRUN case "$OS" in rocky*) dnf install libnccl ;; *) exit 1 ;; esac'
+    assert verdicts(locked, text) == ["warning install-not-checked"]
+    assert verdicts(locked, text, "--build-arg", "OS=rocky9") == ["error unlocked-install"]
+
+
 def test_what_looks_like_an_installer_is_a_warning_and_a_download_is_a_note(locked):
     installer, download = "warning install-not-checked", "note unlocked-download"
     expected = {

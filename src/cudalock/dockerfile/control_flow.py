@@ -18,6 +18,7 @@ from cudalock.errors import InputError
 MAX_SHELL_STEPS = 50_000
 
 _QUESTION = re.compile(r"[\[!]|\(\(|(test|rpm -q\w*|command|which|type|hash|grep)\s")
+_GIVES_UP = re.compile(r"([{(].*\b)?exit [1-9]\d*[\s;)}]*", re.DOTALL)
 
 
 class Jump(Exception):
@@ -174,6 +175,8 @@ class ControlFlow(ABC):
         outcome: bool | None = True
         expected: bool | None = True  # the outcome if the commands that do the work succeed
         for sign, member in members:
+            if _GIVES_UP.fullmatch(self.source.text(member)):  # in `A && exit 1`, A is meant to fail
+                expected = outcome
             runs = expected if sign == "&&" else negated(outcome)
             if runs is False:
                 continue
@@ -251,7 +254,9 @@ class ControlFlow(ABC):
         unknown = (Word(f"${{{name}[@]}}", self.source.place(node), known=False),)
         if value and value.type == "array":
             old = self.scope.arrays.get(name, unknown) if appends else ()
-            words = self._words(value.named_children)
+            words: Sequence[Word] = self._words(value.named_children)
+            if "$" in self.source.text(value) and (self.scope.variables.get("IFS") or "").strip():
+                words = unknown  # `IFS=. PARTS=($VERSION)` splits at other signs than spaces
             self.scope = self.scope.with_array(name, (*old, *words))
         else:
             whole, start = self._value(node), self.scope.variables.get(name) if appends else ""

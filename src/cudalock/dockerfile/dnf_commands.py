@@ -70,13 +70,17 @@ def read_dnf(tool: str, words: Sequence[Word], place: str) -> Actions:
     elif verb == "versionlock":
         actions.hold = bool(names) and names[0].text not in ("list", "clear", "delete")
     elif verb in ("remove", "erase"):
-        hint = "keep the line; if it makes room for another package, set allow-erasing"
-        actions.gaps.append(Gap("unread", place, "a manifest can't remove packages", hint))
+        actions.gaps.append(_removal(place))
     elif verb in _INDIRECT or any(name.text in ("install", "upgrade", "update") for name in names):
         command = tool if tool in _SHORTCUTS else f"{tool} {verb}"
         message = f"only a build can tell what {quoted(command)} installs"
         actions.gaps.append(Gap("unknown", place, message, "name the packages"))
     return actions
+
+
+def _removal(place: str) -> Gap:
+    hint = "keep the line; if it makes room for another package, set allow-erasing"
+    return Gap("unread", place, "a manifest can't remove packages", hint)
 
 
 def _added_repos(arguments: Arguments, actions: Actions) -> None:
@@ -127,6 +131,9 @@ def _install(verb: str, names: list[Word], arguments: Arguments, actions: Action
     settings = [word.text for word in arguments.values("--setopt")]
     actions.weak_deps = not any(map(NO_WEAK_DEPS.fullmatch, settings))
     actions.allow_erasing = arguments.has("--allowerasing") or verb == "swap"
+    if verb == "swap" and names:
+        message = f"this removes {quoted(names[0].text)}, which a manifest can't say"
+        actions.gaps.append(Gap("unread", place, message, "drop it from `rpms`, if the stage has it there"))
     if not names:
         hint = "if an ARG holds the packages, give --build-arg"
         actions.gaps.append(Gap("unknown", place, f"`{actions.tool} {verb}` names no package", hint))
@@ -159,7 +166,7 @@ def _rpm_file(name: Word, actions: Actions) -> None:
         actions.gaps.append(Gap("foreign", name.place, message, _RPM_FILE_HINT))
 
 
-def read_rpm(tool: str, words: Sequence[Word]) -> Actions:
+def read_rpm(tool: str, words: Sequence[Word], place: str) -> Actions:
     arguments = Arguments.parse(words, ("--root", "--dbpath", "--prefix"))
     actions = Actions(tool)
     options = " ".join(name for name, _ in arguments.options)
@@ -169,4 +176,6 @@ def read_rpm(tool: str, words: Sequence[Word]) -> Actions:
     elif installs and not re.search(r"(^| )(-q|--query)", options):  # in a query, -i means "info"
         for name in actions.known(list(arguments.operands)):
             _rpm_file(name, actions)
+    elif re.search(r"(^| )(--erase|-[vh]*e[vh]*)( |$)", options):
+        actions.gaps.append(_removal(place))
     return actions

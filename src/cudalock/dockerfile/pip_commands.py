@@ -78,6 +78,9 @@ def read_pip(tool: str, program: str, words: Sequence[Word], step: Step) -> Acti
     reader.options(arguments, folder)
     for word in actions.known(list(operands)):
         reader.requirement(word)
+    if actions.wheels and arguments.has("--no-deps"):
+        message = "this installs with --no-deps, but a lock has each package's dependencies too"
+        actions.gaps.append(Gap("unread", place, message, "name those that you don't want in `omit-wheels`"))
     output = step.command.output
     if output and re.match(r"=?\d+(\.\d+)*$", output.text):
         message = f"the shell takes {quoted('>' + output.text)} for a redirection, so pip never sees it"

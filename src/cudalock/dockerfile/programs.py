@@ -59,7 +59,7 @@ def actions_of(step: Step) -> Actions:
     if name in DNF_PROGRAMS:
         return read_dnf(name, words, program.place)
     if name in ("rpm", "rpmkeys"):
-        return read_rpm(name, words)
+        return read_rpm(name, words, program.place)
     if (_PYTHON.fullmatch(name) or not program.known) and (module := _module_of(words)):
         name, words = module
         if name == "venv":
@@ -68,7 +68,8 @@ def actions_of(step: Step) -> Actions:
         return read_pip("uv" if name == "uv" else "pip", known_program, words, step)
     texts = [word.text for word in words]
     gap = (
-        _other_installer(name, program, texts)
+        _failure(step.command)
+        or _other_installer(name, program, texts)
         or _download(name, program, texts)
         or _script(name, texts, step.command)
         or _handed_script(name, texts, step.command)
@@ -88,6 +89,17 @@ def _module_of(words: list[Word]) -> tuple[str, list[Word]] | None:
         elif not word.text.startswith("-"):
             break
     return None
+
+
+def _failure(command: Command) -> Gap | None:
+    """A gap for an `exit 1` that is sure to run: a real build has other ARGs, and takes other branches."""
+    text = " ".join(word.text for word in command.words)
+    if not command.certain or not re.fullmatch(r"exit [1-9]\d*", text):
+        return None
+    message = (
+        f"the build reaches this {quoted(text)}, so the lines for other values of its ARGs were not read"
+    )
+    return Gap("unknown", command.words[0].place, message, "give --build-arg, as your build does")
 
 
 def _other_installer(name: str, program: Word, texts: list[str]) -> Gap | None:

@@ -183,6 +183,8 @@ class _Walk(ControlFlow):
         match [word.text for word in words]:
             case ["true" | ":" | "false" as name, *_]:
                 return name != "false"
+            case ["echo" | "printf", *_] if not command.output:
+                return True
             case ["test", *_]:
                 return outcome_of_test(words[1:], patterns=False)
             case ["exit"] | ["exit", "0"] | ["return" | "break" | "continue", *_]:

@@ -16,7 +16,7 @@ DEFAULTS = {"distro": "almalinux-9", "python": "3.12", "releasever": "9", "glibc
 def note_image(draft: Draft, image: Word) -> None:
     if distro := distro_of_image(image.text):
         draft.clue("distro", distro, Weight.IMAGE, image.place)
-    if cuda := re.search(r"cuda:?(\d\d\.\d{1,2}(\.\d)?)\b", image.text):
+    if cuda := re.search(r"cuda[:-]?(\d\d\.\d{1,2}(\.\d)?)\b", image.text):
         draft.clue("cuda", cuda[1], Weight.IMAGE, image.place)
     if python := re.search(r"\bpython-3\.?(\d\d?)\b", image.text):
         draft.clue("python", f"3.{python[1]}", Weight.IMAGE, image.place)

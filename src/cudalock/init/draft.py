@@ -6,7 +6,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
-from cudalock.dockerfile.actions import Gap
+from cudalock.dockerfile.actions import Gap, WheelRequest
 from cudalock.dockerfile.words import Word
 from cudalock.findings import Finding, redact
 from cudalock.plumbing.urls import problem_with, relative
@@ -47,6 +47,7 @@ class Clue:
 class DraftStage:
     origin: str
     tables: dict[str, dict[str, Any]]  # the manifest's keys, for each architecture
+    wheels: dict[tuple[str, str], list[WheelRequest]] = field(default_factory=dict)  # by arch and project
 
     def add(self, arch: str, key: str, value: str) -> None:
         self.tables[arch].setdefault(key, []).append(value)

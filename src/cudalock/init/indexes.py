@@ -4,8 +4,10 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
+from packaging.requirements import Requirement
+
 from cudalock.cuda.naming import TORCH_COMPANIONS, wheel_row
-from cudalock.dockerfile.actions import Actions, Gap
+from cudalock.dockerfile.actions import Actions, Gap, WheelRequest
 from cudalock.dockerfile.words import Word
 from cudalock.init.clues import DEFAULTS, note_python_bound
 from cudalock.init.draft import Draft, DraftStage, Weight
@@ -28,6 +30,7 @@ def add_wheels(draft: Draft, stage: DraftStage, arch: str, actions: Actions) -> 
                 stage.add(arch, key, request.requirement)
     if not actions.wheels:
         return
+    _report_other_versions(draft, stage, arch, actions.wheels)
     projects = tuple(project_of(request.requirement) for request in actions.wheels)
     for bound in actions.python_bounds:
         note_python_bound(draft, bound)
@@ -53,6 +56,25 @@ def add_wheels(draft: Draft, stage: DraftStage, arch: str, actions: Actions) -> 
             message = f"only the index can tell which projects come from {url.text}"
             draft.gap(Gap("unknown", url.place, message, "add [indexes.NAME] with `url` and `packages`"))
     draft.main_indexes.append((main, projects))
+
+
+def _report_other_versions(draft: Draft, stage: DraftStage, arch: str, requests: list[WheelRequest]) -> None:
+    """A later pip line may replace what an earlier one installed, but a stage must meet both."""
+    for request in requests:
+        earlier = stage.wheels.setdefault((arch, project_of(request.requirement)), [])
+        if other := next((one for one in earlier if _clash(one.requirement, request.requirement)), None):
+            message = f"{request.place}: {request.requirement} replaces {other.requirement} of {other.place}"
+            draft.warn("import-conflict", message, "the stage now asks for both; remove the earlier one")
+        earlier.append(request)
+
+
+def _clash(first: str, second: str) -> bool:
+    """Whether the requirements pin a version, and no pinned version meets both."""
+    one, other = Requirement(first), Requirement(second)
+    if one.marker != other.marker:
+        return False
+    pins = [s.version for s in one.specifier & other.specifier if s.operator == "==" and "*" not in s.version]
+    return bool(pins) and not any((one.specifier & other.specifier).filter(pins, prereleases=True))
 
 
 def _note_cuda(draft: Draft, index: Word) -> None:
