@@ -51,11 +51,7 @@ class DockerDaemon:
         # None of the user's own Docker settings, such as DOCKER_HOST, may apply.
         self._environment = ("env", "-i", "PATH=/usr/sbin:/usr/bin", f"HOME={folder}")
         group = f"cudalock-tests-{uuid.uuid4().hex}"
-        options = (
-            f"--data-root={data}",
-            f"--cgroup-parent=/{group}",
-            "--feature=containerd-snapshotter=true",
-        )
+        options = (f"--data-root={data}", f"--cgroup-parent=/{group}", *_OPTIONS)
         inside = ("sh", "-c", _INSIDE, "sh", _CHROOT.resolve(), *options)
         with log.open("w") as errors:
             self._process = subprocess.Popen(
