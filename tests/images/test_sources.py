@@ -237,3 +237,11 @@ def test_any_json_is_a_document_or_a_clear_error(value):
             assert parse(json.dumps(value).encode(), "image") is not None
         except InputError as error:
             assert str(error).startswith("cannot read image: ")
+
+
+@pytest.mark.parametrize("transport", ["oci", "oci-archive"])
+def test_an_oci_archive_is_refused_with_the_way_to_read_it(project, repo, transport):
+    project.manifest(repo.add("a-1-1").toml(), '[stages.s]\nrpms = ["a"]').resolve()
+    (project.folder / "app.tar").write_bytes(bytes(1024))
+    result = project.run("verify", "r", "--stage", "s", "--image", f"{transport}:app.tar", status=2)
+    assert "unpack it with tar" in result.err + result.out

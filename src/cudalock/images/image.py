@@ -34,11 +34,14 @@ class Image:
 
 def source_of(client: Client, reference: str, folder: Path) -> Source:
     """The registry, OCI layout or archive that `reference` names. Paths start from `folder`."""
-    if not reference.startswith(LOCAL_IMAGES):
+    if not reference.startswith((*LOCAL_IMAGES, "oci-archive:")):
         return Registry(client, reference)
     transport, _, rest = reference.partition(":")
     text, _, tag = rest.partition(":")
     path = (folder / text).absolute()
+    if transport == "oci-archive" or (transport == "oci" and path.is_file()):
+        hint = "unpack it with tar, and name the folder as oci:FOLDER"
+        raise InputError(f"{reference} names an OCI archive, which is not read", hint=hint, code="bad-image")
     if transport == "oci":
         return Layout(client, reference, path.as_uri(), tag)
     return Archive(client, reference, path, tag)
