@@ -2,9 +2,11 @@
 
 import random
 import re
+import shutil
 
 import pytest
 
+from support.binaries import rpmbuild
 from support.installing import TARGET
 from support.judges import in_dnf5_chroot, program, run
 from support.repos import Repo, rpm, wheel
@@ -56,6 +58,18 @@ def test_what_changes_least_comes_first_with_what_it_needs(project, server, repo
         ["cuda", "gcc", "large"],
         ["big"],
     ]
+
+
+@pytest.mark.parametrize("scriptlet", ["pre", "post"])
+def test_a_layer_has_what_only_the_scriptlets_need(project, server, tmp_path, scriptlet):
+    (folder := server.root / "built").mkdir()
+    for nevr, tags in ((CUBLAS, f"Requires({scriptlet}): tar"), ("tar-1-1", ""), ("small-1-1", "")):
+        shutil.copy(rpmbuild(tmp_path / nevr, nevr, "", "", tags=tags), folder)
+    run(program("createrepo_c"), folder)
+    repo = f'[repos.built]\nbaseurl = "{server.url}/built"\ngpgcheck = false'
+    project.manifest(repo, '[stages.s]\nlayers = true\nrpms = ["libcublas-13-0", "small"]').resolve()
+    assert names_in(emit(project)[0]) == ["libcublas", "tar"]
+    assert "libcublas-13-0" in project.run("why", "r", "tar").out
 
 
 @pytest.fixture

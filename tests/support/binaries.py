@@ -43,14 +43,14 @@ def without_section_headers(data):
     return data[:40] + bytes(8) + data[48:60] + bytes(4) + data[64:start]
 
 
-def rpmbuild(folder, nevr, install, files, payload="w1.gzdio"):
+def rpmbuild(folder, nevr, install, files, payload="w1.gzdio", tags=""):
     """An unsigned RPM by the real tool. `install` is shell, run in the build root."""
     name, version, release = nevr.rsplit("-", 2)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "spec").write_text(
         f"Name: {name}\nVersion: {version}\nRelease: {release}\nSummary: s\nLicense: MIT\nAutoReqProv: no\n"
         f"%global __os_install_post %{{nil}}\n%global _build_id_links none\n"
-        f"%global _binary_payload {payload}\n"
+        f"%global _binary_payload {payload}\n{tags}\n"
         f"%description\nd\n%install\nmkdir -p %{{buildroot}}\ncd %{{buildroot}}\n{install}\n%files\n{files}\n"
     )
     run(program("rpmbuild"), "-bb", "-D", f"_topdir {folder}", "-D", f"_dbpath {folder}/db", folder / "spec")

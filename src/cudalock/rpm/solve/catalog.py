@@ -280,7 +280,9 @@ class Catalog:
         ]
 
     def relations(self, package: Package, relation: Relation) -> list[str]:
-        ids = self.pool.id2solvable(package.id).lookup_idarray(_KEYS[relation])
+        # libsolv's default of -1 stops at a marker, and what scriptlets require comes after it.
+        marker = 0 if relation == "requires" else -1
+        ids = self.pool.id2solvable(package.id).lookup_idarray(_KEYS[relation], marker)
         known = self._texts
         return [text for key in ids if (text := known[key] if key in known else self._text(key))]
 
