@@ -279,9 +279,9 @@ class Catalog:
             if other.name == text.partition(" ")[0] != package.name
         ]
 
-    def relations(self, package: Package, relation: Relation) -> list[str]:
-        # libsolv's default of -1 stops at a marker, and what scriptlets require comes after it.
-        marker = 0 if relation == "requires" else -1
+    def relations(self, package: Package, relation: Relation, *, to_install: bool = True) -> list[str]:
+        """With `to_install`, `requires` also has what the package's install scriptlets need."""
+        marker = 0 if to_install and relation == "requires" else -1  # libsolv lists those after a marker
         ids = self.pool.id2solvable(package.id).lookup_idarray(_KEYS[relation], marker)
         known = self._texts
         return [text for key in ids if (text := known[key] if key in known else self._text(key))]
@@ -306,13 +306,13 @@ class Catalog:
         )
 
     def as_installed(self, package: Package) -> InstalledPackage:
-        """The package as a child stage finds it installed."""
+        """The package as a child stage finds it installed, when its install scriptlets have run."""
         if package.is_installed:
             return self.installed[package.id]
         flags = solv.Dataiterator.SEARCH_FILES | solv.Dataiterator.SEARCH_COMPLETE_FILELIST
         files = self.pool.id2solvable(package.id).Dataiterator(solv.SOLVABLE_FILELIST, None, flags)
         provides, requires, conflicts, obsoletes, recommends = (
-            tuple(self.relations(package, relation)) for relation in _INSTALLED_RELATIONS
+            tuple(self.relations(package, relation, to_install=False)) for relation in _INSTALLED_RELATIONS
         )
         paths = tuple(match.str for match in files)
         return InstalledPackage(package.nevra, provides, requires, conflicts, obsoletes, recommends, paths)
