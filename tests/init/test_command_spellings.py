@@ -68,6 +68,7 @@ def test_every_other_way_to_install_is_reported_on_its_line(init):
 def test_ordinary_build_steps_are_not_reported(init):
     lines = [
         *("./configure && make install", "/usr/bin/install a b", "python3 setup.py bdist_wheel", "rpm -qi a"),
+        "rpm -e --test a",
         *(". /etc/os-release", "source /opt/rh/gcc-toolset-13/enable", "$CUDA_HOME/bin/nvcc -V"),
         *("python3 -m build", "python3 -c 'import a'", "uv run --no-sync a", "dnf install a || exit 1"),
         "dnf config-manager --set-enabled PowerTools epel ubi-9-appstream-rpms",
@@ -230,6 +231,7 @@ def test_an_exit_that_only_some_builds_reach_is_not_reported(init):
         *("ldd a | grep missing && echo bad && exit 1", "if ! nvcc -V; then exit 1; fi"),
         'case "$FROM_THE_IMAGE" in a) ;; *) exit 1 ;; esac',
         "V=3.7; IFS=. PARTS=($V); if [[ ${#PARTS[@]} != 2 ]]; then exit 1; fi",
+        *("die() { exit 1; }; ldd a | grep missing && die", 'sh -c "exit 3" || true'),
     ]
     imported = init(run_lines(f"{line}; dnf install p{n}" for n, line in enumerate(lines)))
     assert imported.last["rpms"] == [f"p{n}" for n in range(len(lines))]

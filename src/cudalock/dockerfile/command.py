@@ -19,6 +19,7 @@ class Command:
     stdin: Word | None = None
     output: Word | None = None  # the file after > or >>
     appends: bool = False
+    chosen: bool = False  # a comparison chose its branch, and not the success of other work
 
     @property
     def name(self) -> str:

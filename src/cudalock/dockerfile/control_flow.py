@@ -18,7 +18,8 @@ from cudalock.errors import InputError
 MAX_SHELL_STEPS = 50_000
 
 _QUESTION = re.compile(r"[\[!]|\(\(|(test|rpm -q\w*|command|which|type|hash|grep)\s")
-_GIVES_UP = re.compile(r"([{(].*\b)?exit [1-9]\d*[\s;)}]*", re.DOTALL)
+_MESSAGE = re.compile(r"(echo|printf)\s")
+_EXPANSIONS = ("expansion", "simple_expansion", "command_substitution")
 
 
 class Jump(Exception):
@@ -31,6 +32,7 @@ class ControlFlow(ABC):
     def __init__(self, source: Source, scope: Scope, machine: Machine) -> None:
         self.source, self.scope, self.machine = source, scope, machine
         self.certain, self.steps = True, 0
+        self.chosen = False  # as a command's
         self.possible_jumps: set[str] = set()  # what follows one of these may not run
         self.functions: dict[str, tuple[Source, Node]] = {}
         self.locals: list[str] = []
@@ -99,10 +101,11 @@ class ControlFlow(ABC):
             raise InputError(message, code="too-large")
 
     @contextmanager
-    def _under(self, condition: bool | None, *, hoped: bool = False) -> Iterator[None]:
+    def _under(self, condition: bool | None, *, hoped: bool = False, chosen: bool = False) -> Iterator[None]:
         """For commands that run if `condition` holds. A `hoped` one holds unless earlier work failed."""
         certain, scope, printed = self.certain, self.scope, len(self.stdout)
         self.certain = certain and condition is True
+        was_chosen, self.chosen = self.chosen, chosen
         try:
             yield
         except Jump as jump:
@@ -110,7 +113,7 @@ class ControlFlow(ABC):
                 raise
             self.possible_jumps.add(jump.args[0])
         finally:
-            self.certain = certain
+            self.certain, self.chosen = certain, was_chosen
         if not condition:
             self.scope = self.scope.perhaps_after(scope)
             self.stdout += [None] * (len(self.stdout) > printed)
@@ -174,15 +177,15 @@ class ControlFlow(ABC):
         required = required and all(sign == "&&" for sign, _ in members)
         outcome: bool | None = True
         expected: bool | None = True  # the outcome if the commands that do the work succeed
+        chosen = self.chosen
         for sign, member in members:
-            if _GIVES_UP.fullmatch(self.source.text(member)):  # in `A && exit 1`, A is meant to fail
-                expected = outcome
             runs = expected if sign == "&&" else negated(outcome)
             if runs is False:
                 continue
             result = None
-            with self._under(runs, hoped=outcome is None):
+            with self._under(runs, hoped=outcome is None, chosen=chosen):
                 result = self.visit(member, redirects if member is members[-1][1] else (), required=required)
+            chosen = chosen if _MESSAGE.match(self.source.text(member)) else result is not None
             is_work = required or not _QUESTION.match(self.source.text(member))
             combine = both if sign == "&&" else either
             outcome = combine(outcome, result)
@@ -195,10 +198,10 @@ class ControlFlow(ABC):
         clauses = [child for child in children if child.type in ("elif_clause", "else_clause")]
         outcome = self._sequence(children[:then])
         if outcome is not False:
-            with self._under(outcome):
+            with self._under(outcome, chosen=True):
                 self._sequence([child for child in children[then:] if child not in clauses])
         if outcome is not True and clauses:
-            with self._under(negated(outcome)):
+            with self._under(negated(outcome), chosen=True):
                 if clauses[0].type == "else_clause":
                     self._sequence(clauses[0].children)
                 else:
@@ -211,7 +214,7 @@ class ControlFlow(ABC):
             nodes = item.children_by_field_name("value")
             runs = reduce(either, [matches(value, self._value(pattern)) for pattern in nodes] or [False])
             if runs is not False:
-                with self._under(runs):
+                with self._under(runs, chosen=True):
                     self._sequence([child for child in item.children if child not in nodes])
             if runs is None or (runs and item.child_by_field_name("fallthrough")):
                 value = None
@@ -255,8 +258,9 @@ class ControlFlow(ABC):
         if value and value.type == "array":
             old = self.scope.arrays.get(name, unknown) if appends else ()
             words: Sequence[Word] = self._words(value.named_children)
-            if "$" in self.source.text(value) and (self.scope.variables.get("IFS") or "").strip():
-                words = unknown  # `IFS=. PARTS=($VERSION)` splits at other signs than spaces
+            is_split = any(child.type in _EXPANSIONS for child in value.named_children)
+            if is_split and re.fullmatch(r"[.,:;/|_-]+", self.scope.variables.get("IFS") or ""):
+                words = unknown  # as in `IFS=. PARTS=($VERSION)`; we split at spaces only
             self.scope = self.scope.with_array(name, (*old, *words))
         else:
             whole, start = self._value(node), self.scope.variables.get(name) if appends else ""

@@ -176,6 +176,6 @@ def read_rpm(tool: str, words: Sequence[Word], place: str) -> Actions:
     elif installs and not re.search(r"(^| )(-q|--query)", options):  # in a query, -i means "info"
         for name in actions.known(list(arguments.operands)):
             _rpm_file(name, actions)
-    elif re.search(r"(^| )(--erase|-[vh]*e[vh]*)( |$)", options):
+    elif re.search(r"(^| )(--erase|-[vh]*e[vh]*)( |$)", options) and not arguments.has("--test"):
         actions.gaps.append(_removal(place))
     return actions

@@ -94,12 +94,12 @@ def _module_of(words: list[Word]) -> tuple[str, list[Word]] | None:
 def _failure(command: Command) -> Gap | None:
     """A gap for an `exit 1` that is sure to run: a real build has other ARGs, and takes other branches."""
     text = " ".join(word.text for word in command.words)
-    if not command.certain or not re.fullmatch(r"exit [1-9]\d*", text):
+    if not (command.certain and command.chosen) or not re.fullmatch(r"exit [1-9]\d*", text):
         return None
     message = (
         f"the build reaches this {quoted(text)}, so the lines for other values of its ARGs were not read"
     )
-    return Gap("unknown", command.words[0].place, message, "give --build-arg, as your build does")
+    return Gap("unknown", command.words[0].place, message, "if an ARG decides this, give --build-arg")
 
 
 def _other_installer(name: str, program: Word, texts: list[str]) -> Gap | None:

@@ -60,7 +60,8 @@ class _Walk(ControlFlow):
 
     def _new_command(self, words: Sequence[Word]) -> Command:
         certain = self.certain and not self.possible_jumps and words[0].certain
-        return Command(tuple(words), self.scope.variables, self.scope.folder, self.machine.files, certain)
+        scope, files = self.scope, self.machine.files
+        return Command(tuple(words), scope.variables, scope.folder, files, certain, chosen=self.chosen)
 
     def _command(self, node: Node, redirects: Sequence[Node]) -> bool | None:
         if node.has_error:
@@ -183,8 +184,6 @@ class _Walk(ControlFlow):
         match [word.text for word in words]:
             case ["true" | ":" | "false" as name, *_]:
                 return name != "false"
-            case ["echo" | "printf", *_] if not command.output:
-                return True
             case ["test", *_]:
                 return outcome_of_test(words[1:], patterns=False)
             case ["exit"] | ["exit", "0"] | ["return" | "break" | "continue", *_]:

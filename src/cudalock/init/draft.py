@@ -47,7 +47,8 @@ class Clue:
 class DraftStage:
     origin: str
     tables: dict[str, dict[str, Any]]  # the manifest's keys, for each architecture
-    wheels: dict[tuple[str, str], list[WheelRequest]] = field(default_factory=dict)  # by arch and project
+    # By architecture, interpreter and project.
+    wheels: dict[tuple[str, str, str], list[WheelRequest]] = field(default_factory=dict)
 
     def add(self, arch: str, key: str, value: str) -> None:
         self.tables[arch].setdefault(key, []).append(value)

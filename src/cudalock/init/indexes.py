@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from packaging.requirements import Requirement
 
 from cudalock.cuda.naming import TORCH_COMPANIONS, wheel_row
-from cudalock.dockerfile.actions import Actions, Gap, WheelRequest
+from cudalock.dockerfile.actions import Actions, Gap
 from cudalock.dockerfile.words import Word
 from cudalock.init.clues import DEFAULTS, note_python_bound
 from cudalock.init.draft import Draft, DraftStage, Weight
@@ -30,7 +30,7 @@ def add_wheels(draft: Draft, stage: DraftStage, arch: str, actions: Actions) -> 
                 stage.add(arch, key, request.requirement)
     if not actions.wheels:
         return
-    _report_other_versions(draft, stage, arch, actions.wheels)
+    _report_other_versions(draft, stage, arch, actions)
     projects = tuple(project_of(request.requirement) for request in actions.wheels)
     for bound in actions.python_bounds:
         note_python_bound(draft, bound)
@@ -58,10 +58,10 @@ def add_wheels(draft: Draft, stage: DraftStage, arch: str, actions: Actions) -> 
     draft.main_indexes.append((main, projects))
 
 
-def _report_other_versions(draft: Draft, stage: DraftStage, arch: str, requests: list[WheelRequest]) -> None:
+def _report_other_versions(draft: Draft, stage: DraftStage, arch: str, actions: Actions) -> None:
     """A later pip line may replace what an earlier one installed, but a stage must meet both."""
-    for request in requests:
-        earlier = stage.wheels.setdefault((arch, project_of(request.requirement)), [])
+    for request in actions.wheels:
+        earlier = stage.wheels.setdefault((arch, actions.interpreter, project_of(request.requirement)), [])
         if other := next((one for one in earlier if _clash(one.requirement, request.requirement)), None):
             message = f"{request.place}: {request.requirement} replaces {other.requirement} of {other.place}"
             draft.warn("import-conflict", message, "the stage now asks for both; remove the earlier one")
