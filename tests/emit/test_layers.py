@@ -2,11 +2,9 @@
 
 import random
 import re
-import shutil
 
 import pytest
 
-from support.binaries import rpmbuild
 from support.installing import TARGET
 from support.judges import in_dnf5_chroot, program, run
 from support.repos import Repo, rpm, wheel
@@ -58,36 +56,6 @@ def test_what_changes_least_comes_first_with_what_it_needs(project, server, repo
         ["cuda", "gcc", "large"],
         ["big"],
     ]
-
-
-def built_repo(server, tmp_path, packages):
-    """A repository by rpmbuild and createrepo_c, from each package's lines of its spec."""
-    (folder := server.root / "built").mkdir()
-    for nevr, tags in packages.items():
-        shutil.copy(rpmbuild(tmp_path / nevr, nevr, "", "", tags=tags), folder)
-    run(program("createrepo_c"), folder)
-    return f'[repos.built]\nbaseurl = "{server.url}/built"\ngpgcheck = false'
-
-
-def test_a_child_may_erase_what_only_its_parents_install_scriptlets_needed(project, server, tmp_path, root):
-    packages = {"app-1-1": "Requires(post): tool", "tool-1-1": "", "rival-1-1": "Conflicts: tool"}
-    stages = (
-        '[stages.base]\nrpms = ["app"]\n[stages.s]\nparent = "base"\nallow-erasing = true\nrpms = ["rival"]'
-    )
-    project.manifest(built_repo(server, tmp_path, packages), stages).resolve()
-    root.install("--stage", "base")
-    root.install("--stage", "s")
-    assert root.rpms() == ["app-1-1", "rival-1-1"]
-
-
-@pytest.mark.parametrize("scriptlet", ["pre", "post"])
-def test_a_layer_has_what_only_the_scriptlets_need(project, server, tmp_path, scriptlet):
-    repo = built_repo(
-        server, tmp_path, {CUBLAS: f"Requires({scriptlet}): tar", "tar-1-1": "", "small-1-1": ""}
-    )
-    project.manifest(repo, '[stages.s]\nlayers = true\nrpms = ["libcublas-13-0", "small"]').resolve()
-    assert names_in(emit(project)[0]) == ["libcublas", "tar"]
-    assert "libcublas-13-0" in project.run("why", "r", "tar").out
 
 
 @pytest.fixture

@@ -314,6 +314,9 @@ class Catalog:
         provides, requires, conflicts, obsoletes, recommends = (
             tuple(self.relations(package, relation, to_install=False)) for relation in _INSTALLED_RELATIONS
         )
+        # libsolv doesn't tell whether a script's requirement is a lasting one too. An exact one mostly is.
+        exact = (text for text in self.relations(package, "requires") if " = " in text)
+        requires = tuple(dict.fromkeys((*requires, *exact)))
         paths = tuple(match.str for match in files)
         return InstalledPackage(package.nevra, provides, requires, conflicts, obsoletes, recommends, paths)
 
