@@ -94,3 +94,38 @@ def test_a_stages_files_come_the_same_way(debian, server):
     debian.lock('files = ["model"]', f'[files.model]\nurl = "{server.url}/model+1.bin?v=%2F"\nto = "/opt/"')
     debian.install()
     assert (debian.path / "opt/model+1.bin").read_text() == "weights"
+
+
+@pytest.fixture
+def secure(debian, serve, tmp_path, monkeypatch):
+    """The HTTPS server of the lock's one deb. The base doesn't know its authority, which is in /ca."""
+    tls, authority = self_signed(tmp_path)
+    secure = serve(tls=tls)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(authority))
+    debian.lock('debs = ["a"]', AptRepo(secure, "other").add("a=1").toml("other"))
+    debian.add({"ca": authority.read_bytes(), "key": (tmp_path / "key.pem").read_bytes()})
+    debian.add({"netrc": b"machine 127.0.0.1 login me password s3cret"})
+    secure.requests.clear()
+    return secure
+
+
+@both_apts
+@pytest.mark.parametrize(
+    ("variables", "setting"),
+    [
+        ({"https_proxy": "PROXY", "no_proxy": ""}, ""),
+        ({}, 'Acquire::https::Proxy "PROXY";'),
+        ({}, 'Acquire::http::Proxy::127.0.0.1 "PROXY";'),
+        ({}, 'Acquire::https::127.0.0.1 { SslCert "/ca"; SslKey "/key"; };'),
+        ({"NETRC": "/netrc"}, 'Acquire::https::Verify-Peer "false";'),
+        ({"NETRC": "/netrc"}, 'Acquire::https::127.0.0.1::Verify-Peer "false";'),
+    ],
+)
+def test_no_credential_goes_to_a_server_that_was_not_checked(debian, secure, variables, setting):
+    proxy = secure.url.replace("//", "//me:s3cret@")
+    debian.add({"etc/apt/apt.conf.d/own": setting.replace("PROXY", proxy).encode()})
+    variables = {name: value.replace("PROXY", proxy) for name, value in variables.items()}
+    done = debian.install(status=None, **variables)
+    assert [request.headers for request in secure.requests] == []
+    assert (done.returncode, "the secret `ca`" in done.stderr) == (3, True)
+    assert "s3cret" not in done.stdout + done.stderr

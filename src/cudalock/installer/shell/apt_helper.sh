@@ -12,7 +12,7 @@ choose_downloader() {
 }
 
 configure_apt_helper() {
-    need grep sed seq
+    need apt-config grep sed seq
     # Pipelining needs each file's hash, and a wrong file would then not be kept to tell what it is.
     printf '%s "%s";\n' APT::Sandbox::User root Acquire::Retries 0 Acquire::http::Pipeline-Depth 0 \
         Acquire::http::Timeout "$timeout" Acquire::https::Timeout "$timeout"
@@ -23,11 +23,22 @@ configure_apt_helper() {
         # Unlike curl, apt sends a login over plain HTTP only if the entry says so.
         { cat "$netrc" && echo && sed -E 's#(^|\s)machine\s+#&http://#g' "$netrc"; } >apt-helper.netrc
         printf 'Dir::Etc::netrc "%s";\n' "$work/apt-helper.netrc"
-    elif [ -n "$lacks_certificates" ] && [ -z "$client_certificate$snapshot$mirrors" ]; then
+    fi
+    if may_send_credentials; then
+        # The base's own settings may turn the checks off, also for one host.
+        apt-config dump | sed -n -E 's/^(Acquire::[^ ]*::Verify-(Peer|Host)) .*/\1 "true";/Ip'
+    elif [ -n "$lacks_certificates" ]; then
         # The sha256 vouches for each file, as over apt's usual HTTP. The lock's own URLs hold no secret to protect.
         printf '%s "%s";\n' Acquire::https::Verify-Peer false Dir::Etc::netrc /dev/null Dir::Etc::netrcparts /dev/null
         ! grep -q ' https://' downloads.wanted || say "the image has no certificates, so only its sha256 vouches for a file"
     fi
+}
+
+# Whether a TLS connection may carry a login or a client certificate. apt checks a proxy as it does a server.
+may_send_credentials() {
+    [ -r "$netrc" ] || [ -n "$client_certificate$snapshot$mirrors" ] ||
+        { apt-config dump && printf 'proxy "%s\n' "${https_proxy:-}" "${http_proxy:-}"; } |
+        grep -q -i -E 'proxy[^ ]* "https://.*@|::SslCert "[^"]|https::Proxy-?Auto-?Detect "[^"]'
 }
 
 # run_apt_helper LIMIT URL FILE [URL FILE]...

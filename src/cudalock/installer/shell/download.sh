@@ -261,8 +261,9 @@ download_share() {
 }
 
 download_hint() {
-    if [ -n "$lacks_certificates" ] && [ "$1" != "${1#*ertificate}" ]; then
-        echo "the image has no certificates; give the build the secret \`ca\`, or set CUDALOCK_CA, to a file with them"
+    if [ -n "$uses_apt_helper" ] && [ "$1" != "${1#*ertificate}" ]; then
+        [ -z "$lacks_certificates" ] || printf 'the image has no certificates, and no login may go to an unchecked server; '
+        echo "give the build the secret \`ca\`, or set CUDALOCK_CA, to a file with the authorities to trust"
         return
     fi
     if [ -n "$snapshot" ]; then
