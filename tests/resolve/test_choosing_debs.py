@@ -183,6 +183,48 @@ def test_a_relock_does_not_go_back_from_the_security_pocket(project, lock, apt_r
     assert chosen(project) == ["lib=1", "old=1"]
 
 
+@pytest.mark.parametrize("distro", [{"distro": "ubuntu-24.04"}, {}])
+@pytest.mark.parametrize("others", [[], ["app"]])
+def test_a_stage_that_drops_every_deb_does_not_go_back_either(project, lock, apt_repo, distro, others):
+    def resolve(debs, status=0, **keys):
+        other = stage("other", image="oci:other", debs=others)
+        project.manifest(
+            target(PYTHON, arch="x86_64", **distro), stage(image="oci:base", debs=debs, **keys), other
+        )
+        return project.resolve("--json", status=status)
+
+    apt_repo.add("lib=1", "app=1", deb("new=1", depends="lib (>> 1)")).add(
+        "lib=1+sec1", suite="noble-security"
+    )
+    write_layout(project.locks / "other", [lock.on("lib=1")])
+    resolve(["new"])
+    assert "lib 1+sec1 -> 1 loses noble-security/lib" in text_of(resolve([], status=1).finding("fix-lost"))
+    resolve([], allow=["open-advisory:noble-security/lib"])
+    assert chosen(project) == []
+
+
+@pytest.mark.parametrize("has_history", [False, True])
+def test_a_fix_that_the_pocket_has_since_replaced_is_not_lost(project, lock, apt_repo, has_history):
+    apt_repo.add("lib=1", deb("old=1", depends="lib (= 1)")).add("lib=1+sec1", suite="noble-security")
+    lock.on()
+    lock("lib")
+    apt_repo.add("lib=1+sec2", suite="noble-security")
+    if not has_history:
+        apt_repo.remove("lib=1+sec1", keep_file=True)
+    assert "lib 1+sec1 -> 1 " in text_of(lock("lib old", status=1).finding("fix-lost"))
+    lock("lib old", allow=["open-advisory:noble-security/lib"])
+    assert chosen(project) == ["lib=1", "old=1"]
+
+
+@pytest.mark.parametrize("in_pocket", [[], ["lib=1"], ["lib=1", "lib=3"]])
+def test_going_back_from_a_plain_update_loses_no_fix(project, lock, apt_repo, in_pocket):
+    apt_repo.add("lib=1").add("lib=2", suite="noble-updates").add(*in_pocket, suite="noble-security")
+    lock.on()
+    lock("lib=2")
+    lock("lib=1")
+    assert chosen(project) == ["lib=1"]
+
+
 def test_a_hold_or_a_forcing_pin_that_gives_way_is_told(lock, cuda, apt_repo):
     apt_repo.add(deb("app=1", depends="lib (= 1)"), "lib=1").add("app=2", "lib=2", suite="noble-updates")
     pin = {"etc/apt/preferences": b"Package: lib\nPin: version 2\nPin-Priority: 1001\n"}

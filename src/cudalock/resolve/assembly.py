@@ -1,6 +1,6 @@
 """Making a lock from its base images, wheels, and RPMs or debs, which are read side by side."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import fields, replace
 from functools import partial
@@ -101,7 +101,7 @@ def assemble(
     )
     lock, broken = with_base_pythons(client, lock, bases)
     lock, refused = with_base_drivers(lock, bases)
-    lock, lost = _with_fixes(client, lock, previous, fetching, pockets)
+    lock, lost = _with_fixes(client, lock, previous, bases, fetching, pockets)
     findings += [
         *on_files,
         *lost,
@@ -226,18 +226,59 @@ def _with_fixes(
     client: Client,
     lock: Lock,
     previous: Previous,
+    bases: Mapping[StageKey, BaseSystem],
     fetching: Mapping[str, Future[list[FetchedRepo]]],
     pockets: Mapping[tuple[str, str], Pockets],
 ) -> tuple[Lock, list[Finding]]:
     """The lock with each stage's security fixes, and the errors for those that it loses."""
     arches = lock.manifest.target.arch
     known = {arch: _advisories(client, lock, previous, arch, fetching.get(arch)) for arch in arches}
+    judged = lock
+    if previous.lock.manifest.has_debs:
+        judged = _with_base_debs(client, lock, bases)
+        pockets = {**pockets, **_unread_pockets(client, judged, previous, bases, pockets)}
     stages = []
-    for stage in lock.stages:
+    losses: list[Finding] = []
+    for stage, compared in zip(lock.stages, judged.stages, strict=True):
         own = pockets.get((lock.lineage(stage)[0].image, stage.arch))
-        stages.append(StageFixes(previous, lock, stage, known[stage.arch], own))
-    losses = [finding for stage in stages for finding in stage.losses()]
-    return replace(lock, stages=tuple(stage.recorded() for stage in stages)), losses
+        fixes = StageFixes(previous, judged, compared, known[stage.arch], own)
+        losses += fixes.losses()
+        stages.append(replace(stage, fixes=fixes.recorded() if compared is stage else ()))
+    return replace(lock, stages=tuple(stages)), losses
+
+
+def _with_base_debs(client: Client, lock: Lock, bases: Mapping[StageKey, BaseSystem]) -> Lock:
+    """A lock with no distro and no deb left lists none of its bases' debs. This adds them."""
+    from cudalock.images.base import read_deb_base
+
+    def completed(stage: LockedStage) -> LockedStage:
+        if lock.manifest.has_debs or stage.base or not bases[stage.name, stage.arch].apt:
+            return stage
+        base = read_deb_base(client, lock.settings(stage), stage.arch, stage.digest)
+        return replace(stage, base=tuple(package.nevra for package in base.packages))
+
+    return replace(lock, stages=tuple(map(completed, lock.stages)))
+
+
+def _unread_pockets(
+    client: Client,
+    lock: Lock,
+    previous: Previous,
+    bases: Mapping[StageKey, BaseSystem],
+    read: Container[tuple[str, str]],
+) -> dict[tuple[str, str], Pockets]:
+    """The pockets of each base on which a deb goes back, although no stage on it had debs to solve."""
+    from cudalock.resolve.debs.pockets import fetch_pockets
+
+    pockets: dict[tuple[str, str], Pockets] = {}
+    for arch in lock.manifest.target.arch:
+        roots = (lock.lineage(stage)[0] for stage in lock.select(arch=arch))
+        images = {root.image: bases[root.name, arch] for root in roots if bases[root.name, arch].apt}
+        stages = (s for s in lock.select(arch=arch) if (lock.lineage(s)[0].image, arch) not in read)
+        if images and any(move.goes_back for stage in stages for move in moves(previous, lock, stage)):
+            fetched = fetch_pockets(client, lock.manifest, arch, images, previous)
+            pockets |= {(image, arch): own for image, own in fetched.items()}
+    return pockets
 
 
 def _advisories(

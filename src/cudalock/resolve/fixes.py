@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from cudalock.findings import Finding, is_allowed
@@ -16,7 +15,7 @@ from cudalock.rpm.repo.updateinfo import Advisories
 
 _SHOWN = 10
 
-# Debs have no advisories. For a package's name, this gives a fix for each build in a security pocket.
+# Debs have no advisories. For a name, this gives a fix for each build in a security pocket, oldest first.
 Pockets = Callable[[str], Iterable[LockedFix]]
 
 
@@ -69,13 +68,13 @@ class StageFixes:
         is_same_distro = previous.lock.manifest.target.distro == lock.manifest.target.distro
         self._recorded = old.fixes if old and is_same_distro else ()
 
-    def recorded(self) -> LockedStage:
-        """The stage with the fixes that it gains, and those of the old lock that it still has."""
+    def recorded(self) -> tuple[LockedFix, ...]:
+        """The fixes that the stage gains, and those of the old lock that it still has."""
         now = self._lock.newest_builds(self._stage)
         kept = [fix for fix in self._recorded if fix.package in now and fix.is_in(now[fix.package])]
         gained = [fix for move in self._moves for fix in self._between(move.old, move.new)]
         fixes = {(fix.advisory, fix.package): fix for fix in (*kept, *gained)}
-        return replace(self._stage, fixes=tuple(fixes[key] for key in sorted(fixes)))
+        return tuple(fixes[key] for key in sorted(fixes))
 
     def _between(self, low: Nevra, high: Nevra) -> list[LockedFix]:
         """The fixes that the build `high` has and `low` lacks."""
@@ -91,6 +90,13 @@ class StageFixes:
             known |= {fix.advisory: fix for fix in listed if fix.is_in(high) and not fix.is_in(low)}
         return [fix for fix in known.values() if fix.is_in(high) and not fix.is_in(low)]
 
+    def _superseded(self, move: Move) -> list[LockedFix]:
+        """A pocket's first build, if it is past the old one: it has replaced any fix that the old one had."""
+        first: dict[str, LockedFix] = {}
+        for fix in self._pockets(move.old.name) if self._pockets else ():
+            first.setdefault(fix.advisory, fix)
+        return [fix for fix in first.values() if not fix.is_in(move.old)]
+
     def losses(self) -> Iterator[Finding]:
         """The errors for fixes that the stage would lose, and for earlier upgrades that it would undo."""
         allowed = self._lock.manifest.allowed(self._stage.name, self._stage.arch)
@@ -98,7 +104,7 @@ class StageFixes:
         for move in self._moves:
             if not move.goes_back:
                 continue
-            fixes = self._between(move.new, move.old)
+            fixes = self._between(move.new, move.old) or self._superseded(move)
             lost += [(move, fix) for fix in fixes if not is_accepted(fix.advisory, fix.package, allowed)]
             if not fixes and self._undoes_an_upgrade(move.new):
                 yield self._undone(move)
@@ -118,7 +124,7 @@ class StageFixes:
     def _undone(self, move: Move) -> Finding:
         name, evr = move.new.name, move.new.evr
         message = f"{name} would go back from {move.old.evr} to {evr}, which undoes an upgrade"
-        key = f"{self._stage.name}.{self._lock.manifest.system_kind}"
+        key = f"{self._stage.name}.{self._previous.lock.manifest.system_kind}"
         hint = f'drop what needs the old build, or add "{move.new.spec}" to stages.{key}'
         return self._error(message, hint, (), name)
 
@@ -128,9 +134,14 @@ class StageFixes:
         lines = []
         for move, fix in sorted(lost, key=lambda pair: (pair[1].package, version_key(pair[1].build))):
             needed = f"; needed by {', '.join(needers[move.new])}" if needers.get(move.new) else ""
-            lines.append(f"{fix.package} {move.old.evr} -> {move.new.evr} loses {fix}{needed}")
+            loss = f"loses {fix}"
+            if not fix.is_in(move.old):
+                loss = f"may lose a fix of {fix.advisory}, which now lists no build before {fix.build}"
+            lines.append(f"{fix.package} {move.old.evr} -> {move.new.evr} {loss}{needed}")
         message = f"this lock would lose the fixes for {counted(len(names), 'advisory', 'advisories')}"
         retake = "" if self._previous.security == "any" else "resolve with --security, "
+        if self._previous.lock.manifest.has_debs and not self._lock.manifest.has_debs:
+            retake = "keep the package in `debs`, "
         hint = f"{retake}drop what needs the old build, or {allow_hint(names, self._stage.name)}"
         return self._error(message, hint, abridged(lines, _SHOWN), lost[0][1].package)
 

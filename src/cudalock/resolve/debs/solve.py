@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from cudalock.deb.catalog import DebCatalog
-from cudalock.deb.index import Index
-from cudalock.deb.listing import listed_builds
 from cudalock.deb.sources import AptFiles
 from cudalock.errors import InputError, RefusedError
 from cudalock.findings import Finding
 from cudalock.model.debs import DEB_ARCHES
-from cudalock.model.lock import LockedDeb, LockedFix, LockedStage
+from cudalock.model.lock import LockedDeb, LockedStage
 from cudalock.model.manifest import Stage
 from cudalock.model.named_files import is_file_spec
 from cudalock.resolve.choosing.dropped import DroppedPins
@@ -24,6 +21,7 @@ from cudalock.resolve.debs.as_of import Past, fetch_past
 from cudalock.resolve.debs.entries import Entries
 from cudalock.resolve.debs.named import identify_deb, in_catalog, index_of, repo_of
 from cudalock.resolve.debs.pins import recovered_pins
+from cudalock.resolve.debs.pockets import pockets_of
 from cudalock.resolve.debs.repositories import AptRepos, fetch_apt_repos
 from cudalock.resolve.debs.stage import solve_debs
 from cudalock.resolve.named_packages import NamedPackage, fetch_named_packages, unsigned_notes
@@ -55,21 +53,14 @@ def resolve_debs(job: SystemJob) -> SystemResult:
     )
     result.repos += (one.locked(repo_of(one).locked(arch)) for one in dict.fromkeys(named.values()))
     result.findings += unsigned_notes(named.values())
+    result.pockets = pockets_of(fetched)
     for base in bases:
         stages = [own[-1] for own in lineages if own[0].image == base.image]
         _Base(job, fetched, past, base, named).resolve(stages, result)
-        result.pockets[base.image] = partial(_pocket_fixes, fetched.indexes(base.image))
         if job.previous.security:
             result.findings += no_security_pocket(manifest, fetched.indexes(base.image))
     result.findings += past.findings([deb for stage in result.stages.values() for deb in stage.debs])
     return result
-
-
-def _pocket_fixes(indexes: Sequence[Index], name: str) -> Iterator[LockedFix]:
-    pockets = (index for index in indexes if index.is_security)
-    builds = ((build, pocket) for pocket in pockets for build, _ in listed_builds(pocket, [name]))
-    for build, pocket in sorted(builds, key=lambda pair: pair[0].order):
-        yield LockedFix(pocket.fix_name(name), name, build.evr)
 
 
 def _check_base(job: SystemJob, base: AptFiles, stages: Sequence[Stage]) -> None:
