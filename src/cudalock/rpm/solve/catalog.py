@@ -127,7 +127,8 @@ class Catalog:
         return "\n".join([self.arch, *files, *more])
 
     def _index(self, more_files: Iterable[str] = ()) -> None:
-        index = index_pool(self.pool, self.cache, self.cache_key(*sorted(more_files)))
+        key = self.cache_key(*sorted(more_files))
+        index = index_pool(self.pool, self.cache, key, filelists=self.has_filelists)
         self._needed_files |= index.needed_files
         self._obsoleted_names |= index.obsoleted_names
 
