@@ -88,7 +88,12 @@ def dump_lock(lock: Lock) -> str:
         computed = checksums.stage_checksums(present)
         for table in present["stage"]:
             table[checksums.KEY] = computed[table["name"], table["arch"]]
-    return _HEADER + dump_toml(present)
+    # One at a time, or tomli-w would first render a whole stage to see whether it fits on a line.
+    stages = [
+        f"\n[[stage]]{dump_toml({'stage': table}).removeprefix('[stage]')}"
+        for table in present.pop("stage", ())
+    ]
+    return "".join([_HEADER, dump_toml(present), *stages])
 
 
 def _stage_as_toml(stage: LockedStage) -> dict[str, Any]:

@@ -89,11 +89,13 @@ def koji_signatures(repo: LockedRepo, rpm: LockedRpm) -> list[str]:
 
 
 def _koji_build(repo: LockedRepo, rpm: LockedRpm) -> str | None:
+    if not repo.koji:
+        return None
     try:
         source = Nevra.parse(_NO_SOURCE.sub(".src", rpm.sourcerpm).removesuffix(".rpm"))
     except ValueError:
         return None
-    if not repo.koji or ".." in (source.version, source.release):
+    if ".." in (source.version, source.release):
         return None
     return join(repo.koji, f"{source.name}/{source.version}/{source.release}")
 
