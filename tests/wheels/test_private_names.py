@@ -155,6 +155,25 @@ def test_an_index_that_does_not_tell_stops_the_run(project, index, own, server, 
     assert server.paths("^/simple/corp") == []
 
 
+@pytest.mark.parametrize("code", [404, 410])
+def test_a_project_that_an_index_lists_and_hides_is_not_taken_elsewhere(project, index, own, server, code):
+    (own.folder / "index.html").write_text('<html><a href="Corp_Core/">Corp_Core</a></html>')
+    server.on("^/own/corp-core", status(code))
+    tables = TARGET, index.toml(), own.toml("own", ["corp-app"]), STAGE
+    assert "the index `own` lists corp-core" in project.manifest(*tables).resolve(status=3).err
+    assert server.paths("^/simple/corp") == []
+    project.manifest(*tables, 'allow = ["also-on-index:corp-core"]').resolve()
+    project.run("verify", "--strict")
+
+
+@pytest.mark.parametrize("code", [401, 403, 404, 503])
+def test_no_name_goes_to_the_default_index_while_an_index_hides_all(project, index, own, server, code):
+    server.on("^/own/", status(code))
+    project.manifest(TARGET, index.toml(), own.toml("own", ["corp-app"]), '[stages.s]\nwheels = "corp-core"')
+    assert "cannot tell whether the index `own` has corp-core" in project.resolve(status=3).err
+    assert server.paths("^/simple/") == []
+
+
 def test_an_object_store_may_forbid_what_it_lacks_and_offline_remembers(project, index, own, server):
     server.on("^/own/(?!corp-|files)", status(403))
     project.manifest(TARGET, index.toml(), own.toml("own", ["corp-app", "corp-core"]), STAGE).resolve()

@@ -4,8 +4,9 @@ Anyone can publish a private package's name on the default index. So the other i
 
 Such an index is an obstacle if it has a file that the default index lacks or has with other bytes, or if it
 redirects to the default index for a project that is bound to it. A 403 means "not here" only if a made-up
-name gets one too. The default index is not asked for a project that is plainly the user's: all its files have
-local versions, or the index is no proxy and the name starts like one of its `packages`.
+name gets one too, and a 404 only if the index's own list of projects lacks the name. The default index is not
+asked for a project that is plainly the user's: all its files have local versions, or the index is no proxy
+and the name starts like one of its `packages`.
 """
 
 import json
@@ -49,6 +50,8 @@ class GuardedIndexes(Indexes):
         stages = [(name, arch) for name in manifest.stages for arch in manifest.target.arch]
         self._allowed = [entry for stage in stages for entry in manifest.allowed(*stage)]
         self._answering: set[str] = set()
+        self._listed: Memo[Index, frozenset[str]] = Memo(self._list_projects)
+        self._is_silent: Memo[Index, bool] = Memo(self._shows_nothing_it_should)
         self._owner: Memo[str, Index | None] = Memo(self._find_owner)
 
     def index_of(self, project: str) -> Index:
@@ -74,14 +77,17 @@ class GuardedIndexes(Indexes):
         asked = {index.name: (index, project) for project in unbound for index in self._candidates(project)}
         for index, project in asked.values():
             if not self._answers(index, (*unbound, *others)):
-                raise UnavailableError(
-                    f"cannot tell whether the index `{index.name}` has {project}",
-                    details=(f"{self.client.describe(index.url)} shows no project at all",),
-                    hint="correct its url or your login, or set flat = true if it is one folder of files; "
-                    f'or if it has only its `packages`, add to a stage: allow = ["{CODE}:*"]',
-                )
+                raise self._silent_error(index, project)
         forwarded = compress(unbound, parallel_map(self._is_forwarded, unbound.values()))
         return [*self._findings(owners), *map(self._forwarded_finding, forwarded)]
+
+    def _silent_error(self, index: Index, project: str) -> UnavailableError:
+        return UnavailableError(
+            f"cannot tell whether the index `{index.name}` has {project}",
+            details=(f"{self.client.describe(index.url)} shows no project at all",),
+            hint="correct its url or your login, or set flat = true if it is one folder of files; "
+            f'or if it has only its `packages`, add to a stage: allow = ["{CODE}:*"]',
+        )
 
     def _is_forwarded(self, wheel: LockedWheel) -> bool:
         """Whether the wheel's own index redirects to the default one, as GitLab does for what it lacks."""
@@ -124,12 +130,38 @@ class GuardedIndexes(Indexes):
         if index.flat or index.name in self._answering:  # a flat one that is missing has failed already
             return True
         bound = [project for project in locked if self._manifest.index_for(project) == index]
-        if has_one_of(bound) or has_one_of(index.packages):
-            return True
+        return has_one_of(bound) or has_one_of(index.packages) or has_one_of(sorted(self._listed(index)))
+
+    def _list_projects(self, index: Index) -> frozenset[str]:
+        """The projects on the index's front page. Many an index has none."""
         try:
-            return has_one_of(self.projects_on(index))
+            return frozenset(map(project_name, self.projects_on(index)))
         except UnavailableError:
+            return frozenset()
+
+    def _shows_nothing_it_should(self, index: Index) -> bool:
+        """Whether it fails `_answers` before the solve. With a glob, only the solve finds names to try."""
+        if not 0 < len(index.packages) <= _PROBED or not all(map(_PLAIN_NAME.fullmatch, index.packages)):
             return False
+        if self._answers(index, ()):
+            return False
+        with suppress(UnavailableError):
+            return not self.links_on(index, _ON_EVERY_PROXY, _is_package)
+        return True
+
+    def _check_lack(self, index: Index, project: str) -> None:
+        """Raise UnavailableError if the index may only be hiding the project, as from a wrong login."""
+        if index.flat or self.client.local_path(index.url):
+            return
+        if self._is_silent(index):
+            raise self._silent_error(index, project)
+        listed = self._listed(index)
+        if project in listed and _ON_EVERY_PROXY not in listed:  # a proxy lists what it blocks, too
+            raise UnavailableError(
+                f"the index `{index.name}` lists {project}, but shows none of its files",
+                hint="check that your login may read it, and add it to the index's `packages`; "
+                f'if the public project is meant, add to the stage: allow = ["{CODE}:{project}"]',
+            )
 
     def _candidates(self, project: str) -> list[Index]:
         bound = self._manifest.index_for(project)
@@ -139,7 +171,9 @@ class GuardedIndexes(Indexes):
     def _find_owner(self, project: str) -> Index | None:
         for index in self._candidates(project):
             links = self._files_on(index, project)
-            if links and (self._is_plainly_own(index, project, links) or self._differs(project, links)):
+            if not links:
+                self._check_lack(index, project)
+            elif self._is_plainly_own(index, project, links) or self._differs(project, links):
                 return index
         return None
 
