@@ -28,10 +28,14 @@ _PLAIN_PARAMETERS = (
 # A path has no names to go by, so these are the hosts that take a token there, and tokens with a known start.
 _PATH_TOKEN = (
     r"(?<=://dl\.cloudsmith\.io/)(?!(?:public|basic|signed)\b)[\w.-]+(?=/)|(?<=://packagecloud\.io/priv/)\w+"
+    r"|(?<=\.anaconda\.org/t/)[\w-]+(?=/)|(?<=/t/)\w\w-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
     r"|(?<=/)(?:gh[pousr]_\w{36}|github_pat_\w{20}|glpat-[\w-]{20}|eyJ[\w-]+\.eyJ[\w-]+\.)[\w-]*"
 )
 _FRAGMENT_TOKEN = r"(?i)([#&][\w-]*(?:token|signature|password|secret|credential|key)=)[^&`'\"]+"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+TOKEN_MARK = "***"  # stands for a token in a URL's path, also in a manifest and a lock
+_given_tokens: list[str] = []  # for the whole process, since any layer may quote a URL that has one
 
 
 @cache
@@ -57,18 +61,35 @@ def is_plain_parameter(parameter: str) -> bool:
     return name in _PLAIN_PARAMETERS or value in ("true", "false", "0", "1")
 
 
+def hide_token(token: str) -> None:
+    """Mask a value that the user gave as a secret from now on, whatever its shape."""
+    if token != TOKEN_MARK and token not in _given_tokens:
+        _given_tokens.append(token)
+
+
+def _without_given_tokens(text: str) -> str:
+    for token in _given_tokens:
+        if token in text:
+            text = re.sub(rf"(?<![^\W_]){re.escape(token)}(?![^\W_])", TOKEN_MARK, text)
+    return text
+
+
 def redact(text: str) -> str:
     """`text` as a message may show it: its URLs have no login, and no value that may be a token."""
-    text = without_login(text)
+    text = _without_given_tokens(without_login(text))
     if "://" in text:
         text = re.sub(r"://\S+", lambda url: with_masked_tokens(url[0]), text)
     return re.sub(r"\S+", _with_masked_query, text) if "?" in text and ":/" in text else text
 
 
+def with_masked_path(url: str) -> str:
+    return re.sub(_PATH_TOKEN, TOKEN_MARK, _without_given_tokens(url))
+
+
 def with_masked_tokens(url: str) -> str:
     """The URL with `***` for each token that can be told in its path or its fragment."""
     address, mark, fragment = url.partition("#")
-    return re.sub(_PATH_TOKEN, "***", address) + re.sub(_FRAGMENT_TOKEN, r"\1***", mark + fragment)
+    return with_masked_path(address) + re.sub(_FRAGMENT_TOKEN, r"\1***", mark + fragment)
 
 
 def _with_masked_query(word: re.Match[str]) -> str:

@@ -7,6 +7,7 @@ import shutil
 from support.builders import Buildah
 from support.images import base_layer, publish_statically, skopeo
 from support.repos import rpm, wheel
+from support.server import status
 from support.tls import self_signed
 
 STAGES = """
@@ -105,6 +106,25 @@ def test_the_plain_snippet_builds_alone_with_a_login_and_an_authority_from_secre
     args = {"CUDALOCK_MIRRORS": f"{repo.url}={mirror.url}"}
     builder.build(project.folder, "alone", secrets=secrets, args=args)
     assert mirror.paths() == ["/tool-1-1.x86_64.rpm"]
+
+
+def test_a_paths_token_comes_from_a_secret_and_is_not_shown(builder, project, server, tmp_path):
+    (server.root / "t/HUSH").mkdir(parents=True)
+    (server.root / "t/HUSH/model.bin").write_text("weights")
+    pair = f"{server.url}/t/***={server.url}/t/HUSH"
+    project.manifest(
+        f'[files.model]\nurl = "{server.url}/t/***/model.bin"\nto = "/opt/"',
+        f'[stages.s]\nimage = "{builder.publish_base(server)}"\nfiles = ["model"]',
+    ).resolve(f"--mirror={pair}")
+    snippet = project.run("emit", "dockerfile", "r").out
+    (project.folder / "Dockerfile").write_text(f"{snippet}RUN test -f /opt/model.bin\n")
+    (tmp_path / "mirrors").write_text(f"\ufeff{pair}\r\n")
+    secrets = {"mirrors": tmp_path / "mirrors"}
+    server.on("model.bin", status(403))
+    failed = builder.build(project.folder, "token", secrets=secrets, status=None)
+    assert "/t/***/model.bin: " in failed
+    server.clear_rules()
+    assert "HUSH" not in snippet + failed + builder.build(project.folder, "token", secrets=secrets)
 
 
 def test_the_demo_builds_from_the_files_beside_its_lock(builder, project, server):

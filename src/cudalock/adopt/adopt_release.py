@@ -28,6 +28,7 @@ from cudalock.model.lock_format import dump_lock, read_merged_lock
 from cudalock.net.client import Client
 from cudalock.net.settings import Settings
 from cudalock.plumbing.files import encoded_like, read_bytes, read_text, shown, write_atomically
+from cudalock.plumbing.tokens import refuse_tokens
 from cudalock.plumbing.toml_tables import Table, parse_toml
 from cudalock.release import Release
 from cudalock.verify.bypasses import check_bypasses
@@ -100,7 +101,9 @@ def _adoption(release: Release, paths: Sequence[Path], options: AdoptOptions, se
     if locked.manifest != own:
         new[release.manifest_path] = _like(old[release.manifest_path], locked.manifest)
     if locked.resolution.changed:
-        new[release.lock_path] = dump_lock(lock).encode()
+        text = dump_lock(lock)
+        refuse_tokens(text)
+        new[release.lock_path] = text.encode()
     misplaced: list[Finding] = []
     for source in sources:
         files, found = _with_blocks(release, lock, source, options, settings)

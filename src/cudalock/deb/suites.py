@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from cudalock.deb.repository import Suite
 from cudalock.deb.sources import AptFiles, SourceLine
-from cudalock.findings import Finding, without_login
+from cudalock.findings import Finding, with_masked_path, without_login
 from cudalock.model.debs import DEB_ARCHES
 from cudalock.model.lock import LockedKey, LockedRepo
 from cudalock.model.manifest import Manifest, Repo
@@ -94,7 +94,7 @@ def _ids(bases: Sequence[AptFiles], lines: Mapping[str, Sequence[SourceLine]]) -
 def _of_base(base: AptFiles, line: SourceLine, table: Repo) -> Iterator[Suite]:
     repo = replace(
         table,
-        baseurl=line.url,
+        baseurl=with_masked_path(line.url),
         components=(table.components or line.components) if line.components else (),
         archives=table.archives or tuple(filter(None, [line.snapshots])),
         check_valid_until=table.check_valid_until and line.check_valid_until,

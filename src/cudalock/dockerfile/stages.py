@@ -28,6 +28,7 @@ from cudalock.dockerfile.variables import ShellVariables, StageVariables
 from cudalock.dockerfile.words import Word, docker_value, heredoc_value, last_part
 from cudalock.dockerfile.wrappers import is_shell_code
 from cudalock.errors import InputError
+from cudalock.findings import hide_token
 from cudalock.model.manifest import DOCKER_ARCHES
 from cudalock.plumbing.files import read_text, shown
 from cudalock.plumbing.urls import is_url
@@ -36,6 +37,8 @@ from cudalock.plumbing.words import pasting_hint
 MAX_DOCKERFILE_BYTES = 4 << 20
 
 _ON_BUILD = re.compile(r"^\s*ONBUILD\s+(?=(RUN|ADD)\s)", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(token|secret|password|(api|access|secret)_?key|(^|_)pat)$", re.IGNORECASE)
+_SHORTEST_SECRET = 12  # a shorter value may be a switch, or a word that a package's URL has too
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +123,9 @@ def parse_dockerfile(
 
     `distro` is that of the base images whose names don't show theirs.
     """
+    for name, value in build_args.items():
+        if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET:
+            hide_token(value)
     lines = text.split("\n")
     # The parser reads neither the words nor the heredocs of an ONBUILD RUN or ADD, so it gets a plain one.
     triggers = {number for number, line in enumerate(lines, 1) if _ON_BUILD.match(line)}

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from cudalock.errors import InputError
+from cudalock.findings import TOKEN_MARK
 from cudalock.model.artifacts import Artifact
 from cudalock.model.kinds import KINDS
 from cudalock.model.lock import Lock, LockedRepo, LockedRpm, LockedStage, LockedWheel
@@ -30,7 +31,8 @@ class EmitRequest:
 
     def url(self, location: str) -> str:
         """An absolute URL, with no character that a shell, dnf or pip would split at or expand."""
-        return quote(absolute(location, self.folder), safe="%/:?&=+@~![]#")
+        parts = absolute(location, self.folder).split(TOKEN_MARK)  # a mirror pair must still match that
+        return TOKEN_MARK.join(quote(part, safe="%/:?&=+@~![]#") for part in parts)
 
     def urls(self, artifact: Artifact) -> list[str]:
         """Where to look for the file, the snapshot first."""

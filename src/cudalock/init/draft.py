@@ -11,6 +11,7 @@ from cudalock.dockerfile.stages import Dockerfile
 from cudalock.dockerfile.words import Word
 from cudalock.findings import Finding
 from cudalock.model.inputs.items import NamedIndex
+from cudalock.plumbing.tokens import lacks_token, pair_for
 from cudalock.plumbing.urls import problem_with, relative, without_secrets
 
 FIRST_STAGE = "base"
@@ -99,7 +100,8 @@ class Draft:
         """The URL without its credentials, or an empty string if a manifest can't hold the URL."""
         text = without_secrets(url.text)
         if text != url.text:
-            self.warn("import-credentials", f"{url.place}: the login in {text} was left out", LOGIN_HINT)
+            hint = f"set {pair_for(text)}" if lacks_token(text) else LOGIN_HINT
+            self.warn("import-credentials", f"{url.place}: the login in {text} was left out", hint)
         if problem := problem_with(text):
             self.gap(Gap("unknown", url.place, f"a URL {problem}"))
         return "" if problem else text

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from cudalock.errors import InputError
-from cudalock.findings import redact, without_login
+from cudalock.errors import InputError, UnavailableError
+from cudalock.findings import hide_token, redact, without_login
+from cudalock.plumbing.tokens import lacks_token, pair_for, tokens_in_pair
 from cudalock.plumbing.urls import (
     UNESCAPED_LOGIN_HINT,
     absolute,
@@ -38,7 +39,17 @@ class Mirrors:
                 message = f"the user or password in the mirror of {origin} has characters that a URL can't"
                 raise InputError(message, hint=UNESCAPED_LOGIN_HINT)
             pairs[origin.rstrip("/")] = absolute(mirror, Path()).rstrip("/")
+        for pair in pairs.items():
+            for token in tokens_in_pair(*pair):
+                hide_token(token)
         return cls(tuple(pairs.items()))
+
+    def to_ask(self, url: str) -> str:
+        """As `apply`, for a request. Without its token, a server would only say that it has no such file."""
+        target = self.apply(url)
+        if is_remote(target) and lacks_token(target):
+            raise UnavailableError(f"{url} needs its token; set {pair_for(url)}", code="network")
+        return target
 
     def apply(self, url: str) -> str:
         """The URL to fetch in place of `url`: its mirror, or else `url` itself."""

@@ -117,7 +117,7 @@ class Transport:
             raise UnavailableError(
                 f"{self.describe(url)} is not in the cache", hint="run without --offline", code="offline"
             )
-        start = current = self._settings.mirrors.apply(url)
+        start = current = self._settings.mirrors.to_ask(url)
         login = self._credentials.login(start, redirected=False)
         own = ({"Authorization": basic_authorization(*login)} if login else {}) | dict(headers)
         for _ in range(MAX_REDIRECTS + 1):

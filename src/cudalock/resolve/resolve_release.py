@@ -11,6 +11,7 @@ from cudalock.model.manifest import Manifest
 from cudalock.model.repo_differences import repo_differences
 from cudalock.net.settings import Settings
 from cudalock.plumbing.files import shown, write_atomically
+from cudalock.plumbing.tokens import refuse_tokens
 from cudalock.release import Release
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.unchecked import exit_status, stops_the_lock
@@ -106,6 +107,9 @@ def resolve_release(
     resolution = resolve_lock(
         release, manifest, old, options or ResolveOptions(), settings or Settings.from_environment()
     )
-    if resolution.changed and not dry_run:
-        write_atomically(release.lock_path, dump_lock(resolution.lock))
+    if resolution.changed:
+        text = dump_lock(resolution.lock)
+        refuse_tokens(text)
+        if not dry_run:
+            write_atomically(release.lock_path, text)
     return resolution

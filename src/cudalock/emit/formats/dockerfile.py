@@ -19,6 +19,7 @@ from cudalock.installer import installer_text
 from cudalock.model.kinds import spell_kinds
 from cudalock.model.lock import LockedStage
 from cudalock.model.manifest import DOCKER_ARCHES, LOCAL_IMAGES, normal_arch
+from cudalock.plumbing.tokens import lacks_token
 
 SCRIPT_FOLDER = "cudalock"
 INSTALLER_NAME, PLAN_NAME = "install.sh", "plan.txt"
@@ -184,7 +185,8 @@ def _copy(text: str, name: str) -> str:
 
 def _mounts(plan: Plan) -> list[str]:
     # By default only root can read a secret or write to a cache, and a block may follow a USER line.
-    mounts = [f"--mount=type=secret,id={name},mode=0444" for name in _SECRETS]
+    secrets = (*_SECRETS, "mirrors") if lacks_token(plan.text) else _SECRETS
+    mounts = [f"--mount=type=secret,id={name},mode=0444" for name in secrets]
     mounts.append(f"--mount=type=cache,id=cudalock,target={_CACHE_MOUNT},mode=0777")
     if plan.settings.get("locks_dir"):
         mounts.append(_bind(".", _CONTEXT_MOUNT))

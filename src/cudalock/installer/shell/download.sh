@@ -43,8 +43,14 @@ without_login() {
     esac
 }
 
-# A URL for a message: without its query, and without all that may be a login.
+# A URL for a message: without its query, without the token that a mirror put in for ***, and without all that may be a login.
 shown() {
+    for pair in $mirrors; do
+        case ${pair%%=*}:$1 in
+            *'/***'*:"${pair#*=}"/*) set -- "${pair%%=*}${1#"${pair#*=}"}" ;;
+            *'/***'*:"${pair#*=}") set -- "${pair%%=*}" ;;
+        esac
+    done
     case $1 in
         [Hh][Tt]*://*@*) set -- "${1%%://*}://${1##*@}" ;;
     esac
@@ -68,8 +74,9 @@ read_download_settings() {
     [ "${timeout:-0}" -gt 0 ] || timeout=1
     snapshot=$(as_url "${CUDALOCK_SNAPSHOT:-$snapshot}" CUDALOCK_SNAPSHOT)
     locks_dir=$(as_url "${CUDALOCK_LOCKS_DIR:-$locks_dir}" CUDALOCK_LOCKS_DIR)
-    mirrors=''
-    for pair in ${CUDALOCK_MIRRORS:-}; do
+    mirrors='' pairs=''
+    [ ! -s /run/secrets/mirrors ] || pairs=$(tr -d '\r' </run/secrets/mirrors)
+    for pair in ${CUDALOCK_MIRRORS:-} ${pairs#"$(printf '\357\273\277')"}; do
         case $pair in
             *://*=?*) from=${pair%%=*} to=$(as_url "${pair#*=}" CUDALOCK_MIRRORS) ;;
             *) fail 2 "CUDALOCK_MIRRORS is not a list of FROM=TO, with a URL before each sign" ;;
@@ -271,6 +278,7 @@ download_hint() {
         return
     fi
     case $1 in
+        *'/***'*) echo "give the token for *** as START/***=START/TOKEN, in the secret \`mirrors\` or in CUDALOCK_MIRRORS" ;;
         */data/signed/*) echo "Koji prunes its signed copies; \`cudalock snapshot\` rebuilds them, for CUDALOCK_SNAPSHOT" ;;
         *) echo "set CUDALOCK_SNAPSHOT or CUDALOCK_MIRRORS to a copy; \`cudalock verify\` tells what changed upstream" ;;
     esac

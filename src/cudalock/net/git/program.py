@@ -133,7 +133,7 @@ class Repository:
     def ask(self, *command: str, about: tuple[str, ...] = ()) -> str:
         """The output of `git COMMAND URL ABOUT`, with the mirrors, logins, TLS settings and retries."""
         location = absolute(self.url, self.client.folder)
-        target = self.client.settings.mirrors.apply(location)
+        target = self.client.settings.mirrors.to_ask(location)
         if is_remote(target) and self.client.settings.offline:
             raise UnavailableError(
                 f"{self} is not in the cache", hint="run without --offline", code="offline"
