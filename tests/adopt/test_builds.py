@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support.base_images import python
 from support.builders import BuildKit
 from support.deb_images import real_apt_base, sources_of
 from support.debs import deb
@@ -95,6 +96,21 @@ def test_packages_around_a_user_and_a_venv(adopt, builder, serve):
     files = compare(adopt, builder, serve)
     assert "./fast.txt root 644" in files
     assert "site-packages/torch.py app 664" in files
+
+
+def test_the_bases_own_torch_stays_as_it_does_for_pip(adopt, builder, serve):
+    own = python(wheel("torch", "2.9.0a0+abcdef", files={"torch.py": b"x = 9"}), version="3.11")
+    layer = {path.replace("site-", "dist-"): data for path, data in own.items() if "/bin/" not in path}
+    adopt.index.add(wheel("trainer", "1.0", requires=["torch", "other"]))
+    text = f"""{START}
+    RUN python3 -m pip install --break-system-packages trainer
+    RUN python3 -B -c 'import torch; print(torch.x)' > /srv/imported
+    """
+    prepare(adopt, builder, text, on_top=layer)
+    assert adopt.run("Dockerfile", "--python=3.11", "--json").codes("warning") == []
+    assert adopt.project.wheels() == {"other": "1.0", "trainer": "1.0"}
+    compare(adopt, builder, serve)
+    assert builder.run("adopted", "cat", "/srv/imported").stdout == "9\n"
 
 
 def git_programs():

@@ -1,62 +1,81 @@
-"""The base image's Python packages, which `pip install` leaves as they are where they fit."""
+"""The base image's Python packages, which `pip install` leaves as they are unless a line asks otherwise."""
 
 import re
 from collections.abc import Iterator, Mapping
 
 from packaging.requirements import Requirement
 
-from cudalock.adopt.parts import Part
-from cudalock.findings import Finding
+from cudalock.adopt.parts import Part, Reading
+from cudalock.init.manifest_text import edited
 from cudalock.model.lock import Lock, LockedStage
-from cudalock.model.requirements import project_of
+from cudalock.model.requirements import project_name
 from cudalock.model.specs import wheel_version
-from cudalock.plumbing.words import listed
-from cudalock.resolve.options import InstalledWheel
+from cudalock.net.client import Client
+from cudalock.wheels.indexes import Indexes
+from cudalock.wheels.offers import Offers
+from cudalock.wheels.platform import Platform
 
-_UPGRADES = re.compile(r"--upgrade|-[qv]*U\w*")
-_IGNORES_INSTALLED = re.compile(r"--(ignore-installed|(force-)?reinstall|upgrade-strategy=eager)|eager|-I")
-
-
-def wheels_to_keep(lock: Lock, parts: Mapping[str, Part]) -> tuple[InstalledWheel, ...]:
-    """Nothing, if the lock replaces none of them."""
-    stages = [
-        (stage, _kept_by_pip(lock, stage, parts[stage.name])) for stage in lock.stages if stage.name in parts
-    ]
-    if not any(_replaced(stage, kept) for stage, kept in stages):
-        return ()
-    return tuple(
-        InstalledWheel(stage.name, stage.arch, *one) for stage, kept in stages for one in kept.items()
-    )
+_KEY = "keep-wheels"
+_UPGRADES = re.compile(r" (--upgrade|-[qvI]*U[qvI]*) ")
+_REINSTALLS = re.compile(r" (--ignore-installed|--(force-)?reinstall|-[qvU]*I[qvU]*) ")
+_IS_EAGER = re.compile(r" --upgrade-strategy[= ]eager ")
+_UV_UPGRADES = re.compile(r" (?:--upgrade-package[= ]|-P ?)([\w.-]+)")
+_UV_REINSTALLS = re.compile(r" --reinstall-package[= ]([\w.-]+)")
 
 
-def replaced_wheels(lock: Lock, parts: Mapping[str, Part]) -> Iterator[Finding]:
-    for stage in (stage for stage in lock.stages if stage.name in parts):
-        if moves := _replaced(stage, _kept_by_pip(lock, stage, parts[stage.name])):
-            message = f"the lock replaces Python packages of the base image: {listed(moves, 5)}"
-            hint = "pip does so only where they don't fit; to keep one, add the index that has its build"
-            yield Finding("base-wheel-replaced", "warning", message, hint, stage=stage.name, arch=stage.arch)
+def keeping_all(text: str, names: list[str]) -> str:
+    return edited(text, {"stages": {name: {_KEY: ["*"]} for name in names}}, {}) if names else text
 
 
-def _replaced(stage: LockedStage, kept: Mapping[str, str]) -> list[str]:
-    return [
-        f"{wheel.name} {kept[wheel.name]} -> {wheel.version}"
-        for wheel in stage.wheels
-        if wheel.name in kept and wheel_version(wheel.version) != wheel_version(kept[wheel.name])
-    ]
+def keeping_none(text: str, names: list[str]) -> str:
+    return edited(text, {"stages": {name: {_KEY: None} for name in names}}, {}) if names else text
 
 
-def _kept_by_pip(lock: Lock, stage: LockedStage, part: Part) -> dict[str, str]:
-    """The base's versions of the stage's wheels, less those that a line asks to move."""
-    packages = {site.path: site.packages for site in lock.lineage(stage)[0].base_sites}
-    versions = {one.name: one.version for site in reversed(stage.sites) for one in packages.get(site, ())}
-    for reading in (one for each in part.lineage for one in each.readings if one.actions.wheels):
-        words = [word.text for word in reading.step.command.words]
-        upgrades = any(map(_UPGRADES.fullmatch, words))
-        if any(map(_IGNORES_INSTALLED.fullmatch, words)) or (upgrades and reading.actions.tool == "uv"):
-            return {}
-        for wanted in (Requirement(request.requirement) for request in reading.actions.wheels):
-            name = project_of(wanted.name)
-            fits = wanted.specifier.contains(wheel_version(versions.get(name, "")), prereleases=True)
-            if upgrades or wanted.url or not fits:
-                versions.pop(name, None)
-    return {wheel.name: versions[wheel.name] for wheel in stage.wheels if wheel.name in versions}
+def with_moves(text: str, lock: Lock, parts: Mapping[str, Part], client: Client) -> str:
+    """The manifest with a `!NAME` for each kept package that a line upgrades, reinstalls or has removed."""
+    for stage in (stage for stage in lock.stages if stage.name in parts and stage.kept):
+        target = lock.manifest.target
+        platform = Platform(target.python, target.glibc, stage.arch)
+        offers = Offers(Indexes(client, lock.manifest), platform, (), None)
+        offers.day = target.as_of
+        moved = sorted({*_moved(lock, stage, parts[stage.name], offers)} & {one.name for one in stage.kept})
+        if moved:
+            text = edited(text, {"stages": {stage.name: {_KEY: [f"!{name}" for name in moved]}}}, {})
+    return text
+
+
+def _moved(lock: Lock, stage: LockedStage, part: Part, offers: Offers) -> Iterator[str]:
+    removed: set[str] = set()
+    for each in part.lineage:
+        for reading in (one for one in each.readings if one.actions.tool in ("pip", "uv")):
+            removed.update(project_name(word.text) for word in reading.actions.removed)
+            if each is part and reading.actions.wheels:
+                yield from _moved_by(reading, removed, lock, stage, offers)
+
+
+def _moved_by(
+    reading: Reading, removed: set[str], lock: Lock, stage: LockedStage, offers: Offers
+) -> Iterator[str]:
+    line = f"{' '.join(word.text for word in reading.step.command.words)} "
+    asked = [Requirement(request.requirement) for request in reading.actions.wheels]
+    named = {one.name for one in asked}
+    needed = _with_needs(named, lock, stage)
+    yield from needed if _REINSTALLS.search(line) else needed & removed
+    yield from map(project_name, _UV_REINSTALLS.findall(line))
+    upgraded = set(map(project_name, _UV_UPGRADES.findall(line)))
+    if _UPGRADES.search(line):
+        upgraded |= needed if reading.actions.tool == "uv" or _IS_EAGER.search(line) else named
+    for wheel in (wheel for wheel in stage.kept if wheel.name in upgraded):
+        bounds = [one.specifier for one in asked if one.name == wheel.name]
+        newer = offers.releases_after(wheel.name, str(wheel_version(wheel.version)))
+        if any(all(version in bound for bound in bounds) for version in newer):
+            yield wheel.name
+
+
+def _with_needs(names: set[str], lock: Lock, stage: LockedStage) -> set[str]:
+    users = {one.name: one.needed_by for one in lock.installed_wheels(stage)}
+    users |= {one.name: one.needed_by for one in stage.kept}
+    found = set(names)
+    while more := {name for name in users.keys() - found if found.intersection(users[name])}:
+        found |= more
+    return found

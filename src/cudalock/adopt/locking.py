@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from packaging.requirements import Requirement
 
-from cudalock.adopt.base_wheels import replaced_wheels, wheels_to_keep
+from cudalock.adopt.base_wheels import keeping_all, keeping_none, with_moves
 from cudalock.adopt.mismatches import why_installs_stay
 from cudalock.adopt.parts import Layout, Part, Reading
 from cudalock.adopt.roles import upgraded_by
@@ -21,6 +21,7 @@ from cudalock.model.lock import Lock
 from cudalock.model.manifest import Manifest
 from cudalock.model.manifest_format import parse_manifest
 from cudalock.model.requirements import project_of
+from cudalock.net.client import Client
 from cudalock.net.settings import Settings
 from cudalock.plumbing.files import shown
 from cudalock.plumbing.toml_tables import Table, parse_toml
@@ -55,27 +56,29 @@ def lock_manifest(
     readings = (one for part in parts.values() for one in part.readings)
     named = {name for one in readings for name in upgraded_by(one.step, one.actions)}
     options = ResolveOptions(upgrade_packages=() if old and old.is_of_an_image else tuple(sorted(named)))
-    resolution: Resolution | None
-    try:
-        text, resolution = _resolved(release, text, old, parts, options, settings)
-        draft = resolution.lock
-    except CudalockError as error:
-        if not parts or not any(finding.code == "breaks-base" for finding in error.findings):
-            raise
-        # Only a lock tells what the base has, and with that kept, nothing may break.
-        lenient = edited(text, {"stages": {name: {"allow": ["breaks-base:*"]} for name in parts}}, {})
-        draft, resolution = _resolved(release, lenient, old, parts, options, settings)[1].lock, None
-    options = replace(options, installed=wheels_to_keep(draft, parts))
-    if options.installed or not resolution:
-        text, resolution = _resolved(release, text, old, parts, options, settings)
+    # A child inherits the key, and the user's own stands.
+    with_wheels = [part for part in parts.values() if "wheels" in part.spots]
+    firsts = (
+        part.name for part in with_wheels if not any("wheels" in one.spots for one in part.lineage[:-1])
+    )
+    keeping = [name for name in firsts if not before.stages[name].keep_wheels]
+    text, resolution = _resolved(release, keeping_all(text, keeping), old, parts, options, settings)
+    if keeping and not _leans_on_base(resolution.lock):
+        text = keeping_none(text, keeping)
+        resolution = replace(resolution, lock=replace(resolution.lock, manifest=parsed(release, text)))
     manifest = parsed(release, text)
     findings = [*resolution.findings, *dict.fromkeys(f for one in layouts for f in why_installs_stay(one))]
-    findings += replaced_wheels(resolution.lock, parts)
     findings += _documentation_returns(parts.values())
     for name, part in parts.items():
         added = [one for one in manifest.stages[name].sdists if one not in before.stages[name].sdists]
         findings += _what_to_say(part, added) if added else ()
     return Locked(text, replace(resolution, findings=tuple(findings)))
+
+
+def _leans_on_base(lock: Lock) -> bool:
+    """Whether a stage keeps or replaces a Python package of its base. If not, `keep-wheels` says nothing."""
+    in_bases = {one.name for stage in lock.stages for site in stage.base_sites for one in site.packages}
+    return any(stage.kept or in_bases.intersection(stage.project_versions) for stage in lock.stages)
 
 
 def _resolved(
@@ -97,6 +100,8 @@ def _resolved(
                 raise
         else:
             mended = _mended(text, manifest, parts, resolution.findings)
+            client = Client(settings, release.folder, manifest.tls_settings())
+            mended = with_moves(mended, resolution.lock, parts, client)
             if mended == text:
                 return text, resolution
         text = mended

@@ -82,8 +82,11 @@ def _tables(request: EmitRequest, stage: LockedStage) -> Tables:
     wheels = image_wheels(request, stage)
     tables = _system_tables(request, stage) | python_tables(request, stage, wheels)
     tables |= file_tables(request, stage, request.files(stage))
+    kept = request.lock.kept_wheels(stage) if "wheels" in request.kinds else ()
+    tables["wheels.kept"] = [wheel.name for wheel in kept]
     if _holds(request, stage):
         tables["constraints"] = [f"{wheel.name}=={wheel.installed_version}" for wheel in wheels]
+        tables["constraints"] += (f"{wheel.name}=={wheel.version}" for wheel in kept)
         tables["snapshot-repos"] = list(_snapshot_rows(request, stage)) if "rpms" in tables else []
         tables["snapshot-sources"] = _snapshot_sources(request, stage) if "debs" in tables else []
     return tables

@@ -31,7 +31,16 @@ _STAMP = re.compile(r"# cudalock:stamp installer=(\d{1,9}) from=(\w+) written=(\
 _FILE = re.compile(r"# cudalock:file (\w[\w./+-]*) (\w+)")
 
 # What a stage's settings ask for is in its locked packages, or only steers checks.
-_UNREAD_SETTINGS = ("rpms", "wheels", "constraints", "overrides", "omit-wheels", "must-load", "allow")
+_UNREAD_SETTINGS = (
+    "rpms",
+    "wheels",
+    "constraints",
+    "overrides",
+    "omit-wheels",
+    "keep-wheels",
+    "must-load",
+    "allow",
+)
 _UNREAD_TARGET = ("arch", "gpus", "driver", "as-of")
 # The installer reads the `allow` entries whose codes have one of these words.
 _ALLOWED_IN_BUILDS = (*RPM_BUILD_CODES, *DEB_BUILD_CODES, *PYTHON_BUILD_CODES)
@@ -114,7 +123,7 @@ def _packages(request: EmitRequest, stage: LockedStage) -> dict[str, Any]:
     stage = replace(stage, base_driver="")  # it moves with the fleet, which no block reads
     stage = replace(stage, files=())  # they count only for a block that places some
     if "wheels" not in request.kinds:
-        return as_table(replace(stage, wheels=(), omitted=()))
+        return as_table(replace(stage, wheels=(), omitted=(), kept=()))
     # `passed-over` changes with each release that upstream makes, though the locked file stays.
     return as_table(replace(stage, wheels=tuple(replace(wheel, passed_over=()) for wheel in stage.wheels)))
 

@@ -59,7 +59,10 @@ def _wheel_problems(lock: Lock, stage: LockedStage) -> Iterator[str]:
             if name not in installed:
                 yield f"{wheel.name} is needed by {name}, which is not there"
     for requirement in asked.wheels:
-        if project_of(requirement) not in wheels and ";" not in requirement:
+        if (
+            project_of(requirement) not in {*wheels, *(one.name for one in stage.kept)}
+            and ";" not in requirement
+        ):
             yield f"no wheel answers `{requirement}`"
     overridden = set(map(project_of, lock.overrides(stage)))
     for requirement in (*asked.wheels, *asked.constraints):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, cast
 
 from cudalock.errors import InputError
-from cudalock.model.base_facts import BaseOrigin, BaseSite
+from cudalock.model.base_facts import BaseOrigin, BaseSite, BaseWheel
 from cudalock.model.checkouts import GitSource
 from cudalock.model.debs import DebId
 from cudalock.model.distros import Preset, presets
@@ -195,6 +195,7 @@ class LockedStage:
     debs: tuple[LockedDeb, ...] = field(default=(), metadata={"key": "deb"})
     wheels: tuple[LockedWheel, ...] = field(default=(), metadata={"key": "wheel"})  # with sdists too
     omitted: tuple[OmittedWheel, ...] = ()
+    kept: tuple[BaseWheel, ...] = ()  # the base's Python packages that meet the stage's requirements
     files: tuple[LockedFile, ...] = field(default=(), metadata={"key": "file"})
     fixes: tuple[LockedFix, ...] = ()
     seen: tuple[SeenPackage, ...] = ()  # only in the first lock of an image
@@ -361,6 +362,12 @@ class Lock:
         """The wheels of the stage, and of the ancestors that install into the same interpreter."""
         wheels = {wheel.name: wheel for member in self._sharing_python(stage) for wheel in member.wheels}
         return tuple(wheels[name] for name in sorted(wheels))
+
+    def kept_wheels(self, stage: LockedStage) -> tuple[BaseWheel, ...]:
+        """The base's packages that the stage and its ancestors lean on, in place of locked wheels."""
+        kept = {wheel.name: wheel for member in self._sharing_python(stage) for wheel in member.kept}
+        locked = {wheel.name for wheel in self.installed_wheels(stage)} if kept else set()
+        return tuple(kept[name] for name in sorted(kept.keys() - locked))
 
     def placed_files(self, stage: LockedStage) -> tuple[LockedFile, ...]:
         """The downloads and checkouts of the stage and its ancestors, the ancestors' first."""

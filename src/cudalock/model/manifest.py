@@ -116,6 +116,7 @@ class Stage:
     modules: tuple[str, ...] = ()
     provided: tuple[str, ...] = ()
     omit_wheels: tuple[str, ...] = ()
+    keep_wheels: tuple[str, ...] = ()  # globs of the base's Python packages; `!` starts an exception
     sdists: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
     must_load: tuple[str, ...] = ()

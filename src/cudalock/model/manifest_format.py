@@ -350,6 +350,7 @@ _READERS: Readers = {
     "overrides": _set_of(normal_requirement, REQUIREMENT_HINT),
     "package-overrides": _set_of(normal_package_override),
     "omit-wheels": _set_of(project_name),
+    "keep-wheels": _set_of(project_name),
     "sdists": _set_of(sdist_pattern),
     "allow": _set_of(_allowance),
     "imports": lambda table, key: tuple(dict.fromkeys(table.each(key, _module_name, _MODULE_HINT))),

@@ -19,7 +19,7 @@ from cudalock.model.placed_files import LockedFile
 from cudalock.net.client import Client
 from cudalock.net.parallel import in_background
 from cudalock.plumbing.words import counted, listed, nearest
-from cudalock.resolve.base_facts import base_origins, with_base_pythons
+from cudalock.resolve.base_facts import BasePythons, base_origins
 from cudalock.resolve.bases import check_bases, locked_user
 from cudalock.resolve.fixes import Pockets, StageFixes, moves
 from cudalock.resolve.mending import trusted_part, without_false_alarms
@@ -48,7 +48,6 @@ def assemble(
         options.replace_missing,
         options.security,
         is_mending=options.recheck,
-        installed=options.installed,
     )
     keys = list(product(manifest.stages, manifest.target.arch))
     asking = [arch for arch in manifest.target.arch if _asks_for_packages(manifest, arch)]
@@ -57,11 +56,11 @@ def assemble(
     downloading = in_background(partial(_files, client, manifest, previous))
     wheels: dict[StageKey, LockedStage] = {}
     findings: list[Finding] = []
-    resolver = None
+    resolver, pythons = None, BasePythons(client, manifest, reading)
     if any(manifest.stages[name].for_arch(arch).wheels for name, arch in keys):
         from cudalock.resolve.wheels.solve import WheelResolver  # the solvers take long to import
 
-        resolver = WheelResolver(client, release, manifest, previous)
+        resolver = WheelResolver(client, release, manifest, previous, pythons.packages)
         wheels = resolver.resolve().stages
     bases = {key: reading[key].result() if key in reading else BaseSystem() for key in keys}
     upgrading = {arch for (_, arch), base in bases.items() if previous.may_upgrade(base.packages, arch)}
@@ -99,7 +98,7 @@ def assemble(
     lock = _with_replacements(
         Lock(manifest, tuple(sorted(repos, key=lambda repo: (repo.id, repo.arch))), stages)
     )
-    lock, broken = with_base_pythons(client, lock, bases)
+    lock, broken = pythons.recorded_in(lock)
     lock, refused = with_base_drivers(lock, bases)
     lock, lost = _with_fixes(client, lock, previous, bases, fetching, pockets)
     findings += [
@@ -209,6 +208,7 @@ def _joined(
         base_origins=base_origins(base),
         wheels=wheels.wheels,
         omitted=wheels.omitted,
+        kept=wheels.kept,
     )
 
 

@@ -2,13 +2,20 @@
 
 import re
 from collections.abc import Mapping
+from concurrent.futures import Future
+from typing import TYPE_CHECKING
 
 from cudalock.findings import Finding, apply_allow
 from cudalock.model.base_facts import BaseOrigin, SourceRpm
 from cudalock.model.lock import Lock
+from cudalock.model.manifest import Manifest
 from cudalock.model.manifest_format import MODULE_STREAM
 from cudalock.net.client import Client
 from cudalock.rpm.installed import BaseSystem
+
+if TYPE_CHECKING:
+    from cudalock.system.system import System
+    from cudalock.wheels.kept import InBase
 
 
 def base_origins(base: BaseSystem) -> tuple[BaseOrigin, ...]:
@@ -30,20 +37,47 @@ def _vendor(text: str) -> str:
     return word[0] if word else ""
 
 
-def with_base_pythons(
-    client: Client, lock: Lock, bases: Mapping[tuple[str, str], BaseSystem]
-) -> tuple[Lock, list[Finding]]:
-    """The lock with its bases' Python packages, and an error for each of those that it would break."""
-    roots = [stage for stage in lock.stages if bases[stage.name, stage.arch].has_wheels]
-    if not roots:
-        return lock, []
-    from cudalock.system.base_pythons import broken_base_wheels, with_base_wheels
-    from cudalock.system.from_stage import read_bases
+class BasePythons:
+    """The Python packages of the bases, which `reading` gives by stage and architecture."""
 
-    systems = read_bases(client, lock, roots)
-    lock, findings = with_base_wheels(lock, systems), []
-    for stage in lock.stages:
-        if system := systems.get(lock.lineage(stage)[0].digest):
-            allowed = lock.manifest.allowed(stage.name, stage.arch)
-            findings += apply_allow(broken_base_wheels(lock, stage, system), allowed)
-    return lock, findings
+    def __init__(
+        self, client: Client, manifest: Manifest, reading: Mapping[tuple[str, str], Future[BaseSystem]]
+    ) -> None:
+        self._client, self._manifest, self._reading = client, manifest, reading
+        self._systems: dict[str, System] = {}  # by digest
+
+    def _system(self, name: str, arch: str) -> "System | None":
+        root = self._manifest.lineage(name, arch)[0]
+        base = self._reading[root.name, arch].result() if root.image else None
+        if not base or not base.has_wheels:
+            return None
+        from cudalock.images.image import locked_image
+        from cudalock.system.installed import read_image
+
+        if base.digest not in self._systems:
+            image = locked_image(self._client, root.image, base.digest, arch)
+            self._systems[base.digest] = read_image(self._client, image)
+        return self._systems[base.digest]
+
+    def packages(self, name: str, arch: str) -> "dict[str, InBase]":
+        """What the stage's Python has from its base."""
+        system = self._system(name, arch)
+        if not system:
+            return {}
+        from cudalock.system.base_pythons import packages_in_reach
+
+        return packages_in_reach(self._manifest, name, system)
+
+    def recorded_in(self, lock: Lock) -> tuple[Lock, list[Finding]]:
+        """The lock with these packages, and an error for each of them that it would break."""
+        systems = [self._system(stage.name, stage.arch) for stage in lock.stages]
+        if not any(systems):
+            return lock, []
+        from cudalock.system.base_pythons import broken_base_wheels, with_base_wheels
+
+        lock, findings = with_base_wheels(lock, self._systems), []
+        for stage, system in zip(lock.stages, systems, strict=True):
+            if system:
+                allowed = lock.manifest.allowed(stage.name, stage.arch)
+                findings += apply_allow(broken_base_wheels(lock, stage, system), allowed)
+        return lock, findings

@@ -8,7 +8,6 @@ from cudalock.cuda.naming import classify, classify_all
 from cudalock.model.lock import Lock, LockedKey, LockedRepo, LockedRpm, LockedStage, LockedWheel
 from cudalock.model.manifest import DEFAULT_INDEX, Manifest, Repo
 from cudalock.model.requirements import project_name
-from cudalock.resolve.options import InstalledWheel
 from cudalock.rpm.installed import InstalledPackage
 
 
@@ -20,7 +19,6 @@ class Previous:
     replace_missing: bool = False
     security: str = ""  # the lowest severity of the advisories to fix
     is_mending: bool = False  # the pins may clash, as after a merge
-    installed: tuple[InstalledWheel, ...] = ()
 
     def names_package(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.patterns)

@@ -12,12 +12,14 @@ from cudalock.findings import Finding
 from cudalock.model.base_facts import BaseSite, BaseWheel
 from cudalock.model.kinds.base_wheels import imported_from_base
 from cudalock.model.lock import Lock, LockedStage
+from cudalock.model.manifest import Manifest
 from cudalock.model.requirements import project_name, project_of
 from cudalock.model.specs import wheel_version
 from cudalock.plumbing.symlinks import follow_symlinks
 from cudalock.plumbing.words import listed
 from cudalock.system.package import RPM, Package
 from cudalock.system.system import Python, System
+from cudalock.wheels.kept import InBase
 from cudalock.wheels.platform import Platform
 
 Bases = Mapping[str, System]  # by the digest of the image
@@ -30,7 +32,7 @@ def with_base_wheels(lock: Lock, bases: Bases) -> Lock:
         base = bases.get(lock.lineage(stage)[0].digest)
         if base is None:
             return stage
-        python = stage_python(lock, stage, base)
+        python = stage_python(lock.manifest, stage.name, base)
         held = {package.folder for package in _wheels(base)}
         sites = tuple(site for site in python.sites if site in held) if python else ()
         return replace(
@@ -43,10 +45,10 @@ def with_base_wheels(lock: Lock, bases: Bases) -> Lock:
     return replace(lock, stages=tuple(map(completed, lock.stages)))
 
 
-def stage_python(lock: Lock, stage: LockedStage, base: System) -> Python | None:
+def stage_python(manifest: Manifest, stage: str, base: System) -> Python | None:
     """The base's Python that the installer would pick. None if the stage or the Dockerfile brings it."""
-    version = lock.manifest.target.python_minor if lock.manifest.target.python else ""
-    named = base.environment.get("CUDALOCK_PYTHON") or lock.manifest.interpreter(stage.name)
+    version = manifest.target.python_minor if manifest.target.python else ""
+    named = base.environment.get("CUDALOCK_PYTHON") or manifest.interpreter(stage)
     links = dict(base.symlinks)
     for package in base.packages:
         links.update(package.contents.symlinks)
@@ -94,6 +96,21 @@ def imported_by(sites: Sequence[str], base: System) -> dict[str, Package]:
     return {package.supplier.name: package for package in last_first}
 
 
+def packages_in_reach(manifest: Manifest, stage: str, base: System) -> dict[str, InBase]:
+    """What pip would find installed in the stage's Python."""
+    python = stage_python(manifest, stage, base)
+    wheels = imported_by(python.sites, base) if python else {}
+    return {
+        name: InBase(_plain_version(package), tuple(package.requirements))
+        for name, package in wheels.items()
+        if _is_project(name)
+    }
+
+
+def _plain_version(package: Package) -> str:
+    return re.sub(r"[^0-9A-Za-z.+!~-]", "_", package.supplier.version)
+
+
 def _base_sites(base: System) -> tuple[BaseSite, ...]:
     users: dict[tuple[str, str], set[str]] = {}
     for python in base.pythons:
@@ -102,7 +119,7 @@ def _base_sites(base: System) -> tuple[BaseSite, ...]:
             users.setdefault((wheels[name].folder, name), set()).add(user)
     sites: dict[str, set[BaseWheel]] = {}
     for package in _wheels(base):
-        name, version = package.supplier.name, re.sub(r"[^0-9A-Za-z.+!~-]", "_", package.supplier.version)
+        name, version = package.supplier.name, _plain_version(package)
         if _is_project(name):
             needed_by = tuple(sorted(filter(_is_project, users.get((package.folder, name), ()))))
             sites.setdefault(package.folder, set()).add(BaseWheel(name, version, needed_by))

@@ -40,7 +40,7 @@ def left_of_base(lock: Lock, stage: LockedStage, base: System) -> System:
         is_superseded = is_wheel and (name in locked or (is_in_reach and name not in used))
         if not is_superseded:
             carried += _gpu_code(package)
-    python = stage_python(lock, stage, base)
+    python = stage_python(lock.manifest, stage.name, base)
     return replace(
         base,
         packages=(*outside, *judged),

@@ -27,7 +27,7 @@ from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.named_files import is_file_spec
 from cudalock.model.nevra import Nevra
 from cudalock.model.requirements import project_name
-from cudalock.model.specs import other_versions, pins_exactly, spec_matches
+from cudalock.model.specs import other_versions, pins_exactly, spec_matches, wheel_version
 from cudalock.plumbing.files import shown
 from cudalock.release import Release
 from cudalock.verify.floating import floating_in, is_judged_as_base, is_only_named
@@ -274,11 +274,14 @@ def _check_wheel(scope: _Scope, step: Step, actions: Actions, request: WheelRequ
         hint = f"move it to `wheels` of stage {scope.stage}, and add {wanted.name} to its `sdists`"
         yield scope.excusable("unlockable-install", wanted.name, message, hint)
         return
-    locked = {s: w for s in scope.stages for w in lock.installed_wheels(s) if w.name == wanted.name}
-    if request.hashes and any(wheel.sha256 in request.hashes for wheel in locked.values()):
+    wheels = {s: w for s in scope.stages for w in lock.installed_wheels(s) if w.name == wanted.name}
+    if request.hashes and any(wheel.sha256 in request.hashes for wheel in wheels.values()):
         return
+    locked = wheels | {s: w for s in scope.stages for w in lock.kept_wheels(s) if w.name == wanted.name}
     fitting = {
-        s: w for s, w in locked.items() if not wanted.url and wanted.specifier.contains(w.version, True)
+        s: w
+        for s, w in locked.items()
+        if not wanted.url and wanted.specifier.contains(wheel_version(w.version), True)
     }
     details = sorted({f"the lock has {wheel.name}=={wheel.version}" for wheel in locked.values()})
     if fitting and scope.held:

@@ -17,6 +17,7 @@ class Node:
     requested: set[str] = field(default_factory=set)
     needed_by: dict[str, Requirement] = field(default_factory=dict)
     unknown_extras: set[str] = field(default_factory=set)  # of those that the manifest asks for
+    extras: set[str] = field(default_factory=set)  # those in use, and the empty one
     omitted: bool = False
 
 
@@ -42,6 +43,7 @@ def closure(
         nodes[name].omitted = not nodes[name].requested and any(fnmatchcase(name, glob) for glob in omit)
         extras = {(name, project_name(extra)) for extra in ("", *requirement.extras)} - visited
         visited |= extras
+        nodes[name].extras.update(extra for _, extra in extras)
         if nodes[name].omitted or not extras:
             continue
         for dependency in metadata(name).requires:

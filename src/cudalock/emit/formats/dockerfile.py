@@ -309,7 +309,7 @@ def _environment(
     first, *others = (version_variables(request, stage) if versions else {} for stage in stages)
     shared = {name: value for name, value in first.items() if all(o.get(name) == value for o in others)}
     differing = sorted({name for found in (first, *others) for name in found} - shared.keys())
-    has_wheels = any(map(request.lock.installed_wheels, stages))
+    has_wheels = any(request.lock.installed_wheels(one) or request.lock.kept_wheels(one) for one in stages)
     if request.lock.is_held(stages[0]) and "wheels" in request.kinds and has_wheels:
         # The script puts the constraints in the interpreter's pip.conf. uv has no such file.
         shared["UV_CONSTRAINT"] = constraints_file(request.lock, stages[0].name)

@@ -11,13 +11,14 @@ from cudalock.installer.python.hold import hold
 from cudalock.installer.python.imports import check_imports, skip_imports
 from cudalock.installer.python.owner import give_to_owner
 from cudalock.installer.python.plan import StepError, rows, say
-from cudalock.installer.python.wheels import check_parent, install_wheels, missing
+from cudalock.installer.python.wheels import check_base, check_parent, install_wheels, missing
 
 
 def print_wanted(root: str, has_its_tool: str) -> None:
     """Prints the rows to download, unless something already rules the install out."""
     environment = Environment(root)
     check_parent(environment)
+    check_base(environment)
     wanted = missing(environment, "wheels")
     for sdist in missing(environment, "sdists"):
         wanted += [sdist, *rows(f"builds.{sdist.name}.wheels")]

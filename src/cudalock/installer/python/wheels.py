@@ -37,8 +37,21 @@ def check_parent(environment: Environment) -> None:
         )
 
 
+def check_base(environment: Environment) -> None:
+    """Fails if Python lacks a package that the lock has no file for, since the base image has it."""
+    lacking = [name for name in lines("wheels.kept") if not environment.copies.get(name)]
+    if lacking:
+        raise StepError(
+            1,
+            f"{sys.executable} lacks what the lock keeps from the base image: {', '.join(lacking[:10])}",
+            "hint: if the wheels go to a venv, name its Python in the stage's `interpreter`;"
+            f' to lock a file in its place, add keep-wheels = ["!{lacking[0]}"]',
+        )
+
+
 def install_wheels(root: str) -> None:
     environment = Environment(root)
+    check_base(environment)  # again, since a system package that left may have taken one along
     wanted = [row for row in missing(environment, "wheels") if not _adopt(environment, row)]
     if not wanted:
         return

@@ -158,13 +158,13 @@ main() {
 
 # Each kind of step first checks the image and asks for its files, so that a failure changes nothing.
 install_packages() {
-    touch wheels sdists downloads.wanted rpms.new debs.new
+    touch wheels wheels.kept sdists downloads.wanted rpms.new debs.new
     [ ! -s rpms.inherited ] || check_inherited_rpms
     [ ! -s debs.inherited ] || check_inherited_debs
     [ ! -f rpms ] || plan_rpms
     [ ! -f debs ] || plan_debs
     [ ! -s files ] || plan_files
-    cat wheels sdists >projects
+    cat wheels sdists wheels.kept >projects
     [ ! -s projects ] || plan_wheels
     download_all "nothing was installed"
     [ ! -f rpms ] || install_rpms
@@ -177,5 +177,5 @@ install_packages() {
     [ -z "${SOURCE_DATE_EPOCH:-}" ] || [ ! -s debs.new ] || settle_deb_records
     placed=''
     [ ! -s files ] || placed=", $(counted "$(wc -l <files)" file)"
-    say "$title is installed: $(counted "$(touch rpms debs && cat rpms debs | wc -l)" "$noun")$placed and $(counted "$(wc -l <projects)" wheel), as locked"
+    say "$title is installed: $(counted "$(touch rpms debs && cat rpms debs | wc -l)" "$noun")$placed and $(counted "$(cat wheels sdists | wc -l)" wheel), as locked"
 }

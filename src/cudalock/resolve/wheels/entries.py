@@ -18,7 +18,7 @@ from cudalock.resolve.wheels.as_of import (
     undated_findings,
 )
 from cudalock.resolve.wheels.builds import BuildLocker
-from cudalock.resolve.wheels.demands import demand_of, sharing_python
+from cudalock.resolve.wheels.demands import sharing_python
 from cudalock.resolve.wheels.files import WheelFiles
 from cudalock.resolve.wheels.findings import (
     SolvedWheels,
@@ -28,13 +28,14 @@ from cudalock.resolve.wheels.findings import (
     wheel_findings,
 )
 from cudalock.resolve.wheels.fit import CudaFit
+from cudalock.resolve.wheels.keeping import Keeping
 from cudalock.resolve.wheels.passed_over import Obstacles
 from cudalock.wheels.graph import Node, closure
+from cudalock.wheels.kept import KeptWheels
 from cudalock.wheels.metadata import Metadata
 from cudalock.wheels.offers import Offers
 from cudalock.wheels.overrides import Overrides
 from cudalock.wheels.pages import Link
-from cudalock.wheels.platform import Platform
 from cudalock.wheels.shadowed import GuardedIndexes
 from cudalock.wheels.solver import Versions
 
@@ -55,15 +56,16 @@ class StageLocker:
         offers: Offers,
         pins: Sequence[LockedWheel],
         fit: CudaFit | None,
+        keeping: Keeping,
     ) -> list[Finding]:
         """Adds the stage's entries to `stages`. Its ancestors' must be there."""
         arch = offers.platform.arch
         links = {name: offers(name)[str(Version(version))] for name, version in versions.items()}
-        overrides = demand_of(self.manifest, stage, offers).overrides
+        overrides = keeping.demand.overrides
         nodes = self._nodes(
             stage,
             versions,
-            offers.platform,
+            keeping.kept,
             lambda name: overrides.applied(name, versions[name], self.files.metadata(links[name])),
         )
         if unbound := self.indexes.unbound_findings(nodes - offers.direct.keys()):
@@ -97,7 +99,8 @@ class StageLocker:
             return replace(wheel, passed_over=passed_over(name, old), past_as_of=late)
 
         wheels = tuple(parallel_map(entry, [name for name, node in nodes.items() if not node.omitted]))
-        present = self._inherited(stage, arch).project_versions | {name: versions[name] for name in nodes}
+        present = {name: package.version for name, package in keeping.kept.by_name.items()}
+        present |= self._inherited(stage, arch).project_versions | {name: versions[name] for name in nodes}
         builds = BuildLocker(
             self.manifest, self.previous, self.files.sdists, offers, self.files.metadata, self.files.measured
         )
@@ -107,9 +110,15 @@ class StageLocker:
             for name, node in nodes.items()
             if node.omitted
         )
-        locked = LockedStage(stage.name, arch, wheels=wheels, omitted=omitted)
+        kept = keeping.used(
+            [*stage.wheels, *(name for wheel in wheels for name in wheel.against)],
+            nodes,
+            lambda name: overrides.stated(name, versions[name], self.files.metadata(links[name])),
+        )
+        locked = LockedStage(stage.name, arch, wheels=wheels, omitted=omitted, kept=kept)
         self.stages[stage.name, arch] = locked
         findings = [
+            *keeping.findings(locked),
             *wheel_findings(solved, locked, pins, self.previous),
             *passed_over_findings(stage, wheels, lambda name: self.files.metadata(links[name])),
         ]
@@ -126,19 +135,20 @@ class StageLocker:
         ]
 
     def _nodes(
-        self, stage: Stage, versions: Versions, platform: Platform, metadata: Callable[[str], Metadata]
+        self, stage: Stage, versions: Versions, kept: KeptWheels, metadata: Callable[[str], Metadata]
     ) -> dict[str, Node]:
         """The projects that the stage's requirements need, and those of its ancestors that must change."""
+        platform = kept.platform
         *ancestors, _ = sharing = sharing_python(self.manifest, stage, platform.arch)
         omit = [pattern for sharer in sharing for pattern in sharer.omit_wheels]
-        nodes = closure(stage.wheels, versions, metadata, platform, omit)
+        nodes = closure(kept.left_of(stage.wheels), versions, metadata, platform, omit)
         inherited = self._inherited(stage, platform.arch)
         there = inherited.project_versions
         for sdist in inherited.wheels:  # it is built again if the stage changes what it was built against
             if any(versions.get(name) != there.get(name) for name in sdist.against):
                 there[sdist.name] = ""
         roots = [text for ancestor in ancestors for text in ancestor.wheels if project_of(text) not in nodes]
-        for name, node in closure(roots, versions, metadata, platform, omit).items():
+        for name, node in closure(kept.left_of(roots), versions, metadata, platform, omit).items():
             if name not in nodes and there.get(name) != versions[name]:
                 nodes[name] = node
         return dict(sorted(nodes.items()))

@@ -29,8 +29,10 @@ from cudalock.resolve.wheels.demands import by_project, demand_of, sharing_pytho
 from cudalock.resolve.wheels.entries import StageLocker
 from cudalock.resolve.wheels.files import WheelFiles
 from cudalock.resolve.wheels.fit import CudaFit, is_toolkit_project
+from cudalock.resolve.wheels.keeping import BasePackages, Keeping
 from cudalock.resolve.wheels.toolkit import ToolkitWheels
 from cudalock.resolve.wheels.versions import Wanted, shared_versions, unsolvable_finding
+from cudalock.wheels.graph import closure
 from cudalock.wheels.metadata import Metadata
 from cudalock.wheels.named_indexes import unlisted_before_solving
 from cudalock.wheels.offers import Offers
@@ -49,7 +51,15 @@ class WheelResult:
 
 
 class WheelResolver:
-    def __init__(self, client: Client, release: str, manifest: Manifest, previous: Previous) -> None:
+    def __init__(
+        self,
+        client: Client,
+        release: str,
+        manifest: Manifest,
+        previous: Previous,
+        base_packages: BasePackages,
+    ) -> None:
+        self._base_packages = base_packages
         self._client, self._manifest, self._previous = client, manifest, previous
         self._indexes, self._listed_hashes = GuardedIndexes(client, manifest), manifest.listed_hashes()
         snapshot = client.settings.snapshot
@@ -103,14 +113,18 @@ class WheelResolver:
         )
         with closing(WheelSolver(offers, self._files.metadata)) as solver:
             fit = self._fit(offers, demands.values())
-            for name, result in self._solve_without_local(solver, demands, offers, fit).items():
+            keepings = {
+                name: Keeping(self._manifest, self._previous, name, demand, offers, self._base_packages)
+                for name, demand in demands.items()
+            }
+            for name, result in self._solve_beside_base(solver, keepings, offers, fit).items():
                 if isinstance(result, NoSolution):
                     mentioned = solver.mentioned(result)
                     findings = [unsolvable_finding(offers, result, mentioned, stages[name].sdists)]
                     findings += self._indexes.unbound_findings(mentioned - offers.direct.keys())
                 else:
                     versions = fit.lowered(result, self._files.metadata) if fit else result
-                    findings = locker.lock(stages[name], versions, offers, pins, fit)
+                    findings = locker.lock(stages[name], versions, offers, pins, fit, keepings[name])
                 self._result.findings += self._manifest.judged(findings, name, platform.arch)
 
     def _offers_and_demands(
@@ -172,6 +186,55 @@ class WheelResolver:
         toolkit = ToolkitWheels(offers, self._files.metadata)
         return CudaFit(target, target, offers, toolkit, asked, pins, allowed).raised_to(pins)
 
+    def _solve_beside_base(
+        self, solver: WheelSolver, keepings: Mapping[str, Keeping], offers: Offers, fit: CudaFit | None
+    ) -> dict[str, Versions | NoSolution]:
+        """Solves until it is settled which of the base's packages each stage keeps."""
+        failures: dict[str, NoSolution] = {}  # with those packages, which tells more than one without them
+        while True:
+            demands = {name: keeping.demand for name, keeping in keepings.items()}
+            results = self._solve_without_local(solver, demands, offers, fit)
+            is_revised = False
+            for name, keeping in keepings.items():
+                result = results[name]
+                if not isinstance(result, NoSolution):
+                    is_revised |= keeping.take_own_builds(result)
+                elif keeping.take_own_builds(solver.mentioned(result)):
+                    is_revised = True
+                elif keeping.give_up():
+                    failures[name], is_revised = result, True
+                else:
+                    results[name] = failures.get(name, result)
+            # Parents come first, and what one of them locks is gone from the base for its children.
+            if not is_revised and not any(
+                keeping.give_way(self._needed(name, demands, results, offers))
+                for name, keeping in keepings.items()
+                if keeping.kept.by_name
+            ):
+                return results
+
+    def _needed(
+        self,
+        stage: str,
+        demands: Mapping[str, Demand],
+        results: Mapping[str, Versions | NoSolution],
+        offers: Offers,
+    ) -> Versions:
+        """What the stage and its ancestors take of their solutions, which other stages share."""
+
+        def metadata(overrides: Overrides, versions: Versions, name: str) -> Metadata:
+            link = offers(name)[str(Version(versions[name]))]
+            return self._overridden(overrides, name, versions[name], link)
+
+        needed: Versions = {}
+        for name in self._manifest.sharing_python(stage):
+            versions = results.get(name)
+            if isinstance(versions, dict):
+                read = partial(metadata, demands[name].overrides, versions)
+                nodes = closure(demands[name].requirements, versions, read, offers.platform, ())
+                needed |= {project: versions[project] for project in nodes}
+        return needed
+
     def _solve_without_local(
         self, solver: WheelSolver, demands: Mapping[str, Demand], offers: Offers, fit: CudaFit | None
     ) -> dict[str, Versions | NoSolution]:
@@ -193,8 +256,6 @@ class WheelResolver:
     ) -> dict[str, Versions | NoSolution]:
         """Where nothing fits, a solution that ignores CUDA lets the checks say which package is at fault."""
 
-        newest = self._asked_beside_installed(demands)
-
         def under(rules: CudaFit | None, names: Iterable[str]) -> dict[str, Versions | NoSolution]:
             solver.use(rules.loosened() if rules else (), loosens_for_pins=self._has_same_cuda)
             own = {name: demands[name] for name in names}
@@ -202,7 +263,7 @@ class WheelResolver:
                 solver,
                 own,
                 lambda first: self._wanted(first, offers),
-                lambda name: self._previous.names_wheel(name) or name in newest,
+                self._previous.names_wheel,
                 is_mending=self._previous.is_mending,
             )
 
@@ -215,14 +276,6 @@ class WheelResolver:
             again = under(replace(fit, follows_torch=False), demands)
             results |= {name: result for name, result in again.items() if isinstance(result, dict)}
         return results
-
-    def _asked_beside_installed(self, demands: Mapping[str, Demand]) -> set[str]:
-        """pip takes the newest of what it is asked for and lacks, even if installed projects must move."""
-        installed = self._previous.installed
-        stages = {wheel.stage for wheel in installed}.intersection(demands)
-        asked = {project_of(text) for stage in stages for text in demands[stage].requirements}
-        pinned = (wheel for stage in self._previous.lock.stages for wheel in stage.projects)
-        return asked - {wheel.name for wheel in installed} - {wheel.name for wheel in pinned}
 
     def _is_file_kept(self, wheel: LockedWheel, platform: Platform) -> bool:
         """Whether the wheel's very file is still a pin, and not just its version."""
@@ -242,15 +295,9 @@ class WheelResolver:
             for version in (reversed([*offers(name)]) if own_arch == arch else ())
             if is_same_version(library_version(version), rpm_version)
         ]
-        installed = [
-            (wheel.name, version)
-            for wheel in self._previous.installed
-            for version in (wheel.version, wheel.version.partition("+")[0])
-            if wheel.arch == arch and wheel.stage in names and version in offers(wheel.name)
-        ]
         fresh = [pin for stage in self._result.stages.values() for pin in stage.project_versions.items()]
         wanted: Wanted = {}
-        for name, version in dict.fromkeys((*matching, *installed, *kept, *fresh)):
+        for name, version in dict.fromkeys((*matching, *kept, *fresh)):
             wanted.setdefault(name, []).append(version)
         return wanted
 
