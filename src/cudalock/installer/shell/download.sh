@@ -128,6 +128,11 @@ run_curl() {
     wait "$transfer"
 }
 
+# hashes FILE...: a line `SHA256 *FILE` for each. Debian 12's sha256sum takes four times as long as its openssl.
+hashes() {
+    if command -v openssl >/dev/null; then openssl dgst -sha256 -r "$@"; else sha256sum --binary "$@"; fi 2>/dev/null
+}
+
 size_of() {
     if [ -f "$1" ]; then wc -c <"$1"; else echo 0; fi
 }
@@ -222,7 +227,7 @@ download_one() {
 # Other builds share the store, so it is the copy that is checked and used.
 take_stored() {
     [ -f "$store/$sha256" ] && cp --reflink=auto "$store/$sha256" "$file" 2>/dev/null &&
-        [ "$(sha256sum <"$file")" = "$sha256  -" ] && return
+        [ "$(hashes "$file")" = "$sha256 *$file" ] && return
     rm -f "$file"
     return 1
 }
@@ -251,13 +256,14 @@ download_share() {
     while read -r size sha256 name file saved urls; do
         find_places
         printf 'url = %s\noutput = %s\n' "${places%% *}" "$file" >>"$1.curl"
-        printf '%s  %s\n' "$sha256" "$file" >>"$1.sums"
+        printf '%s *%s\n' "$sha256" "$file" >>"$1.sums"
         [ "$size" -le "$largest" ] || largest=$size
     done <"$1"
     fetch_each $((2 * largest + 1048576)) "$1.curl" 2>/dev/null || true
-    good=$(sha256sum --check "$1.sums" 2>/dev/null) && [ -z "$store" ] && return
+    # shellcheck disable=SC2046
+    found=$(hashes $(cut -d ' ' -f 4 "$1")) && [ "$found" = "$(cat "$1.sums")" ] && [ -z "$store" ] && return
     while read -r size sha256 name file saved urls; do
-        if ! listed "$file: OK" "$good"; then
+        if ! listed "$sha256 *$file" "$found"; then
             [ ! -e give-up ] || return 1
             [ "$(size_of "$file")" -lt "$size" ] || rm -f "$file"
             find_places
