@@ -94,11 +94,11 @@ def test_the_images_own_loader_paths_and_alternatives_apply(audit, built):
     layer = {"usr/local/bin/tool": built["tool"], "opt/foo/libfoo.so.1": built["new"]}
     assert "off its search path" in errors(audit(layer, status=1))[0]
     audit(layer, env=["LD_LIBRARY_PATH=/nowhere:/opt/foo"])
-    audit(
-        layer
-        | {"etc/ld.so.conf": b"include ld.so.conf.d/*.conf\n", "etc/ld.so.conf.d/a.conf": b"/opt/foo/\n"}
-    )
-    audit(layer | {"etc/ld.so.conf": b"", "etc/ld.so.conf.d/a.conf": b"/opt/foo\n"}, status=1)
+    listed = {"etc/ld.so.conf": b"include ld.so.conf.d/*.conf\n", "etc/ld.so.conf.d/a.conf": b"/opt/foo/\n"}
+    for_gpus = ["NVIDIA_VISIBLE_DEVICES=all"]
+    audit(layer | listed, env=for_gpus)
+    audit(layer | listed, status=1)  # nothing has made a cache of it, or will
+    audit(layer | listed | {"etc/ld.so.conf": b""}, env=for_gpus, status=1)
     choice = {f"{LIB}/libfoo.so.1": Link("/etc/alternatives/foo")}
     audit(layer | choice | {"etc/alternatives/foo": Link("/opt/foo/libfoo.so.1")})
     audit(layer | choice, status=1)
@@ -244,13 +244,63 @@ def test_of_two_records_the_one_that_fits_the_files_counts(audit):
     assert audit(user | new | old, status=1).codes("error") == ["unmet-requirement"]
 
 
-def test_a_folder_that_ldconfig_has_not_seen_counts_only_under_nvidias_runtime(audit, built):
-    cache = f"\0/{LIB}/libc.so.6\0".encode()
-    layer = {"usr/local/bin/tool": built["tool"], "usr/local/lib/libfoo.so.1": built["new"]}
-    layer |= {"etc/ld.so.conf": b"/usr/local/lib\n", "etc/ld.so.cache": cache}
-    assert audit(layer, status=1).codes("error") == ["missing-library"]
+@pytest.fixture
+def after_ldconfig(tmp_path_factory):
+    """The layer with an ld.so.conf, and the cache that the real ldconfig makes of it."""
+
+    def with_cache(layer, form="new"):
+        need_root()
+        layer = layer | {"etc/ld.so.conf": b"/usr/local/lib\n/opt/lib\n"}
+        root = unpack(layer, tmp_path_factory.mktemp("root"))
+        run(program("/sbin/ldconfig"), "-r", root, "-c", form)
+        return layer | {"etc/ld.so.cache": (root / "etc/ld.so.cache").read_bytes()}
+
+    return with_cache
+
+
+@pytest.mark.parametrize("form", ["new", "compat"])
+def test_a_library_that_ldconfig_has_not_seen_counts_only_under_nvidias_runtime(
+    audit, built, after_ldconfig, form
+):
+    before = after_ldconfig({"usr/local/lib/libbar.so.1": library("libbar.so.1")}, form)
+    layer = before | {"usr/local/bin/tool": built["tool"], "usr/local/lib/libfoo.so.1": built["new"]}
+    hint = audit(layer, status=1).finding("missing-library")["hint"]
+    assert hint.startswith("/etc/ld.so.cache doesn't list /usr/local/lib/libfoo.so.1: run ldconfig")
     audit(layer, env=["NVIDIA_VISIBLE_DEVICES=all"])
-    audit(layer | {"etc/ld.so.cache": cache + b"/usr/local/lib/libfoo.so.1\0"})
+    audit(after_ldconfig(layer, form), "--strict")
+
+
+def test_a_wheel_misses_a_library_that_ldconfig_has_not_seen(audit, after_ldconfig):
+    layer = VENV | installed_wheel("a", {"a/m.so": module(["libb.so"])})
+    copied = {"opt/lib/libb.so": library("libb.so")}
+    result = audit(layer | after_ldconfig({}) | copied, status=1)
+    assert "doesn't list /opt/lib/libb.so" in result.finding("missing-library")["hint"]
+    audit(layer | after_ldconfig(copied), "--strict")
+
+
+def test_a_debs_program_misses_a_library_that_ldconfig_has_not_seen(audit, built, after_ldconfig):
+    files = {"usr/bin/tool": built["tool"], "opt/lib/libfoo.so.1": built["new"]}
+    layer = after_ldconfig({}) | debs({"Package": "tool", "files": files})
+    assert audit(layer, status=1).codes("error") == ["missing-library"]
+
+
+def test_the_cached_copy_wins_over_a_later_one_in_an_earlier_folder(audit, built, after_ldconfig):
+    layer = after_ldconfig({"opt/lib/libfoo.so.1": built["old"]})
+    layer |= {"usr/local/bin/tool": built["tool"], "usr/local/lib/libfoo.so.1": built["new"]}
+    assert audit(layer, status=1).codes("error") == ["missing-symbol"]
+
+
+@pytest.mark.parametrize(("folder", "status"), [(LIB, 0), ("usr/lib", 0), ("usr/lib64", 1)])
+def test_the_loaders_own_folders_need_no_ldconfig(audit, built, after_ldconfig, folder, status):
+    layer = after_ldconfig({}) | {"usr/local/bin/tool": built["tool"], f"{folder}/libfoo.so.1": built["new"]}
+    audit(layer, status=status)
+
+
+@pytest.mark.parametrize("kept", [0, 30, 50])
+def test_a_cache_that_is_cut_off_lists_nothing(audit, built, after_ldconfig, kept):
+    layer = after_ldconfig({"usr/local/bin/tool": built["tool"], "opt/lib/libfoo.so.1": built["new"]})
+    layer["etc/ld.so.cache"] = layer["etc/ld.so.cache"][:kept]
+    assert audit(layer, status=1).codes("error") == ["missing-library"]
 
 
 def test_a_venv_that_shares_the_distributions_packages_is_not_blamed_for_them(project):

@@ -110,9 +110,8 @@ def _as_it_starts(system: System, fleet: Fleet) -> System:
     """NVIDIA's container runtime runs ldconfig. Nothing does for an image that uses no GPU."""
     files = (file for package in system.packages for file in package.contents.files)
     if fleet.gpus or "NVIDIA_VISIBLE_DEVICES" in system.environment or any(file.gpu for file in files):
-        return system
-    folders = (folder for folder in system.loader_folders if folder not in system.uncached_folders)
-    return replace(system, loader_folders=tuple(folders))
+        return replace(system, loader_cache=None)
+    return system
 
 
 def _with_only_landmarks(package: Package, system: System) -> Package:

@@ -37,3 +37,7 @@ def _without_a_manifest(key: str, values: list[str]) -> str:
     if key == "allow":
         return "add " + " ".join(f"--allow {shlex.quote(value)}" for value in values)
     return f"install {' '.join(map(shlex.quote, values))}"
+
+
+def run_ldconfig(path: str) -> str:
+    return f"/etc/ld.so.cache doesn't list {path}: run ldconfig after the line that adds it"

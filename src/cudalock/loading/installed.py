@@ -4,8 +4,8 @@ A package manager vouches for its packages, some of whose files need libraries t
 So those fail only if something was removed behind its back. Nobody vouches for a file that no package owns.
 
 What an RPM, a deb or a conda package lacks is an error if the library was deleted, or if the package
-depends on it; for a program, also a symbol version. A file of no package fails if it is a program, a module,
-one of NVIDIA's libraries, or has GPU code. The rest are notes.
+depends on it; for a program, also a symbol version, or a library that ldconfig has not seen. A file of no
+package fails if it is a program, a module, one of NVIDIA's libraries, or has GPU code. The rest are notes.
 """
 
 import posixpath
@@ -96,6 +96,8 @@ class InstalledCheck:
         package = self.model.packages.get(link.needer.supplier)
         if link.name in self._deleted or (package and self._lacks_a_dependency(package)):
             return True
+        if root.is_entry_point and self.model.tree.uncached(link.name):
+            return True
         if root.supplier.kind is not UNPACKAGED:
             return False
         # A folder that was copied from a build often has libraries that nothing uses.
@@ -149,6 +151,8 @@ class InstalledCheck:
     def _remedy(self, name: str) -> tuple[str, str]:
         if name in self._deleted:
             return "was deleted", f"install {self._deleted[name].supplier.title} again"
+        if uncached := self.model.tree.uncached(name):
+            return "is off its search path", hints.run_ldconfig(uncached.path)
         if copies := self.model.named(name):
             advice = "add its folder to the RPATH, or to ld.so.conf.d and run ldconfig"
             return "is off its search path", f"the loader doesn't look at {copies[0].path}: {advice}"

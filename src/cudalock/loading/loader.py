@@ -1,8 +1,9 @@
 """A tree of files, and the order in which glibc's loader searches them.
 
 The order is: the libraries already loaded; the DT_RPATH of the file and of those that loaded it, unless
-the file has a DT_RUNPATH; LD_LIBRARY_PATH; the file's DT_RUNPATH; the folders of ld.so.conf; the default
-folders. After that a library may come from the driver, the interpreter or the stage's `provided`.
+the file has a DT_RUNPATH; LD_LIBRARY_PATH; the file's DT_RUNPATH; ld.so.cache, or the folders of ld.so.conf
+if it will be made anew; the default folders. After that a library may come from the driver, the interpreter
+or the stage's `provided`.
 """
 
 import posixpath
@@ -13,7 +14,7 @@ from typing import Literal
 from cudalock.elf.facts import ElfFile, search_folders
 from cudalock.plumbing.symlinks import follow_symlinks
 from cudalock.system.package import Supplier
-from cudalock.system.system import DEFAULT_FOLDERS
+from cudalock.system.system import DEFAULT_FOLDERS, LoaderCache
 
 Way = Literal[
     "loaded", "path", "DT_RPATH", "LD_LIBRARY_PATH", "DT_RUNPATH", "system", "unsearched", "missing"
@@ -60,6 +61,7 @@ class Tree:
     loader_folders: list[str]  # the folders that ld.so.conf lists
     library_path: tuple[str, ...]  # the folders in LD_LIBRARY_PATH
     will_run_ldconfig: bool = True  # which adds a symbolic link for each soname
+    cache: LoaderCache | None = None  # None if ldconfig will make it anew
     files: dict[str, Library] = field(default_factory=dict)
     _by_soname: dict[tuple[str, str], Library] = field(default_factory=dict)
     _real_folders: dict[str, str] = field(default_factory=dict)
@@ -89,7 +91,23 @@ class Tree:
         return self.files.get(self.real_path(place) if place in self.links else place)
 
     def on_system_path(self, name: str) -> tuple[Library, str] | None:
-        """The library on the system's search path, and its folder. ldconfig makes a soname find it too."""
+        """The library on the system's search path, and its folder."""
+        if not self.cache:
+            return self._after_ldconfig(name)
+        paths = [self.cache.paths[name]] if name in self.cache.paths else []
+        for path in (*paths, *(f"{folder}/{name}" for folder in self.cache.other_folders)):
+            if found := self.at(path):
+                return found, posixpath.dirname(path)
+        return None
+
+    def uncached(self, name: str) -> Library | None:
+        """The library that only a run of ldconfig would make the loader find."""
+        if not self.cache or self.on_system_path(name):
+            return None
+        return next(filter(None, (self.at(f"{folder}/{name}") for folder in self.loader_folders)), None)
+
+    def _after_ldconfig(self, name: str) -> tuple[Library, str] | None:
+        """ldconfig makes a soname find a library too."""
         for folder in (*self.loader_folders, *DEFAULT_FOLDERS):
             if found := self.at(f"{folder}/{name}") or self._by_soname.get((self._real_folder(folder), name)):
                 return found, folder

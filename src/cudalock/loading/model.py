@@ -35,6 +35,7 @@ class Model:
             list(system.loader_folders),
             tuple(search_folders(library_path, "")),
             will_run_ldconfig=not system.is_complete,
+            cache=system.loader_cache if system.is_complete else None,
         )
         for package in system.packages:
             self.tree.loader_folders += package.contents.loader_folders

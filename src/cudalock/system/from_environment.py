@@ -31,7 +31,7 @@ def read_environment(client: Client, folder: Path, arch: str = "", *, with_host:
         folders += sorted(filter(Path.is_dir, sites))
     survey, unread = survey_folders(client, Path(prefix.anchor), folders, {"PATH": f"{prefix}/bin"})
     system = replace(system_of(client, survey, arch), passed_over=unread, landmarks=None, is_complete=False)
-    system = replace(system, packages=tuple(_without_the_hosts(system.packages, prefix)), uncached_folders=())
+    system = replace(system, packages=tuple(_without_the_hosts(system.packages, prefix)))
     return (
         _on_this_machine(client, system, str(prefix)) if with_host and Path("/proc/self").exists() else system
     )

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from cudalock.elf.facts import Contents, ElfFile
@@ -17,7 +17,7 @@ from cudalock.images.image import Image
 from cudalock.images.packages import DIVERSIONS, diversions_in
 from cudalock.model.manifest import normal_arch
 from cudalock.net.client import Client
-from cudalock.system.loader_paths import loader_folders, uncached_folders
+from cudalock.system.loader_paths import loader_cache, loader_folders, musl_folders
 from cudalock.system.package import DEB, RPM, UNPACKAGED, Package, Supplier
 from cudalock.system.pythons import CACHES, find_pythons
 from cudalock.system.records.conda import installed_by_conda
@@ -84,15 +84,15 @@ def system_of(client: Client, survey: Survey, arch: str) -> System:
         absent = (path for path in libraries if survey.place(package.path_of(path))[1:] not in survey.nodes)
         return replace(package, contents=contents, absent=tuple(absent))
 
-    folders = loader_folders(survey.text, partial(_matching, survey), arch)
-    is_musl = bool(_matching(survey, "/lib/ld-musl-*"))  # whose loader has no cache
+    matching = cache(partial(_matching, survey))
+    musl = musl_folders(survey.text, matching, arch)
     return System(
         arch,
         tuple(map(filled, [*managed, *unowned.values(), *wheels])),
         python=pythons[0].version if pythons else "",
         symlinks={path: target for path, target in links.items() if path not in owners},
-        loader_folders=folders,
-        uncached_folders=() if is_musl else uncached_folders(folders, survey.text("/etc/ld.so.cache"), arch),
+        loader_folders=loader_folders(survey.text, matching, arch),
+        loader_cache=loader_cache(survey.data("/etc/ld.so.cache"), survey.has, musl, arch),
         environment=survey.environment,
         pythons=tuple(pythons),
         distro=distro_in(survey.text("etc/os-release") or survey.text("usr/lib/os-release")),

@@ -1,12 +1,15 @@
 """The folders that a system's loader searches.
 
-In an image for GPUs, a folder of ld.so.conf counts even if ldconfig has not seen it, since NVIDIA's container
-runtime runs ldconfig. In another image it counts if ld.so.cache has a library of it, or if there is no cache.
+glibc's loader reads ld.so.cache, and never ld.so.conf. So a folder of ld.so.conf counts as a whole only where
+ldconfig is still to run: in an install, or when NVIDIA's container runtime starts an image.
 """
 
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
+
+from cudalock.system.loader_cache import ARCH_FLAGS, cached_paths
+from cudalock.system.system import DEFAULT_FOLDERS, LoaderCache
 
 _LINE = re.compile(r"^\s*(include\s+)?([^\s#]+)", re.MULTILINE)
 _CACHED = re.compile(r"\0(/[^\0]*)/[^\0/]+\.so[^\0/]*(?=\0)")
@@ -29,16 +32,32 @@ def loader_folders(
     # `ldconfig FOLDER` adds to the cache alone. Debian builds its multiarch folders into the loader.
     folders = [*listed("/etc/ld.so.conf", 0), *_CACHED.findall(read("/etc/ld.so.cache"))]
     folders += multiarch_folders(arch)
-    if any(matching("/lib/ld-musl-*")):
-        folders += read(f"/etc/ld-musl-{arch}.path").replace(":", "\n").split() or ["/lib", "/usr/local/lib"]
+    folders += musl_folders(read, matching, arch)
     return tuple(dict.fromkeys(folders))
 
 
-def uncached_folders(folders: Iterable[str], cache: str, arch: str) -> tuple[str, ...]:
-    """The loader reads ld.so.cache, and never ld.so.conf. With no cache to go by, none is ruled out."""
-    cached = set(_CACHED.findall(cache))
-    searched = cached | set(multiarch_folders(arch))
-    return tuple(folder for folder in folders if folder not in searched) if cached else ()
+def musl_folders(
+    read: Callable[[str], str], matching: Callable[[str], Iterable[str]], arch: str
+) -> list[str]:
+    if not any(matching("/lib/ld-musl-*")):
+        return []
+    return read(f"/etc/ld-musl-{arch}.path").replace(":", "\n").split() or ["/lib", "/usr/local/lib"]
+
+
+def loader_cache(
+    cache: bytes, has: Callable[[str], bool], musl: Iterable[str], arch: str
+) -> LoaderCache | None:
+    """None without glibc. Its place tells which folders are built into its loader: Debian's has no lib64."""
+    multiarch = multiarch_folders(arch)
+    if arch not in ARCH_FLAGS:
+        return None
+    if any(has(f"{folder}/libc.so.6") for folder in multiarch):
+        built_in: Iterable[str] = (*multiarch, "/lib", "/usr/lib")
+    elif any(has(f"{folder}/libc.so.6") for folder in DEFAULT_FOLDERS):
+        built_in = DEFAULT_FOLDERS
+    else:
+        return None
+    return LoaderCache(cached_paths(cache, arch), (*built_in, *musl))
 
 
 def multiarch_folders(arch: str) -> list[str]:

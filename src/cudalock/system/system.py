@@ -18,13 +18,19 @@ class Python:
 
 
 @dataclass(frozen=True, slots=True)
+class LoaderCache:
+    paths: Mapping[str, str]  # by a library's name; empty if there is no ld.so.cache
+    other_folders: tuple[str, ...]  # those that the loader searches by itself, after the cache
+
+
+@dataclass(frozen=True, slots=True)
 class System:
     arch: str  # empty for files that may be for several
     packages: tuple[Package, ...] = ()  # in the order of their installation
     python: str = ""
     symlinks: Mapping[str, str] = field(default_factory=MERGED_USR.copy)  # those that no package owns
     loader_folders: tuple[str, ...] = ()  # from ld.so.conf, before those that the packages add
-    uncached_folders: tuple[str, ...] = ()  # those of them that ld.so.cache has no library of
+    loader_cache: LoaderCache | None = None  # which a complete system's loader goes by, in their place
     environment: Mapping[str, str] = field(default_factory=dict)
     provided: tuple[str, ...] = ()  # capabilities that it is said to have, in no package
     has_repositories: bool = False  # whether system packages can be added to it
