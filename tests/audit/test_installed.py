@@ -17,6 +17,7 @@ from support.installing import PYTHON
 from support.judges import lacking, need_root, program, run
 
 LIB = "usr/lib/x86_64-linux-gnu"
+LOADER = "lib64/ld-linux-x86-64.so.2"
 PATH = "PATH=/opt/venv/bin:/usr/local/bin:/usr/sbin:/usr/bin"
 
 
@@ -29,7 +30,8 @@ def debian_files():
     paths = [*(f"{LIB}/{name}" for name in names), "usr/bin/python3.11", "usr/lib/os-release"]
     with tarfile.open(BASE_FILES) as base:
         files = {path: base.extractfile(f"./{path}").read() for path in paths}
-    return files | {"usr/bin/python3": Link("python3.11"), "lib": Link("usr/lib")}
+    links = {"usr/bin/python3": "python3.11", "lib": "usr/lib", LOADER: f"/{LIB}/ld-linux-x86-64.so.2"}
+    return files | {path: Link(target) for path, target in links.items()}
 
 
 @pytest.fixture
@@ -301,6 +303,27 @@ def test_a_cache_that_is_cut_off_lists_nothing(audit, built, after_ldconfig, kep
     layer = after_ldconfig({"usr/local/bin/tool": built["tool"], "opt/lib/libfoo.so.1": built["new"]})
     layer["etc/ld.so.cache"] = layer["etc/ld.so.cache"][:kept]
     assert audit(layer, status=1).codes("error") == ["missing-library"]
+
+
+@pytest.mark.parametrize("owner", ["nothing", "a deb", "a wheel"])
+def test_a_program_fails_without_its_loader(audit, tmp_path, owner):
+    loader = "opt/glibc/ld.so"
+    tool = gcc(tmp_path / "tool", "int main(void) {}", f"-Wl,-I/{loader}", shared=False).read_bytes()
+    layer = {
+        "nothing": {"usr/bin/tool": tool},
+        "a deb": debs({"Package": "tool", "files": {"usr/bin/tool": tool}}),
+        "a wheel": VENV | installed_wheel("tool", {"tool/bin/tool": tool}),
+    }[owner]
+    result = audit(layer, status=1)
+    assert result.codes("error") == ["missing-library"]
+    assert f"needs /{loader}, which nothing supplies" in errors(result)[0]
+    assert "can't start without its loader" in result.finding("missing-library")["hint"]
+    audit(layer | {loader: Link(f"/{LOADER}")}, "--strict")
+
+
+def test_a_program_that_nothing_starts_may_lack_its_loader(audit, tmp_path):
+    tool = gcc(tmp_path / "tool", "int main(void) {}", "-Wl,-I/lib/ld-musl-x86_64.so.1", shared=False)
+    assert audit({"srv/builds/tool": tool.read_bytes()}, "--strict").codes("note") == ["optional-library"]
 
 
 def test_a_venv_that_shares_the_distributions_packages_is_not_blamed_for_them(project):

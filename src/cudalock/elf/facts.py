@@ -93,6 +93,7 @@ class ElfFile:
     arch: str
     kind: Literal["library", "module", "program"]  # a module is a Python extension
     soname: str = ""
+    loader: str = ""  # of a program: its PT_INTERP
     needed: tuple[str, ...] = ()
     rpath: str = ""
     runpath: str | None = None  # even an empty one turns DT_RPATH off

@@ -16,6 +16,7 @@ _EXECUTABLE, _SHARED, _PROCESSOR_SPECIFIC = 2, 3, 0xFF00
 _LOAD, _DYNAMIC, _INTERPRETER, _STACK = 1, 2, 3, 0x6474E551
 _MAY_EXECUTE = 1
 _PAGE_BYTES = 4096
+_LONGEST_PATH = 4096
 _S390 = 22
 _ACCELERATORS = (190, 224, 247)  # CUDA, AMD GPUs and BPF: no loader of the host's sees these
 _MACHINES = {  # by e_machine, bits and byte order
@@ -96,6 +97,14 @@ class Image:
         has_interpreter = any(segment.kind == _INTERPRETER for segment in self._segments)
         is_pie = bool(self.tags.get(Tag.FLAGS_1, 0) & 0x8000000)
         return self._type == _EXECUTABLE or is_pie or (has_interpreter and Tag.SONAME not in self.tags)
+
+    def loader(self) -> str:
+        """The path that the kernel starts the program with. It reads no longer one than PATH_MAX."""
+        for segment in self._segments:
+            if segment.kind == _INTERPRETER:
+                path = self.read(segment.offset, min(segment.size, _LONGEST_PATH))
+                return path.partition(b"\0")[0].decode(errors="replace")
+        return ""
 
     @property
     def has_executable_stack(self) -> bool:

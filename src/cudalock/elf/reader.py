@@ -52,6 +52,7 @@ def read_elf(path: str, source: Source) -> ElfFile | None:
         return None
     if not image.entries:
         return ElfFile(path, image.arch, "program")
+    loader = image.loader() if image.is_program else ""
     tables = _read_tables(image)
     needs = {index: (tables.string(name), tables.string(library)) for index, _, library, name in tables.needs}
     defined = {index: tables.string(name) for index, name in tables.definitions}
@@ -65,6 +66,7 @@ def read_elf(path: str, source: Source) -> ElfFile | None:
         image.arch,
         kind,
         soname=tables.text(tags[Tag.SONAME]) if Tag.SONAME in tags else "",
+        loader=loader,
         needed=tuple(tables.text(value) for tag, value in image.entries if tag == Tag.NEEDED),
         rpath=tables.text(tags[Tag.RPATH]) if Tag.RPATH in tags else "",
         runpath=tables.text(tags[Tag.RUNPATH]) if Tag.RUNPATH in tags else None,

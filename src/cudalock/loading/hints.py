@@ -41,3 +41,7 @@ def _without_a_manifest(key: str, values: list[str]) -> str:
 
 def run_ldconfig(path: str) -> str:
     return f"/etc/ld.so.cache doesn't list {path}: run ldconfig after the line that adds it"
+
+
+def add_loader(path: str) -> str:
+    return f"a program can't start without its loader: take a build for this system, or add {path}"

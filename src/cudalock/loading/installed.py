@@ -5,7 +5,8 @@ So those fail only if something was removed behind its back. Nobody vouches for 
 
 What an RPM, a deb or a conda package lacks is an error if the library was deleted, or if the package
 depends on it; for a program, also a symbol version, or a library that ldconfig has not seen. A file of no
-package fails if it is a program, a module, one of NVIDIA's libraries, or has GPU code. The rest are notes.
+package fails if it is a program, a module, one of NVIDIA's libraries, or has GPU code. Any program fails
+without its loader. The rest are notes.
 """
 
 import posixpath
@@ -94,7 +95,7 @@ class InstalledCheck:
 
     def _is_at_fault(self, root: Library, link: Link) -> bool:
         package = self.model.packages.get(link.needer.supplier)
-        if link.name in self._deleted or (package and self._lacks_a_dependency(package)):
+        if link.is_to_loader or link.name in self._deleted or (package and self._lacks_a_dependency(package)):
             return True
         if root.is_entry_point and self.model.tree.uncached(link.name):
             return True
@@ -130,6 +131,7 @@ class InstalledCheck:
     def _missing_libraries(self, missing: dict[Link, bool]) -> Iterator[Finding]:
         """One error for each library that is missing, and one note on the files that can do without."""
         needers: dict[str, list[Library]] = defaultdict(list)
+        loaders = {link.name for link in missing if link.is_to_loader}
         idle = {}
         for link, is_fatal in missing.items():
             if is_fatal:
@@ -140,7 +142,7 @@ class InstalledCheck:
             suppliers = list(dict.fromkeys(library.supplier for library in libraries))
             verb = "needs" if len(suppliers) == 1 else "need"
             who = listed([supplier.title for supplier in suppliers], 1)
-            problem, hint = self._remedy(name)
+            problem, hint = self._remedy(name, is_loader=name in loaders)
             details = as_details((f"{name} is needed by {library.path}" for library in libraries), 3)
             message = f"{who} {verb} {name}, which {problem}"
             yield Finding("missing-library", "error", message, hint, details, suppliers[0].name)
@@ -148,9 +150,11 @@ class InstalledCheck:
             message = f"{counted(len(set(idle.values())), 'file')} that may never be used won't load"
             yield Finding("optional-library", "note", message, details=as_details(idle))
 
-    def _remedy(self, name: str) -> tuple[str, str]:
-        if name in self._deleted:
-            return "was deleted", f"install {self._deleted[name].supplier.title} again"
+    def _remedy(self, name: str, *, is_loader: bool) -> tuple[str, str]:
+        if owner := self._deleted.get(posixpath.basename(name) if is_loader else name):
+            return "was deleted", f"install {owner.supplier.title} again"
+        if is_loader:
+            return "nothing supplies", hints.add_loader(name)
         if uncached := self.model.tree.uncached(name):
             return "is off its search path", hints.run_ldconfig(uncached.path)
         if copies := self.model.named(name):

@@ -60,7 +60,7 @@ class Tree:
     links: dict[str, str]
     loader_folders: list[str]  # the folders that ld.so.conf lists
     library_path: tuple[str, ...]  # the folders in LD_LIBRARY_PATH
-    will_run_ldconfig: bool = True  # which adds a symbolic link for each soname
+    is_complete: bool = False  # or else files are unseen, and ldconfig is yet to link each soname
     cache: LoaderCache | None = None  # None if ldconfig will make it anew
     files: dict[str, Library] = field(default_factory=dict)
     _by_soname: dict[tuple[str, str], Library] = field(default_factory=dict)
@@ -80,7 +80,7 @@ class Tree:
             return
         path = self.place(library.path)
         self.files[path] = library
-        if self.will_run_ldconfig:
+        if not self.is_complete:
             self._by_soname[posixpath.dirname(path), library.soname] = library
 
     def real_path(self, path: str) -> str:
@@ -126,13 +126,17 @@ class Tree:
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """One DT_NEEDED entry or call of dlopen, and how it was met."""
+    """One DT_NEEDED entry or call of dlopen, and how it was met; or a program's loader that is missing."""
 
     needer: Library
     name: str
     found: Library | None
     way: Way
     searched: tuple[str, ...] = ()  # if it is unsearched: the folders that were tried first
+
+    @property
+    def is_to_loader(self) -> bool:
+        return self.needer.elf is not None and self.name == self.needer.elf.loader
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,6 +162,9 @@ class Loader:
         origins = {root: posixpath.dirname(root.path)}
         rpaths = {root: rpath}
         links: dict[Library, dict[str, Link]] = {}
+        loader = root.elf.loader if root.elf else ""
+        if self.tree.is_complete and loader.startswith("/") and not self.tree.at(loader):
+            return Process((root,), {root: {loader: Link(root, loader, None, "missing")}}, origins, rpaths)
         for needer in scope:
             if not (elf := needer.elf):
                 continue

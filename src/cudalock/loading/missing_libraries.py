@@ -60,7 +60,9 @@ def _lacking(runs: Runs, links: Sequence[Link]) -> Finding:
     ]
     if first.needer in runs.alternatives:
         details.append(f"it has {len(runs.alternatives[first.needer])} builds, and one of them must load")
-    if uncached := model.tree.uncached(first.name):
+    if first.is_to_loader:
+        hint = hints.add_loader(first.name)
+    elif uncached := model.tree.uncached(first.name):
         hint = hints.run_ldconfig(uncached.path)
     elif copies and model.system.is_complete and all(copy.name != first.name for copy in copies):
         hint = f"{copies[0].supplier.title} has {copies[0].member}: link {first.name} to it, as ldconfig does"

@@ -34,7 +34,7 @@ class Model:
             dict(system.symlinks),
             list(system.loader_folders),
             tuple(search_folders(library_path, "")),
-            will_run_ldconfig=not system.is_complete,
+            is_complete=system.is_complete,
             cache=system.loader_cache if system.is_complete else None,
         )
         for package in system.packages:
