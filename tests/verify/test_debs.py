@@ -8,7 +8,9 @@ from support.binaries import compiled_wheel, library, module
 from support.deb_images import deb_base, with_debs
 from support.deb_locks import DebProject
 from support.debs import AptRepo, deb
-from support.images import Link
+from support.images import Link, Text
+from support.installed import unpack
+from support.judges import program, run
 from support.plain_images import saved
 
 LIB = "/usr/lib/x86_64-linux-gnu"
@@ -126,6 +128,51 @@ def test_a_deleted_or_redirected_link_is_named(debs, project):
     result = project.run("verify", "r", "--image", name, "--contents", "--json", status=1)
     details = result.finding("image-deb-contents")["details"]
     assert details == [f"{LIB}/liba.so differs", f"{LIB}/liba.so.1 is missing"]
+
+
+def test_a_file_must_keep_its_execute_bit_unless_dpkg_was_told_otherwise(image):
+    files = {"usr/bin/tool": Text(b"1")}
+    details = image(files=files, status=1).finding("image-deb-contents")["details"]
+    assert details == ["/usr/bin/tool is not executable"]
+    image(files=files | {"var/lib/dpkg/statoverride": b"root root 644 /usr/bin/tool\n"})
+
+
+@pytest.fixture
+def with_alternative(tmp_path):
+    """The layer that the real update-alternatives makes. The target of `late` comes after it has run."""
+    root, manual = tmp_path / "root", "usr/share/man/t.1"
+    unpack(
+        {"usr/bin/tool": b"1", "usr/share/doc/tool/README": b"1", "opt/t.1": b"", "usr/share/man/x": b""},
+        root,
+    )
+    arguments = f"""--install /usr/bin/t t /usr/bin/tool 1 --slave /usr/bin/u u /usr/share/doc/tool/README
+        --slave /{manual} t.1 /opt/t.1 --slave /usr/bin/late late /opt/late"""
+    run(program("update-alternatives"), "--root", root, *arguments.split())
+    paths = (path for path in root.rglob("*") if path.is_symlink() or path.is_file())
+    return {"opt/late": b""} | {
+        str(path.relative_to(root)): Link(str(path.readlink())) if path.is_symlink() else path.read_bytes()
+        for path in paths
+    }
+
+
+@pytest.mark.parametrize(
+    ("deleted", "details"),
+    [
+        (["usr/bin/t"], ["/usr/bin/t is missing"]),
+        (["etc/alternatives/t"], ["/usr/bin/t leads nowhere"]),
+        (["etc/alternatives/u"], ["/usr/bin/u leads nowhere"]),
+        (["usr/bin/u", "etc/alternatives/u"], ["/usr/bin/u is missing"]),
+    ],
+)
+def test_a_deleted_link_of_an_alternative_is_named(image, with_alternative, deleted, details):
+    files = {path: content for path, content in with_alternative.items() if path not in deleted}
+    assert image(files=files, status=1).finding("image-deb-contents")["details"] == details
+
+
+def test_an_alternative_may_be_redirected_or_lose_its_manual(image, with_alternative):
+    image(files=with_alternative)
+    del with_alternative["usr/share/man/t.1"]
+    image(files=with_alternative | {"usr/bin/t": Link("/opt/late"), "var/lib/dpkg/alternatives/cut": b"auto"})
 
 
 def test_what_dpkg_was_told_to_do_is_no_difference(image):

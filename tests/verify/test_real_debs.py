@@ -11,7 +11,7 @@ from cudalock.loading import missing_libraries
 from support.apt_root import AptRoot
 from support.binaries import compiled_wheel, module
 from support.deb_images import real_apt_base
-from support.images import write_layout
+from support.images import Text, write_layout
 from support.island import Island
 from support.judges import run
 from support.manifests import stage, target
@@ -57,6 +57,16 @@ def test_real_debs(
     )
     changes = project.run("diff", "r", image, "--json", status=None).json["changes"]
     assert [change["name"] for change in changes] == []
+
+    git = Text((root.path / "usr/bin/git").read_bytes())
+    damage = {"usr/bin/git": git, "usr/bin/.wh.awk": b"", "etc/alternatives/.wh.mpicxx": b""}
+    write_layout(scratch / "image", [*base, (scratch / "root.tar").read_bytes(), damage], compression="")
+    findings = project.run("verify", "r", "--image", image, "--contents", "--json", status=1).json["findings"]
+    assert [line for one in findings if one["severity"] == "error" for line in one["details"]] == [
+        "/usr/bin/git is not executable",
+        "/usr/bin/awk is missing",
+        "/usr/bin/mpicxx leads nowhere",
+    ]
 
     index.add(compiled_wheel("probe", {"probe.so": probe}))
     project.manifest(start, index.toml(), stage(**keys, wheels=["probe"])).resolve()

@@ -13,6 +13,8 @@ from cudalock.rpm.file.rpmdb import DATABASE_FOLDERS, DATABASE_NAMES, LOG_SUFFIX
 
 MODULES_FOLDER = "etc/dnf/modules.d"
 DIVERSIONS = "var/lib/dpkg/diversions"
+ALTERNATIVES = "var/lib/dpkg/alternatives"
+MODE_OVERRIDES = "var/lib/dpkg/statoverride"
 DPKG_SETTINGS = "etc/dpkg/dpkg.cfg.d"
 
 _DATABASES = tuple(f"{folder}/{name}" for name in DATABASE_NAMES for folder in DATABASE_FOLDERS)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from cudalock.images.filesystem import Filesystem
 from cudalock.images.image import Image
-from cudalock.images.packages import is_package_record
+from cudalock.images.packages import ALTERNATIVES, MODE_OVERRIDES, is_package_record
 from cudalock.net.client import Client
 
 PYTHON_METADATA = re.compile(
@@ -18,6 +18,8 @@ _APT_FILES = (
     "etc/apt/",
     "usr/share/keyrings/",
     "var/lib/dpkg/status",
+    ALTERNATIVES,
+    MODE_OVERRIDES,
     "etc/os-release",
     "usr/lib/os-release",
 )

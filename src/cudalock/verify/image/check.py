@@ -19,6 +19,7 @@ from cudalock.net.parallel import parallel_map
 from cudalock.plumbing.words import counted
 from cudalock.rpm.file.header import HeaderError, read_file_headers
 from cudalock.rpm.file.rpmdb import DatabaseEntry, header_sha256
+from cudalock.verify.image.alternatives import check_alternatives
 from cudalock.verify.image.debs import compare_deb_files, installed_debs
 from cudalock.verify.image.extras import extra_findings
 from cudalock.verify.image.files import check_files
@@ -64,6 +65,7 @@ def check_image(
             debs = (deb for deb in lock.installed_debs(stage) if deb.nevra in present)
             locked = [package_artifact(lock.repo_of(deb, stage.arch), deb) for deb in debs]
             findings += compare_deb_files(client, files, locked, present)
+            findings += check_alternatives(files, present)
         owned = {path.lstrip("/") for paths in present.values() for path in paths}
         findings += check_wheels(client, lock, stage, files, owned, contents=contents)
         findings += check_files(client, lock, stage, files)
@@ -134,8 +136,8 @@ def _summary(lock: Lock, stage: LockedStage, image: str, *, contents: bool) -> F
         hint = f"only versions were compared; --contents also compares {part} and wheels' files"
         return Finding("image-compared", "note", message, hint)
     if noun == "deb":
-        compared = "also compared: the files of the locked debs and wheels"
-        skipped = "not compared: debs' configuration files and links, and the files of the base image's debs"
+        compared = "also compared: the files of the locked debs and wheels, and the links of alternatives"
+        skipped = "not compared: debs' configuration files, and the files of the base image's debs"
         return Finding("image-compared", "note", message, details=(compared, skipped))
     details = (
         "also compared: the header digests of the locked RPMs, and the files of the locked wheels",

@@ -11,7 +11,7 @@ from cudalock.deb.status import deb_id, installed_stanzas
 from cudalock.errors import InputError
 from cudalock.findings import Finding
 from cudalock.images.filesystem import Filesystem, Node
-from cudalock.images.packages import DIVERSIONS, DPKG_SETTINGS, diversions_in
+from cudalock.images.packages import DIVERSIONS, DPKG_SETTINGS, MODE_OVERRIDES, diversions_in
 from cudalock.model.artifacts import Artifact
 from cudalock.model.debs import DPKG_STATUS
 from cudalock.model.nevra import Nevra
@@ -30,6 +30,7 @@ _FILES_SHOWN = 10
 class _Shipped(NamedTuple):
     sha256: str = ""
     target: str = ""  # of a symbolic link
+    is_executable: bool = False
 
 
 def _text(files: Filesystem, path: str) -> str:
@@ -56,6 +57,7 @@ def compare_deb_files(
     diverted = diversions_in(_text(files, DIVERSIONS))
     settings = "\n".join(_text(files, f"{DPKG_SETTINGS}/{name}") for name in files.names_in(DPKG_SETTINGS))
     excluded = re.findall(r"""^\s*path-exclude[= ]\s*["']?([^"'\s]+)""", settings, re.MULTILINE)
+    overridden = re.findall(r"^\S+ \S+ \d+ (.+)", _text(files, MODE_OVERRIDES), re.MULTILINE)
     owners = {path: deb for deb, paths in installed.items() for path in paths}
 
     def wanted(deb: Artifact) -> dict[str, _Shipped]:
@@ -81,6 +83,8 @@ def compare_deb_files(
                 is_same = node is not None and actual[node] == shipped.sha256
             if node and not is_same:
                 wrong.append(f"{path} differs")
+            elif node and shipped.is_executable and not node.is_executable and path not in overridden:
+                wrong.append(f"{path} is not executable")
             elif not node and not any(fnmatchcase(path, pattern) for pattern in excluded):
                 wrong.append(f"{path} is missing")
         if wrong:
@@ -106,7 +110,9 @@ def _contents(client: Client, deb: Artifact) -> dict[str, _Shipped]:
         file = DebFile(fetch_artifact(client, deb))
         for member in file.members():
             if member.info.isreg():
-                entries[f"/{member.path}"] = _Shipped(stream_digest(member.chunks))
+                entries[f"/{member.path}"] = _Shipped(
+                    stream_digest(member.chunks), is_executable=bool(member.info.mode & 0o111)
+                )
             elif member.info.islnk():
                 entries[f"/{member.path}"] = entries.get(f"/{inside(member.info.linkname)}", _Shipped())
             elif member.info.issym() and not member.path.startswith("etc/"):
