@@ -117,6 +117,7 @@ class Finding:
     stage: str = ""
     arch: str = ""
     release: str = ""
+    switch: str = ""  # the stage's key that the hint asks to set to true
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "message", redact(self.message))

@@ -124,7 +124,7 @@ def _mended(text: str, manifest: Manifest, parts: Mapping[str, Part], findings: 
             held = [name for name in parts if manifest.stages[name].hold]
             text = edited(text, {"stages": {name: {"hold": None} for name in held}}, {})
         # `apt-get install -y` removes what is in its way.
-        would_erase = manifest.has_debs and "allow-erasing = true" in finding.hint
+        would_erase = finding.switch == "allow-erasing"
         if would_erase and finding.stage in parts and not manifest.stages[finding.stage].allow_erasing:
             text = edited(text, {"stages": {finding.stage: {"allow-erasing": True}}}, {})
         part = parts.get(finding.stage)

@@ -1,5 +1,7 @@
 """Why a stage's debs have no solution."""
 
+from dataclasses import replace
+
 from cudalock.deb.catalog import DebCatalog
 from cudalock.deb.relations import alternatives
 from cudalock.findings import Finding
@@ -16,7 +18,8 @@ def explain_debs(catalog: DebCatalog, failure: Failure, excluded: Excluded) -> l
         return [_no_match(catalog, spec, excluded) for spec in unmatched]
     kept_out = [cause.package for cause in failure.causes if cause.kind == "excluded"]
     reasons = {key: excluded.get(key) or _unusable(catalog, key) for key in kept_out if key is not None}
-    return [unsolvable(catalog, failure, {**excluded, **reasons}, _hint(catalog, failure, reasons), "debs")]
+    hint, switch = _hint(catalog, failure, reasons)
+    return [replace(unsolvable(catalog, failure, {**excluded, **reasons}, hint, "debs"), switch=switch)]
 
 
 def _unusable(catalog: DebCatalog, key: PackageId) -> Exclusion:
@@ -56,16 +59,18 @@ def _no_match(catalog: DebCatalog, spec: str, excluded: Excluded) -> Finding:
     return Finding("no-match", "error", message, hint, details, parsed.name if details else "")
 
 
-def _hint(catalog: DebCatalog, failure: Failure, reasons: Excluded) -> str:
+def _hint(catalog: DebCatalog, failure: Failure, reasons: Excluded) -> tuple[str, str]:
+    """The hint, and the key that it asks to switch on."""
     has_conflict = any("conflicts" in cause.text for cause in failure.causes)
     may_erase = has_conflict and not failure.involved.isdisjoint(catalog.installed)
     for key, reason in reasons.items():
         # An older build of what is in the way seldom ends a conflict.
         if reason.kind != "installed" and not (may_erase and reason.kind == "older"):
-            return remedy(reason, catalog.package(key))
+            return remedy(reason, catalog.package(key)), ""
     for cause in failure.causes:
         if cause.kind == "unprovided" and not catalog.providers(alternatives(cause.dependency)[0].name):
-            return "add the repository or the component that has it"
+            return "add the repository or the component that has it", ""
     if may_erase:
-        return "if a package of the base image is in the way, set allow-erasing = true for the stage"
-    return "ask for versions that fit together, or add the repository that has them"
+        hint = "if a package of the base image is in the way, set allow-erasing = true for the stage"
+        return hint, "allow-erasing"
+    return "ask for versions that fit together, or add the repository that has them", ""
