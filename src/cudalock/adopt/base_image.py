@@ -8,8 +8,9 @@ from cudalock.images.filesystem import Filesystem
 from cudalock.images.image import current_image, source_of
 from cudalock.images.reader import open_image
 from cudalock.init.document import NO_DISTRO
-from cudalock.model.distros import Preset, presets
+from cudalock.model.distros import presets, presets_of_system
 from cudalock.net.client import Client
+from cudalock.system.installed import distro_in
 
 # What `dnf install python3` gives.
 _PYTHON_OF_RELEASE = {"8": "3.6", "9": "3.9", "10": "3.12"}
@@ -25,29 +26,21 @@ def target_of_base(
     """
     with open_image(client, current_image(client, source_of(client, name, client.folder), arch)) as files:
         node = files.file("etc/os-release") or files.file("usr/lib/os-release")
-        release = dict(re.findall(r'(?m)^(\w+)="?([^"\n]*)', files.head(node) if node else ""))
-        preset = presets().get(distro) or _preset(release, kind)
+        system = distro_in(files.head(node) if node else "")
+        fitting = (one for one in presets_of_system(system) if kind in ("", one.packages))
+        preset = presets().get(distro) or next(fitting, None)
         python, glibc = _python(files, interpreter), "" if preset else _glibc(files, arch)
         remembered_system(client, files, arch)
-    major = release.get("VERSION_ID", "").partition(".")[0]
+    major = re.search(r"-(\d+)[\w.-]*$", system)
     if preset and not python and not interpreter:
         python = preset.python or _PYTHON_OF_RELEASE.get(preset.releasever, "")
     told = {
         "distro": preset.name if preset else NO_DISTRO,
         "python": python,
         "glibc": glibc,
-        "releasever": major,
+        "releasever": major[1] if major else "",
     }
     return {key: value for key, value in told.items() if value}
-
-
-def _preset(release: dict[str, str], kind: str) -> Preset | None:
-    version = release.get("VERSION_ID", "")
-    for preset in presets().values():
-        is_same = preset.os_id == release.get("ID") and preset.releasever in (version, version.split(".")[0])
-        if is_same and kind in ("", preset.packages):
-            return preset
-    return None
 
 
 def _glibc(files: Filesystem, arch: str) -> str:

@@ -5,7 +5,7 @@ import posixpath
 import re
 import shlex
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -105,6 +105,12 @@ class DockerStage:
 class Dockerfile:
     stages: tuple[DockerStage, ...]
     unused_args: tuple[str, ...]
+
+
+def origins_in(flags: Iterable[str]) -> list[str]:
+    """The stages and images that an instruction's `from` options name, as written."""
+    options = (re.search(r"(?:--|[=,])from=([^,]*)", flag) for flag in flags)
+    return [option[1] for option in options if option]
 
 
 def read_dockerfile(path: Path, arch: str, build_args: Mapping[str, str], distro: str = "") -> Dockerfile:
@@ -259,8 +265,7 @@ class _Reader:
         for number, stage in enumerate(self.stages):
             if origin.lower() in (stage.name, str(number)):
                 return stage.machine.files
-        options = (re.search(r"(?:--|[=,])from=([^,]*)", flag) for flag in instruction.flags)
-        names = (option[1] for option in options if option)
+        names = origins_in(instruction.flags)
         written = next((name for name in names if self._value(name) == origin), origin)
         name = Word(origin, f"{self.name}:{instruction.start_line}", "$" not in origin)
         lines = range(instruction.start_line, instruction.end_line + 1)

@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cudalock.dockerfile.stages import DockerStage, Instruction
+from cudalock.dockerfile.stages import DockerStage, Instruction, origins_in
 from cudalock.errors import InputError
 from cudalock.plumbing.files import shown
 from cudalock.plumbing.words import suggest
-
-_FROM_OPTION = re.compile(r"(?:--|[=,])from=([^,]*)")
 
 
 def target_number(stages: Sequence[DockerStage], target: str, path: Path) -> int:
@@ -33,5 +31,5 @@ def needed_stages(stages: Sequence[DockerStage], last: int) -> list[int]:
 
 
 def _origins(stage: DockerStage, instruction: Instruction) -> Iterator[str]:
-    for match in filter(None, map(_FROM_OPTION.search, instruction.flags)):
-        yield re.sub(r"\$\{?(\w+)\}?", lambda name: stage.variables.get(name[1]) or "", match[1]).lower()
+    for origin in origins_in(instruction.flags):
+        yield re.sub(r"\$\{?(\w+)\}?", lambda name: stage.variables.get(name[1]) or "", origin).lower()

@@ -21,7 +21,7 @@ from cudalock.init.installed_packages import added_packages, note_packages, pack
 from cudalock.init.installed_wheels import PythonImport, import_python
 from cudalock.init.pinned_wheels import note_versions
 from cudalock.init.repo_file import import_repo_file
-from cudalock.model.distros import presets
+from cudalock.model.distros import presets_of_system
 from cudalock.model.lock import Lock, LockedStage, SeenPackage
 from cudalock.model.manifest import LOCAL_IMAGES, Manifest
 from cudalock.model.solving import PROVIDED_PACKAGE
@@ -128,10 +128,8 @@ def _ask_for_packages(draft: Draft, name: str, arch: str, subject: Subject) -> N
 
 
 def _note_system(draft: Draft, place: str, system: System) -> None:
-    os_id, _, version = system.distro.rpartition("-")
-    for name, preset in presets().items():
-        if (preset.os_id, preset.releasever) == (os_id, version.partition(".")[0]) or name == system.distro:
-            draft.clue("distro", name, Weight.STATED, place)
+    for preset in presets_of_system(system.distro):
+        draft.clue("distro", preset.name, Weight.STATED, place)
     # What the image runs on is known, so no distribution is assumed for one that has no preset.
     draft.has_every_repo = True
     files = (file for package in system.packages for file in package.files_for(system.arch))

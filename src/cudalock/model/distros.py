@@ -64,6 +64,17 @@ def normal_distro(text: str) -> str:
     return f"{family}-{version}" if version else name
 
 
+def presets_of_system(system: str) -> list[Preset]:
+    """The presets for an os-release's ID and VERSION_ID, given as in `rocky-9.7`."""
+    os_id, _, version = system.rpartition("-")
+    releases = (version, version.partition(".")[0])
+    return [
+        preset
+        for name, preset in presets().items()
+        if name == system or (preset.os_id == os_id and preset.releasever in releases)
+    ]
+
+
 def distro_of_image(image: str) -> str | None:
     """The preset that an image's name points to, if there is one."""
     for family, row in packaged_table("distros")["family"].items():
