@@ -273,3 +273,19 @@ def test_two_dockerfiles_share_a_release(adopt):
     adopt.run("Dockerfile", "Dockerfile.app", "--parent=local=base", status=0)
     assert adopt.outline("Dockerfile.app") == "FROM local\n[app]\n"
     assert adopt.manifest["stages"]["app"]["parent"] == "base"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ENV PATH=/opt/venv/bin:$PATH\nRUN pip install other\nRUN python3 -m venv /opt/venv && pip install torch",
+        "ENV VIRTUAL_ENV=/v PATH=/v/bin:$PATH\nRUN pip install other && uv venv /v\nRUN uv pip install torch",
+        "ENV PATH=/opt/venv/bin:$PATH\nRUN pip install other\nFROM base\nRUN virtualenv /opt/venv\nRUN pip install torch",
+    ],
+    ids=["venv", "uv", "child"],
+)
+def test_pip_is_the_systems_until_the_venv_on_path_is_made(adopt, text):
+    adopt(f"FROM BASE AS base\n{text}\n")
+    first, second = adopt.manifest["stages"].values()
+    assert (first["wheels"], first.get("interpreter")) == (["other"], None)
+    assert second["wheels"] == ["torch"] and second["interpreter"].endswith("v/bin/python")

@@ -28,6 +28,7 @@ class Command:
     pipe_out: object = None  # set if a pipe or a `$(...)` takes its output
     may_fail: bool = False  # its RUN may succeed even if it fails
     must_fail: bool = False  # its RUN stops if it succeeds
+    unmade: tuple[str, ...] = ()  # the folders of PATH that get their Python only from a later command
 
     @property
     def name(self) -> str:

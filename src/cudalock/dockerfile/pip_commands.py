@@ -145,6 +145,7 @@ def _interpreter(actions: Actions, program: str, arguments: Arguments, step: Ste
     chosen = given[-1] if given else variables.get("UV_PYTHON") if actions.tool == "uv" else None
     venv = "" if arguments.has("--system") else variables.get("VIRTUAL_ENV")
     active = posixpath.normpath(f"{venv}/bin") if venv else ""
+    active = "" if actions.tool == "pip" and active in step.command.unmade else active
     on_path = python_folder(step.command, venvs=not arguments.has("--system"))
     if actions.tool == "uv" and not arguments.has("--system") and not variables.get("UV_SYSTEM_PYTHON"):
         active = active or _nearest_venv(step.command)
@@ -174,7 +175,7 @@ def python_folder(command: Command, *, venvs: bool = True) -> str:
     """The first folder of PATH that has a Python, as its name or an earlier command shows."""
     path, active = command.path_folders, posixpath.normpath(f"{command.variables.get('VIRTUAL_ENV')}/bin")
     before_system = list(takewhile(lambda folder: folder != "/usr/bin", path))
-    for folder in path:
+    for folder in (one for one in path if one not in command.unmade):
         is_venv = _VENV_PROGRAMS.fullmatch(folder) or folder == active or command.on_path(f"{folder}/python")
         if python_version(folder) or (venvs and folder in before_system and is_venv):
             return folder

@@ -5,7 +5,7 @@ import posixpath
 import re
 import shlex
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -18,7 +18,7 @@ from e2b_dockerfile_utils import (
     parse_dockerfile_ast,
 )
 
-from cudalock.dockerfile.command import Command
+from cudalock.dockerfile.command import SYSTEM_FOLDERS, Command
 from cudalock.dockerfile.image_files import ImageFiles
 from cudalock.dockerfile.known_images import release_files, variables_of, vendor_of
 from cudalock.dockerfile.machine import Machine
@@ -158,7 +158,22 @@ def parse_dockerfile(
         stage.images = [
             one for one in stage.images if one.how == "FROM" or one.name.text.lower() not in names
         ]
+    _mark_unmade_venvs(reader.stages)
     return Dockerfile(tuple(reader.stages), tuple(sorted(build_args.keys() - reader.declared)))
+
+
+def _mark_unmade_venvs(stages: Sequence[DockerStage]) -> None:
+    """PATH may name a venv above the line that makes it. Until that line, the shell passes the folder over."""
+    for stage in (one for one in stages if one.steps):
+        folders = {folder for step in stage.steps for folder in step.command.path_folders} - {*SYSTEM_FOLDERS}
+        if not folders:
+            continue
+        ends = [one.machine.files for one in stages if any(other is stage for other in one.lineage)]
+        made = [folder for folder in sorted(folders) if any(end.find(f"{folder}/python") for end in ends)]
+        for index, step in enumerate(stage.steps):
+            unmade = tuple(folder for folder in made if not step.command.files.find(f"{folder}/python"))
+            if unmade:
+                stage.steps[index] = replace(step, command=replace(step.command, unmade=unmade))
 
 
 class _Reader:
