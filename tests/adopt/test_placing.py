@@ -1,5 +1,7 @@
 """Which commands go, and where the blocks stand."""
 
+import pytest
+
 from support.repos import wheel
 
 
@@ -278,9 +280,9 @@ def test_two_dockerfiles_share_a_release(adopt):
 @pytest.mark.parametrize(
     "text",
     [
-        "ENV PATH=/opt/venv/bin:$PATH\nRUN pip install other\nRUN python3 -m venv /opt/venv && pip install torch",
+        "ENV PATH=/venv/bin:$PATH\nRUN pip install other\nRUN python3 -m venv /venv && pip install torch",
         "ENV VIRTUAL_ENV=/v PATH=/v/bin:$PATH\nRUN pip install other && uv venv /v\nRUN uv pip install torch",
-        "ENV PATH=/opt/venv/bin:$PATH\nRUN pip install other\nFROM base\nRUN virtualenv /opt/venv\nRUN pip install torch",
+        "ENV PATH=/venv/bin:$PATH\nRUN pip install other\nFROM base\nRUN virtualenv /venv; pip install torch",
     ],
     ids=["venv", "uv", "child"],
 )

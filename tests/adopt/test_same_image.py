@@ -120,7 +120,16 @@ def test_leave_to_change_the_systems_python_is_kept(ubuntu, apt_repo, index, lin
     assert ubuntu.manifest["stages"]["base"].get("allow") == allowed
 
 
-@pytest.mark.parametrize("option", ["--nodocs", "--setopt=tsflags=nodocs"])
-def test_the_loss_of_nodocs_is_told(adopt, option):
-    result = adopt(f"FROM BASE\nRUN dnf install -y {option} tool\n")
-    assert "tsflags=nodocs" in result.finding("import-conflict")["hint"]
+@pytest.mark.parametrize(
+    ("option", "docs"),
+    [
+        ("--nodocs", False),
+        ("--no-docs", False),
+        ("--setopt tsflags=nodocs", False),
+        ("--setopt=tsflags=''", True),
+    ],
+)
+def test_a_lines_choice_of_documentation_is_for_that_line_alone(adopt, option, docs):
+    result = adopt(f"FROM BASE\nRUN dnf install -y {option} tool && dnf install -y extra\n")
+    assert result.codes("warning") == []
+    assert [stage.get("docs") for stage in adopt.manifest["stages"].values()] == [docs, None]

@@ -5,7 +5,10 @@ import pytest
 from support.base_images import python
 from support.hints import paste
 from support.images import base_layer, write_layout
+from support.installing import PYTHON, new_python
+from support.judges import run
 from support.repos import wheel
+from support.sdists import publish
 
 OWN = wheel("torch", "2.9.0a0+abcdef", ["numpy<2"])
 NUMPY = wheel("numpy", "1.26.0")
@@ -19,9 +22,9 @@ def on_base(project, index):
     index.add(wheel("trainer", "1.0", ["torch", "numpy"]), wheel("server", "1.0", ["torch>=2.14"]))
 
     def resolve(wheels, *options, base=(OWN, NUMPY), stage="", status=0):
-        write_layout(project.locks / "base", [base_layer("x-1-1"), python(*base)])
+        write_layout(project.locks / "base", [base_layer("x-1-1"), python(*base, version=PYTHON)])
         table = f'[stages.s]\nimage = "oci:base"\nwheels = {wheels}\n{stage}'
-        project.manifest('[target]\npython = "3.12"\nglibc = "2.39"', index.toml(), table)
+        project.manifest(f'[target]\npython = "{PYTHON}"\nglibc = "2.39"', index.toml(), table)
         return project.resolve("--json", *options, status=status)
 
     return resolve
@@ -78,3 +81,19 @@ def test_a_child_replaces_what_its_parent_keeps_and_a_grandchild_has_that(projec
     kept = [[one.name for one in lock.kept_wheels(stage)] for stage in lock.stages]
     assert kept == [["numpy", "torch"], ["numpy"], ["numpy"]]
     assert [one.name for one in lock.stages[0].wheels] == ["trainer"]
+
+
+def test_an_sdist_is_built_against_the_bases_torch(project, index, on_base):
+    index.add(wheel("setuptools", "70"), wheel("wheel", "1"))
+    publish(index, "lib", "1", {"setup.py": "import torch\nsetup(install_requires=['torch'])"})
+    on_base(["lib"], stage='sdists = ["lib"]')
+    assert [(one.name, one.against) for one in project.stage().wheels] == [("lib", ("torch",))]
+
+
+def test_the_script_refuses_a_python_that_lacks_what_is_kept(project, on_base, tmp_path):
+    on_base(["torch"])
+    new_python(tmp_path / "venv")
+    project.run("emit", "script", "r", "--only", "wheels", "-o", tmp_path / "install.sh")
+    env = {"CUDALOCK_PYTHON": str(tmp_path / "venv/bin/python")}
+    told = run("sh", tmp_path / "install.sh", status=1, env=env).stderr
+    assert "lacks what the lock keeps from the base image: numpy, torch" in told

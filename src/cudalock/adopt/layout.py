@@ -235,7 +235,8 @@ class _StageWalk:
         # System packages come first in a part, since its wheels and files may need them.
         joined = part.spots.get(kind) or (others and (others[0] if kind == "system" else others[-1])) or None
         has_other_python = kind in part.spots and kind == "wheels" and interpreter != part.interpreter
-        if _differs_in_recommends(part, reading.actions) or _replaces_a_wheel(part, reading.actions):
+        checks = (_differs_in_recommends, _differs_in_docs, _replaces_a_wheel)
+        if any(check(part, reading.actions) for check in checks):
             joined = None
         spot = joined if joined and joined > self.held_back[kind] else self._new_spot(here)
         if kind == "wheels" and (spot <= self.python_changed or not self.layout.takes_wheels):
@@ -289,6 +290,11 @@ def _differs_in_recommends(part: Part, actions: Actions) -> bool:
     """`weak-deps` is for a whole stage, and one line's Recommends would bring hundreds for the others."""
     earlier = [one.actions.weak_deps for one in part.readings if one.actions.packages]
     return bool(actions.packages and earlier) and actions.weak_deps != any(earlier)
+
+
+def _differs_in_docs(part: Part, actions: Actions) -> bool:
+    earlier = (one.actions.docs for one in part.readings if one.actions.installs_packages)
+    return actions.installs_packages and any(docs != actions.docs for docs in earlier)
 
 
 def _can_go(run: RunText, readings: list[Reading], whole: set[int]) -> bool:

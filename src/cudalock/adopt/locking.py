@@ -68,7 +68,6 @@ def lock_manifest(
         resolution = replace(resolution, lock=replace(resolution.lock, manifest=parsed(release, text)))
     manifest = parsed(release, text)
     findings = [*resolution.findings, *dict.fromkeys(f for one in layouts for f in why_installs_stay(one))]
-    findings += _documentation_returns(parts.values())
     for name, part in parts.items():
         added = [one for one in manifest.stages[name].sdists if one not in before.stages[name].sdists]
         findings += _what_to_say(part, added) if added else ()
@@ -176,15 +175,6 @@ def _config_settings(reading: Reading) -> list[str]:
     joined = (re.fullmatch(r"(?:-C|--config-settings?=)(.+)", word) for word in words)
     apart = (value for option, value in pairwise(words) if re.fullmatch("-C|--config-settings?", option))
     return [*(match[1] for match in joined if match), *apart]
-
-
-def _documentation_returns(parts: Iterable[Part]) -> Iterator[Finding]:
-    for part in parts:
-        words = (word for one in part.readings if one.actions.packages for word in one.step.command.words)
-        if option := next((word for word in words if re.search(r"(--|tsflags=.*)no-?docs", word.text)), None):
-            message = f"{option.place}: a block has no {option.text}, so it installs the documentation"
-            hint = "to leave that out, put `tsflags=nodocs` in /etc/dnf/dnf.conf above the block"
-            yield Finding("import-conflict", "warning", message, hint, stage=part.name)
 
 
 def _what_to_say(part: Part, projects: Sequence[str]) -> Iterator[Finding]:

@@ -28,6 +28,7 @@ class StandInRpm:
     supplements: Sequence[str] = ()
     files: Mapping[str, bytes] = field(default_factory=dict)
     symlinks: Mapping[str, str] = field(default_factory=dict)
+    docs: Sequence[str] = ()  # those of `files` that are marked as documentation
     source: str = ""  # the source package's name, if it is another
     build_time: int = _BUILD_TIME
 
@@ -53,7 +54,8 @@ class StandInRpm:
             for dependency in getattr(self, relation):
                 getattr(builder, relation)(*_dependency(dependency))
         for path, content in self.files.items():
-            builder.with_file_contents(content, rpm_rs.FileOptions.new(path, permissions=0o755))
+            options = rpm_rs.FileOptions.new(path, permissions=0o755, doc=path in self.docs)
+            builder.with_file_contents(content, options)
         for path, target in self.symlinks.items():
             builder.with_symlink(rpm_rs.FileOptions.symlink(path, target))
         package = builder.build()

@@ -51,6 +51,7 @@ class Actions:
     packages: list[Word] = field(default_factory=list)  # RPMs or debs
     modules: list[Word] = field(default_factory=list)
     weak_deps: bool = False
+    docs: bool | None = None  # whether RPMs bring their documentation, if the command says
     allow_erasing: bool = False
     hold: bool = False
     lifts_hold: bool = False
@@ -77,6 +78,10 @@ class Actions:
     def key(self) -> str:
         """A stage's key for the system packages that it names."""
         return "debs" if self.has_debs else "rpms"
+
+    @property
+    def installs_packages(self) -> bool:
+        return bool(self.packages) or any(gap.kind == "upgrade" for gap in self.gaps)
 
     def known(self, words: list[Word]) -> list[Word]:
         """The words that have a value. The others are noted as gaps."""

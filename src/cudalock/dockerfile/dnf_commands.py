@@ -81,7 +81,17 @@ def read_dnf(tool: str, words: Sequence[Word], place: str) -> Actions:
         command = tool if tool in _SHORTCUTS else f"{tool} {verb}"
         message = f"only a build can tell what {quoted(command)} installs"
         actions.gaps.append(Gap("unknown", place, message, "name the packages"))
+    actions.docs = _wants_docs(arguments)
     return actions
+
+
+def _wants_docs(arguments: Arguments) -> bool | None:
+    """dnf adds the flags of a `tsflags` option to those of dnf.conf, and an empty one drops those."""
+    settings = (word.text.replace(" ", "").partition("=") for word in arguments.values("--setopt"))
+    flags = [value.split(",") for key, _, value in settings if key == "tsflags"]
+    if arguments.has("--nodocs", "--no-docs") or any("nodocs" in own for own in flags):
+        return False
+    return True if [""] in flags else None
 
 
 def _ignores_hold(tool: str, arguments: Arguments) -> bool:

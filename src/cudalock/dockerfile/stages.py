@@ -163,7 +163,7 @@ def parse_dockerfile(
 
 
 def _mark_unmade_venvs(stages: Sequence[DockerStage]) -> None:
-    """PATH may name a venv above the line that makes it. Until that line, the shell passes the folder over."""
+    """PATH may name a venv above the line that makes it. Until then, the shell passes the folder over."""
     for stage in (one for one in stages if one.steps):
         folders = {folder for step in stage.steps for folder in step.command.path_folders} - {*SYSTEM_FOLDERS}
         if not folders:

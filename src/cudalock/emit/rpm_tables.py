@@ -32,7 +32,9 @@ def rpm_tables(request: EmitRequest, stage: LockedStage) -> Tables:
 def rpm_files(request: EmitRequest, stage: LockedStage) -> Tables:
     """The RPMs to install, and the keys that sign them."""
     keys = {f"keys/{repo.id}": _key_lines(repo) for repo in request.repos([stage]) if repo.gpgcheck}
-    return {"rpms": list(_rpm_rows(request, stage)), **keys}
+    docs = request.lock.settings(stage).docs
+    choice = [] if docs is None else ["yes" if docs else "no"]
+    return {"rpms": list(_rpm_rows(request, stage)), "rpms.docs": choice, **keys}
 
 
 def _rpm_rows(request: EmitRequest, stage: LockedStage) -> Iterable[str]:

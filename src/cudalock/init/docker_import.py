@@ -94,6 +94,9 @@ def _import_stages(
                 into.tables[arch]["parent"] = names[id(stage.parent)]
             else:
                 set_base(draft, into, arch, stage.base)
+            docs = {found.docs for _, found in actions[id(stage)] if found.installs_packages}
+            if docs in ({True}, {False}):
+                into.tables[arch]["docs"] = docs.pop()
             for step, found in actions[id(stage)]:
                 if _turns_weak_deps_off(step):
                     without_weak_deps.add(id(stage))

@@ -12,7 +12,10 @@ from cudalock.findings import redact
 Comments = dict[tuple[str, ...], str]  # by the path of a table or a key
 
 _WIDTH = 100
-_FIRST_KEYS = ("image", "parent", "from", "interpreter", "hold", "weak-deps", "allow-erasing", "modules")
+_FIRST_KEYS = (
+    *("image", "parent", "from", "interpreter", "hold"),
+    *("weak-deps", "docs", "allow-erasing", "modules"),
+)
 
 
 def stage_table(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -37,7 +40,7 @@ def stage_table(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         for arch, value in values.items():
             if value:
                 extra.setdefault(arch, {})[key] = value
-    return {key: value for key, value in (shared | {"arch": extra}).items() if value}
+    return {key: value for key, value in (shared | {"arch": extra}).items() if value or key == "docs"}
 
 
 def comment(text: str) -> str:

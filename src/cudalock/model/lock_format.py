@@ -44,6 +44,7 @@ _FIRST_VERSIONS: tuple[tuple[Callable[[Lock], object], int], ...] = (
     (lambda lock: any(stage.sdists for stage in lock.stages), 2),
     (lambda lock: any(stage.has_base_facts for stage in lock.stages), 3),
     (lambda lock: any(lock.settings(stage).keep_wheels for stage in lock.stages), 3),
+    (lambda lock: any(lock.settings(stage).docs is not None for stage in lock.stages), 3),
     (lambda lock: lock.manifest.target.as_of, 3),
     (lambda lock: any(lock.settings(stage).imports is not None for stage in lock.stages), 3),
     (lambda lock: any(stage.base_driver for stage in lock.stages), 3),

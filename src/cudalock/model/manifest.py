@@ -122,6 +122,7 @@ class Stage:
     must_load: tuple[str, ...] = ()
     imports: tuple[str, ...] | None = None  # in their order. None for the modules of `wheels`
     weak_deps: bool = False
+    docs: bool | None = None  # whether RPMs bring their documentation. None leaves that to dnf.conf
     allow_erasing: bool = False
     upgrade_base: bool = False
     from_: str = field(default="", metadata={"key": "from"})

@@ -54,7 +54,7 @@ _STAGE_KEYS = {*keys_of(Stage), "requirements"} - {"name"}
 _ARCH_KEYS = {"image", "rpmdb", "requirements", "imports", *(name.replace("_", "-") for name in STAGE_LISTS)}
 # Those of a stage, and those of a repository.
 _KEYS_FOR_RPMS = (
-    ("rpms", "modules", "rpmdb"),
+    ("rpms", "modules", "rpmdb", "docs"),
     ("metalink", "mirrorlist", "module_hotfixes", "koji", "excludepkgs", "includepkgs"),
 )
 _KEYS_FOR_DEBS = (("debs",), ("suites", "components", "check-valid-until"))
@@ -350,6 +350,7 @@ _READERS: Readers = {
     "overrides": _set_of(normal_requirement, REQUIREMENT_HINT),
     "package-overrides": _set_of(normal_package_override),
     "omit-wheels": _set_of(project_name),
+    "docs": Table.flag,
     "keep-wheels": _set_of(project_name),
     "sdists": _set_of(sdist_pattern),
     "allow": _set_of(_allowance),

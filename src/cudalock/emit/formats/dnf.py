@@ -20,6 +20,9 @@ def render(request: EmitRequest) -> str:
         commands.append(["dnf", "module", "reset", *options, *(name.partition(":")[0] for name in streams)])
         commands.append(["dnf", "module", "enable", *options, *streams])
     options += ["--setopt=install_weak_deps=False", *(["--allowerasing"] if stage.erases else [])]
+    docs = request.lock.settings(stage).docs
+    if docs is not None:
+        options.append("--setopt=tsflags=" if docs else "--setopt=tsflags=nodocs")
     commands.append(["dnf", "install", *options, *(_argument(request, stage, rpm) for rpm in rpms)])
     return " && ".join(map(shlex.join, commands)) + "\n"
 

@@ -75,6 +75,9 @@ install_with_dnf() {
     if [ -s rpms.erased ]; then
         set -- "$@" --allowerasing --setopt=protected_packages="$(paste -s -d , names.protected)"
     fi
+    if [ -s rpms.docs ]; then
+        if leaves_out_docs; then set -- "$@" --setopt=tsflags=nodocs; else set -- "$@" --setopt=tsflags=; fi
+    fi
     # The signatures are checked by now. dnf would refuse an unsigned file, and one with a second signer.
     set -- "$@" --setopt=localpkg_gpgcheck=0
     import_keys
@@ -160,7 +163,12 @@ install_with_rpm() {
     cut -d ' ' -f 1,2 rpms.new >by-rpm
 }
 
+# The stage's `docs` decides, or else dnf.conf.
 leaves_out_docs() {
+    if [ -s rpms.docs ]; then
+        [ "$(cat rpms.docs)" = no ]
+        return
+    fi
     case $newline$(tr -d ' ' 2>/dev/null <"$root/etc/dnf/dnf.conf" || true) in
         *"${newline}tsflags=nodocs"*) return 0 ;;
     esac
