@@ -82,7 +82,7 @@ def _why_not(indexes: Indexes, platform: Platform, seen: SeenPackage) -> str:
     project, version = project_and_version(seen)
     place = f"{project} {version}: the index `{indexes.index_of(project).name}`"
     if seen.from_base:
-        return f"{place} lacks the base's build; to keep that, list it in `omit-wheels` and `provided`"
+        return f"{place} lacks the base's build; to keep that, list it in `keep-wheels`"
     if indexes.links(project, lambda name: sdist_version(project, name) == wheel_version(version)):
         return f"{place} has only an sdist that fits; list the project in the stage's `sdists`"
     return f"{place} has no wheel of it for {platform}"
