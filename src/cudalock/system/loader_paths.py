@@ -14,6 +14,7 @@ from cudalock.system.system import DEFAULT_FOLDERS, LoaderCache
 _LINE = re.compile(r"^\s*(include\s+)?([^\s#]+)", re.MULTILINE)
 _CACHED = re.compile(r"\0(/[^\0]*)/[^\0/]+\.so[^\0/]*(?=\0)")
 _DEEPEST_INCLUDE = 4
+_LOADERS = {"x86_64": "/lib64/ld-linux-x86-64.so.2", "aarch64": "/lib/ld-linux-aarch64.so.1"}
 
 
 def loader_folders(
@@ -57,7 +58,10 @@ def loader_cache(
         built_in = DEFAULT_FOLDERS
     else:
         return None
-    return LoaderCache(cached_paths(cache, arch), (*built_in, *musl))
+    paths = cached_paths(cache, arch)
+    if has(_LOADERS[arch]):  # libc names it, and it is in every process without a search
+        paths[posixpath.basename(_LOADERS[arch])] = _LOADERS[arch]
+    return LoaderCache(paths, (*built_in, *musl))
 
 
 def multiarch_folders(arch: str) -> list[str]:

@@ -19,7 +19,7 @@ class Python:
 
 @dataclass(frozen=True, slots=True)
 class LoaderCache:
-    paths: Mapping[str, str]  # by a library's name; empty if there is no ld.so.cache
+    paths: Mapping[str, str]  # by name: what ld.so.cache lists, and the loader itself
     other_folders: tuple[str, ...]  # those that the loader searches by itself, after the cache
 
 
