@@ -1,3 +1,4 @@
+import gc
 import ipaddress
 import os
 import socket
@@ -20,6 +21,20 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since tests also wait for timeouts and the default index."""
+    return len(os.sched_getaffinity(0)) + 1
+
+
+def pytest_configure():
+    gc.set_threshold(200_000)  # as the command sets it
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection would walk through all the tests
 
 
 def pytest_make_parametrize_id(val, argname):

@@ -3,6 +3,7 @@
 import ast
 import sys
 from collections import defaultdict
+from functools import cache
 from graphlib import TopologicalSorter
 
 import pytest
@@ -34,23 +35,26 @@ def layer(name):
     return next((index for index, names in enumerate(LAYERS) if name in names.split()), 0)
 
 
+@cache
 def modules():
-    for path in sorted(SOURCE.rglob("*.py")):
-        if path.parent != SOURCE or not path.name.startswith("__"):
-            yield path.relative_to(SOURCE), ast.parse(path.read_text())
+    paths = (path for path in SOURCE.rglob("*.py") if path.parent != SOURCE or not path.name.startswith("__"))
+    return [(path.relative_to(SOURCE), ast.parse(path.read_text())) for path in sorted(paths)]
 
 
 def package_of(path):
     return path.parts[0].removesuffix(".py")
 
 
+@cache
 def imported(tree):
+    names = []
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            names += (f"{node.module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names += (alias.name for alias in node.names)
+    return names
 
 
 def test_every_package_has_a_layer():
