@@ -19,6 +19,7 @@ from cudalock.model.nevra import Nevra
 from cudalock.model.places import snapshot_index
 from cudalock.model.requirements import project_name, project_of
 from cudalock.net.client import Client
+from cudalock.resolve.options import InstalledWheel
 from cudalock.resolve.previous import Previous
 from cudalock.resolve.wheels.as_of import (
     Release,
@@ -58,8 +59,9 @@ class WheelResolver:
         manifest: Manifest,
         previous: Previous,
         base_packages: BasePackages,
+        installed: Sequence[InstalledWheel],
     ) -> None:
-        self._base_packages = base_packages
+        self._base_packages, self._installed = base_packages, installed
         self._client, self._manifest, self._previous = client, manifest, previous
         self._indexes, self._listed_hashes = GuardedIndexes(client, manifest), manifest.listed_hashes()
         snapshot = client.settings.snapshot
@@ -114,7 +116,9 @@ class WheelResolver:
         with closing(WheelSolver(offers, self._files.metadata)) as solver:
             fit = self._fit(offers, demands.values())
             keepings = {
-                name: Keeping(self._manifest, self._previous, name, demand, offers, self._base_packages)
+                name: Keeping(
+                    self._manifest, self._previous, name, demand, offers, self._base_packages, self._installed
+                )
                 for name, demand in demands.items()
             }
             for name, result in self._solve_beside_base(solver, keepings, offers, fit).items():
