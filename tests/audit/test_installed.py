@@ -239,6 +239,15 @@ def test_a_record_whose_modules_were_deleted_meets_no_requirement(audit):
     audit(layer | {f"{SITE}/b/__init__.pyc": b""}, "--strict")
 
 
+def test_bytecode_clashes_only_where_it_has_no_source(audit):
+    def sharing(path):
+        a, b = ({f"{n}/__init__.py": b"", "shared.py": b"", path: n.encode()} for n in "ab")
+        return VENV | installed_wheel("a", a) | installed_wheel("b", b)
+
+    assert "path-clash" not in audit(sharing("__pycache__/shared.cpython-311.pyc")).codes()
+    assert "path-clash" in audit(sharing("a/closed.pyc"), status=1).codes("error")
+
+
 def test_of_two_records_the_one_that_fits_the_files_counts(audit):
     user = VENV | installed_wheel("a", requires=["b>=2"])
     old, new = installed_wheel("b", {"b.py": b"#"}), installed_wheel("b", {"b.py": b"##"}, version="2.0")

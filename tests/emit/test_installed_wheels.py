@@ -68,17 +68,30 @@ def test_another_build_of_the_locked_version_is_replaced(locked, venv):
         assert not (venv.site / "ort/stale.py").exists()
 
 
-def test_a_copy_that_has_the_locked_bytes_stays_in_place(project, index, venv, server):
+@pytest.mark.parametrize("is_cache_deleted", [False, True])
+def test_a_copy_that_has_the_locked_bytes_stays_in_place(project, index, venv, server, is_cache_deleted):
     bytecode = f"ort/__pycache__/__init__.{sys.implementation.cache_tag}.pyc"
     packed = wheel("ort", "1.0", files={"ort/__init__.py": b"", bytecode: b"as in NumPy's wheels"})
     project.manifest(TARGET, index.add(packed).toml(), stage(wheels="ort")).resolve()
     venv.add(packed)
     run(venv.python, "-m", "compileall", venv.site / "ort")
+    if is_cache_deleted:
+        shutil.rmtree(venv.site / "ort/__pycache__")
     before = (venv.site / "ort/__init__.py").stat()
     venv.install()
     assert (venv.site / "ort/__init__.py").stat().st_mtime_ns == before.st_mtime_ns
     server.stop()
     venv.install()
+
+
+def test_bytecode_without_a_source_must_be_the_locked_one(project, index, venv):
+    packed = wheel("ort", "1.0", files={"ort/__init__.py": b"", "ort/closed.pyc": b"locked"})
+    project.manifest(TARGET, index.add(packed).toml(), stage(wheels="ort")).resolve()
+    venv.add(packed)
+    for _ in range(2):  # the second time, in what the script itself installed
+        venv.write({"ort/closed.pyc": "another build"})
+        venv.install()
+        assert (venv.site / "ort/closed.pyc").read_text() == "locked"
 
 
 @with_both_tools

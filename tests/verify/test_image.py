@@ -26,6 +26,8 @@ TORCH = wheel(
     "2.0+cu132",
     files={
         "torch/__init__.py": b"locked",
+        "torch/__pycache__/__init__.cpython-311.pyc": b"as in NumPy's wheels",
+        "torch/sourceless.pyc": b"locked",
         "stand_in_torch-2.0+cu132.data/platlib/native.so": b"native",
         "stand_in_torch-2.0+cu132.data/data/share/notes": b"notes",
         "stand_in_torch-2.0+cu132.data/scripts/tool": b"#!python\n",
@@ -153,6 +155,14 @@ def test_only_contents_tells_changed_and_missing_files(check, built):
         f"/{SITE}/native.so differs",
         "/opt/venv/share/notes is missing",
     )
+
+
+def test_bytecode_is_compared_only_where_the_wheel_lacks_its_source(check, built):
+    compiled = {f"{SITE}/torch/__pycache__/__init__.cpython-311.pyc": b"as pip wrote it"}
+    for layer in (compiled, {f"{SITE}/torch/.wh.__pycache__": b""}):
+        assert problems(check(built, layer, contents=True)) == []
+    found = check(built, {f"{SITE}/torch/sourceless.pyc": b"LOCKED"}, contents=True)
+    assert found["image-wheel-contents"].details == (f"/{SITE}/torch/sourceless.pyc differs",)
 
 
 def test_files_that_are_hard_links_into_an_installers_cache_are_compared(check, built):

@@ -10,6 +10,7 @@ from cudalock.deb.relations import alternatives, split_relations
 from cudalock.findings import Finding, Severity
 from cudalock.loading import hints
 from cudalock.loading.expectations import Expectations
+from cudalock.plumbing.bytecode import is_cached_bytecode
 from cudalock.plumbing.words import counted
 from cudalock.rpm.file.marks import NO_MARK, are_in_conflict
 from cudalock.system.package import DEB, RPM, Package, Supplier, in_one_site
@@ -34,7 +35,8 @@ def _overwritten(wheels: Sequence[Package], expected: Expectations) -> Iterator[
     for index, wheel in enumerate(wheels):
         for member, checksum in wheel.contents.checksums.items():
             earlier, its_member = owners.setdefault(in_one_site(wheel.path_of(member)), (index, member))
-            if earlier != index and wheels[earlier].contents.checksums[its_member] != checksum:
+            differs = earlier != index and wheels[earlier].contents.checksums[its_member] != checksum
+            if differs and not is_cached_bytecode(member, wheel.contents.checksums):
                 clashes[earlier, index].append((its_member, member))
     for pair, members in clashes.items():
         first, second = (wheels[index] for index in pair)

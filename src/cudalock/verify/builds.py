@@ -16,7 +16,7 @@ from cudalock.rpm.file.rpmdb import header_sha256
 from cudalock.wheels.metadata import DAMAGE
 from cudalock.wheels.record import wheel_digest
 
-_BUILDS = "build-digest-1"
+_BUILDS = "build-digest-2"
 _DAMAGE = (*DAMAGE, BrokenDebError)
 
 

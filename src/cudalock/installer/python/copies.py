@@ -8,7 +8,7 @@ import os
 import re
 import zipfile
 from pathlib import Path
-from typing import IO, Dict, List, Set
+from typing import IO, Dict, Iterable, List, Set
 
 from cudalock.installer.python.plan import Row, project
 
@@ -28,8 +28,10 @@ class Copy:
         return _version_parts(self.version) == _version_parts(version)
 
     def sizes(self) -> Dict[str, str]:
-        """The size that RECORD gives for each file, by the file's whole path."""
-        return {self._path(name): size for name, _, size in self._record()}
+        """The size that RECORD gives for each file, by the file's whole path. Cached bytecode has none."""
+        sizes = {self._path(name): size for name, _, size in self._record()}
+        kept = _without_cached_bytecode(sizes)
+        return {path: size if path in kept else "" for path, size in sizes.items()}
 
     def files(self) -> Set[str]:
         """The files that an installer has listed. Empty for what a distribution or distutils installed."""
@@ -62,13 +64,13 @@ class Copy:
 
     def has_files_of(self, wheel: Path) -> bool:
         """Whether another installer has finished installing these very bytes."""
-        names = {name for name, _, _ in self._record()}
+        names = _without_cached_bytecode(name for name, _, _ in self._record())
         if self._own("INSTALLER") not in names or not all(size_of(self._path(name)) for name in names):
             return False
         with zipfile.ZipFile(wheel) as packed:
-            rewritten = (".dist-info/RECORD", ".pyc")  # NumPy's wheels have bytecode, which pip compiles anew
-            members = {name for name in packed.namelist() if not name.endswith(("/", *rewritten))}
-            generated = re.compile(r"\.\./|[^/]+\.dist-info/|.*\.pyc$")
+            listed = (name for name in packed.namelist() if not name.endswith(("/", ".dist-info/RECORD")))
+            members = _without_cached_bytecode(listed)
+            generated = re.compile(r"\.\./|[^/]+\.dist-info/")
             if not members <= names or not all(map(generated.match, names - members)):
                 return False
             for name in members:
@@ -102,6 +104,13 @@ def sha256_of(file: IO[bytes]) -> str:
     for block in iter(lambda: file.read(1 << 20), b""):
         digest.update(block)
     return digest.hexdigest()
+
+
+def _without_cached_bytecode(paths: Iterable[str]) -> Set[str]:
+    """pip writes it anew, even over what a wheel ships, as NumPy's do. Images often delete it."""
+    found, cached = set(paths), re.compile(r"__pycache__/([^/]+?)\.[^./]+(\.opt-\d)?\.pyc$")
+    sources = {path: cached.sub(r"\1.py", path) for path in found if path.endswith(".pyc")}
+    return found - {path for path, source in sources.items() if source != path and source in found}
 
 
 def _mark(row: Row) -> str:

@@ -61,9 +61,7 @@ class Environment:
     def changed_files(self, copy: Copy) -> List[str]:
         """The files that are gone or have another size, unless a locked wheel has written over them."""
         changed = {
-            path: size_of(path)
-            for path, size in copy.sizes().items()
-            if size and not path.endswith(".pyc") and size_of(path) != size
+            path: size_of(path) for path, size in copy.sizes().items() if size and size_of(path) != size
         }
         if not changed:
             return []

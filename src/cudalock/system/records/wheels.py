@@ -10,6 +10,7 @@ from cudalock.elf.facts import Contents
 from cudalock.images.documents import field, parse_json
 from cudalock.model.git_requirements import GitUrl
 from cudalock.model.requirements import project_name
+from cudalock.plumbing.bytecode import is_cached_bytecode
 from cudalock.system.package import WHEEL, Package, Record, Supplier
 from cudalock.system.survey import Survey
 from cudalock.wheels.record import record_digest
@@ -57,9 +58,11 @@ def _source(direct_url: object) -> str:
 def _files(survey: Survey, site: str, info: str) -> Iterator[tuple[str, int]]:
     """Each file with a number for its size and hash. The path is whole if it lies outside `site`."""
     lines = survey.text(f"{info}/RECORD").splitlines()
-    for row in (next(csv.reader([line[:8192]])) if '"' in line else line.split(",") for line in lines):
+    rows = [next(csv.reader([line[:8192]])) if '"' in line else line.split(",") for line in lines]
+    paths = {row[0] for row in rows}
+    for row in rows:
         path, digest, size = [*row, "", "", ""][:3]
-        if path and not path.endswith(".pyc"):
+        if path and not is_cached_bytecode(path, paths):
             length = int(size) if size.isdecimal() and len(size) < 20 else 0
             yield _member(site, path), length << 32 | zlib.crc32(digest.encode())
     for path in survey.text(f"{info}/installed-files.txt").splitlines():

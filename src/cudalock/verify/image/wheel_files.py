@@ -16,6 +16,7 @@ from cudalock.net.artifacts import fetch_artifact
 from cudalock.net.cache import stream_digest
 from cudalock.net.client import Client
 from cudalock.net.parallel import parallel_map
+from cudalock.plumbing.bytecode import is_cached_bytecode
 from cudalock.plumbing.words import abridged, counted
 from cudalock.verify.image.environments import Distribution, prefix_of
 
@@ -66,8 +67,11 @@ def _wheel_files(wheel: Path, site: str, files: Filesystem) -> Iterator[tuple[st
     """Each member's installed path ("" if installers differ) and sha256 (None if the size is wrong)."""
     roots = {"purelib": site, "platlib": site, "data": prefix_of(site)}
     with zipfile.ZipFile(wheel) as archive:
+        names = set(archive.namelist())
         for member in archive.infolist():
             if member.is_dir() or _REWRITTEN.fullmatch(member.filename):
+                continue
+            if is_cached_bytecode(member.filename, names):
                 continue
             path = f"{site}/{member.filename}"
             if data := _DATA_FOLDER.fullmatch(member.filename):
