@@ -121,6 +121,30 @@ def test_a_changed_key_is_an_error_until_the_manifest_names_it(debs, project, se
     assert debs.lock("a b", more=named).codes("note") == ["key-changed"]
 
 
+@pytest.mark.parametrize("was_on_host", [False, True])
+def test_a_keyring_on_the_host_is_not_the_one_at_that_path_in_the_base(debs, server, tmp_path, was_on_host):
+    (keyring := tmp_path / "keyring.gpg").write_bytes(debs.repo.key.binary)
+    source = f"deb [signed-by={keyring}] {debs.repo.url} stable main\n"
+    debs.base(
+        files={"etc/apt/sources.list.d/main.list": source.encode(), str(keyring)[1:]: keyring.read_bytes()}
+    )
+    gpgkey = f'gpgkey = "{keyring}"\n'
+    debs.lock("a", more=f"[repos.main]\n{gpgkey}" if was_on_host else "")
+    security = AptRepo(server, "security", key=apt_key("other")).add("b=1")
+    keyring.write_bytes(debs.repo.key.binary + security.key.binary)
+    added = (
+        f'[repos.security]\nbaseurl = "{security.url}"\nsuites = ["stable"]\ncomponents = ["main"]\n{gpgkey}'
+    )
+    assert debs.lock("a b", more=added, status=int(was_on_host)).codes() == ["key-changed"] * was_on_host
+
+
+def test_another_name_does_not_hide_a_changed_key(debs, server):
+    ppa = AptRepo(server, "ppa", key=apt_key("ppa")).add("b=1")
+    debs.lock("b", more=ppa.toml("ppa"))
+    changed(ppa, key=apt_key("other"))
+    assert debs.lock("a b", more=ppa.toml("renamed"), status=1).codes() == ["key-changed"]
+
+
 def test_a_new_base_may_bring_a_new_key(debs, project):
     debs.lock("a")
     debs.base(repos=[changed(debs.repo, key=apt_key("other"))])

@@ -95,7 +95,13 @@ class Previous:
             return locked.keys
         same_id = self.lock.find_repo(repo.id, arch)
         others = [same_id] if same_id else self.lock.repos
-        return tuple(key for other in others for key in other.keys if key.url in repo.gpgkey)
+        named = (other for other in others if not self._has_keys_of_base(other))
+        return tuple(key for other in named for key in other.keys if key.url in repo.gpgkey)
+
+    def _has_keys_of_base(self, locked: LockedRepo) -> bool:
+        """Their paths are inside the image, so a `gpgkey` with the same path is another file."""
+        table = self.lock.manifest.repos.get(locked.id)
+        return locked.in_base and not (table and table.gpgkey)
 
 
 def _index_url(manifest: Manifest, project: str) -> str:
