@@ -56,6 +56,24 @@ def test_an_unrated_fix_in_the_security_pocket_fails_any_gate_until_it_is_taken(
     project.run("outdated", "r", "--fail-on", "critical")
 
 
+@pytest.mark.parametrize(
+    ("specs", "held", "depends", "cause"),
+    [
+        ("a libc6=2.39", (), "", "the manifest asks for `libc6=2.39`; drop that version"),
+        ("a", ["libc6"], "", "the base image holds it; resolve with --upgrade-package libc6"),
+        ("a", (), "absent", "it can't be installed with the rest; add a repository"),
+        ("a absent", (), "", "`cudalock resolve r --security` fails, since "),
+    ],
+)
+def test_the_gate_names_what_keeps_a_fix_out(debs, project, specs, held, depends, cause):
+    is_refused = "absent" in specs
+    debs.base("libc6=2.39", repos=[debs.repo], held=held).lock(specs, "--upgrade", status=int(is_refused))
+    debs.repo.add(deb("libc6=2.39.1", depends=depends), suite="noble-security")
+    result = project.run("outdated", "r", "--fail-on", "any", status=1)
+    assert cause in " ".join(result.err.split())
+    assert ("nothing: --security fails" if is_refused else "nothing: it is held back") in result.out
+
+
 def test_a_base_with_no_security_pocket_cannot_be_checked(debs, project, server):
     debs.base("libc6=2.39", repos=[AptRepo(server, "plain").add("a=1")]).lock("a", "--upgrade")
     assert project.run("outdated", "r", "--fail-on", "any", "--json", status=3).codes("error") == [

@@ -30,11 +30,13 @@ def _with_stages(rows: Iterable[tuple[Row, str, str]], *, show_arch: bool) -> li
     return [(*row[:-1], ", ".join(where), row[-1]) for row, where in places.items()]
 
 
-def _remedy(advisory: "OpenAdvisory") -> str:
+def _remedy(found: "Outdated", advisory: "OpenAdvisory") -> str:
     options = {"--security": advisory.fixed_by_security, "--upgrade": advisory.fixed_by_upgrade}
     if any(options.values()):
         return " or ".join(option for option, fixes in options.items() if fixes)
-    return "nothing: it is held back" if advisory.fixable else "nothing: no repository has the fix"
+    if not advisory.fixable:
+        return "nothing: no repository has the fix"
+    return "nothing: --security fails" if found.security_fails else "nothing: it is held back"
 
 
 def _with_cves(advisory: "OpenAdvisory") -> str:
@@ -50,7 +52,11 @@ def _sections(found: "Outdated", *, show_all: bool) -> Iterator[Section]:
         yield "Held back", header, _with_stages(rows, show_arch=show_arch)
     if found.advisories:
         open_rows = (
-            ((_with_cves(a), a.severity, a.package, a.installed, a.fixed_in, _remedy(a)), a.stage, a.arch)
+            (
+                (_with_cves(a), a.severity, a.package, a.installed, a.fixed_in, _remedy(found, a)),
+                a.stage,
+                a.arch,
+            )
             for a in found.advisories
         )
         header = ("advisory", "severity", "package", "installed", "fixed in", "stages", "fixed by")

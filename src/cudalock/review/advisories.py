@@ -40,6 +40,19 @@ class OpenAdvisory:
         return all(n.reaches(self.fixed_in) for n in lock.installed_nevras(stage) if n.name == self.package)
 
 
+@dataclass(frozen=True, slots=True)
+class Secured:
+    """What `resolve --security` would do."""
+
+    lock: Lock | None = None
+    options: str = ""  # with which it takes the fixes
+    findings: Sequence[Finding] = ()  # if it writes no lock, the errors that stop it
+
+    @property
+    def is_refused(self) -> bool:
+        return self.lock is None and bool(self.findings)
+
+
 def open_advisories(lock: Lock, catalog: Catalog, advisories: Advisories) -> Iterator[OpenAdvisory]:
     """The advisories that each stage's own RPMs, and its base image's, lack a fix for."""
     modules = Modules(catalog)
@@ -68,31 +81,43 @@ def open_advisories(lock: Lock, catalog: Catalog, advisories: Advisories) -> Ite
 
 
 def gate(
-    release: str, options: str, lock: Lock, advisories: Sequence[OpenAdvisory], level: str
+    release: str, secured: Secured, lock: Lock, advisories: Sequence[OpenAdvisory], level: str
 ) -> Iterator[Finding]:
-    """The error for advisories of `level` or higher that no `allow` excuses.
-
-    `options` are those with which `resolve` takes the fixes.
-    """
+    """The error for advisories of `level` or higher that no `allow` excuses."""
     failing = [one for one in advisories if is_at_least(one.severity, level)]
     failing = [one for one in failing if not _is_excused(lock, one)]
     if not failing:
         return
     hints = []
     if any(one.fixed_by_security for one in failing):
-        hints.append(f"run `cudalock resolve {release} {options} --severity {level}`")
+        hints.append(f"run `cudalock resolve {release} {secured.options} --severity {level}`")
     if held := next((one for one in failing if not one.fixed_by_security), None):
         allow = f'allow = ["open-advisory:{held.id}"]'
         stages = {one.stage for one in failing if one.id == held.id and not one.fixed_by_security}
         where = listed([f"stages.{name}" for name in sorted(stages)], _SHOWN)
-        remedy = "is held back: loosen its pin" if held.fixable else "has no fixed build: add its repository"
-        hints.append(f"{held.package} {remedy}, or add {allow} to {where}, and resolve")
+        hints.append(f"{_remedy(release, secured, held)}, or add {allow} to {where}, and resolve")
     lines = dict.fromkeys(
         f"{one.id} ({one.severity or 'unrated'}): {one.package} {one.installed}" for one in failing
     )
     count = counted(len({one.id for one in failing}), "advisory", "advisories")
     message = f"the images lack the published fixes for {count}"
     yield Finding("open-advisory", "error", message, "; ".join(hints), abridged(list(lines), _SHOWN))
+
+
+def _remedy(release: str, secured: Secured, held: OpenAdvisory) -> str:
+    """Why `--security` doesn't bring the fix, in its own words."""
+    if not held.fixable:
+        return f"{held.package} has no fixed build: add its repository"
+    command = f"`cudalock resolve {release} --security`"
+    if secured.is_refused:
+        return f"{command} fails, since {secured.findings[0].message}: mend what it reports"
+    for one in secured.findings:
+        if (one.code, one.package, one.stage) == ("open-advisory", held.package, held.stage) and one.hint:
+            advice = one.hint.partition(", or add allow")[0]  # the gate's own line names every stage
+            return f"{one.message}; {advice}"
+    return (
+        f"{command} leaves {held.package} below {held.fixed_in}: ask for that version in stages.{held.stage}"
+    )
 
 
 def _is_excused(lock: Lock, advisory: OpenAdvisory) -> bool:

@@ -1,7 +1,6 @@
 """What an upgrade would move, what it would leave behind, and which advisories it would fix."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,7 +17,7 @@ from cudalock.release import Release
 from cudalock.resolve.options import ResolveOptions
 from cudalock.resolve.resolve_release import Resolution, resolve_lock
 from cudalock.resolve.unchecked import nothing_checked, silent_repos
-from cudalock.review.advisories import OpenAdvisory, gate, open_advisories
+from cudalock.review.advisories import OpenAdvisory, Secured, gate, open_advisories
 from cudalock.review.diff import LockDiff, diff_locks
 from cudalock.review.held_back import HeldBack, held_back_rpms, held_back_wheels
 from cudalock.review.outdated_debs import deb_news
@@ -34,6 +33,7 @@ class Outdated:
     held_back: tuple[HeldBack, ...]
     advisories: tuple[OpenAdvisory, ...]  # the most severe first
     findings: tuple[Finding, ...]
+    security_fails: bool
 
 
 def find_outdated(release: Release, settings: Settings, fail_on: str = "") -> Outdated:
@@ -88,12 +88,13 @@ def find_outdated(release: Release, settings: Settings, fail_on: str = "") -> Ou
         hint = "give `cudalock emit cyclonedx` to a scanner"
         findings.append(Finding("no-advisories", "note", "wheels were not checked for advisories", hint))
     is_fixable = any(one.fixable for one in advisories)
-    secured, options = _secured(release, manifest, lock, settings) if is_fixable else (None, "")
-    ordered = _with_remedies(advisories, upgraded, secured)
+    secured = _secured(release, manifest, lock, settings) if is_fixable else Secured()
+    ordered = _with_remedies(advisories, upgraded, secured.lock)
     # A security pocket rates nothing, so each fix may be grave.
     level = "any" if manifest.has_debs else fail_on
-    findings += gate(release.name, options, lock, ordered, level) if fail_on else ()
-    return Outdated(diff_locks(lock, upgraded or lock), tuple(held_back), tuple(ordered), tuple(findings))
+    findings += gate(release.name, secured, lock, ordered, level) if fail_on else ()
+    moves = diff_locks(lock, upgraded or lock)
+    return Outdated(moves, tuple(held_back), tuple(ordered), tuple(findings), secured.is_refused)
 
 
 def _upgraded(release: Release, manifest: Manifest, lock: Lock, settings: Settings) -> Resolution:
@@ -116,13 +117,17 @@ def _upgraded(release: Release, manifest: Manifest, lock: Lock, settings: Settin
             return replace(resolution, findings=(*resolution.findings, *warnings))
 
 
-def _secured(release: Release, manifest: Manifest, lock: Lock, settings: Settings) -> tuple[Lock | None, str]:
-    """The lock that `resolve --security` would write, if any, and the options that it needs for that."""
+def _secured(release: Release, manifest: Manifest, lock: Lock, settings: Settings) -> Secured:
     for flags, replaces in (("--security", False), ("--security --replace-missing", True)):
-        with suppress(RefusedError):
-            options = ResolveOptions(security="any", replace_missing=replaces)
-            return resolve_lock(release, manifest, lock, options, settings).lock, flags
-    return None, ""
+        options = ResolveOptions(security="any", replace_missing=replaces)
+        try:
+            resolution = resolve_lock(release, manifest, lock, options, settings)
+        except RefusedError as refusal:
+            errors = [one for one in refusal.findings if one.severity == "error"]
+        else:
+            return Secured(resolution.lock, flags, resolution.findings)
+    # An open advisory alone stops no lock, so it goes last.
+    return Secured(findings=sorted(errors, key=lambda one: one.code == "open-advisory"))
 
 
 def _fetch(client: Client, lock: Lock, arch: str, repo: Repo) -> RepoData:
