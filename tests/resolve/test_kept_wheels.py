@@ -2,8 +2,6 @@
 
 import pytest
 
-from cudalock import Release, ResolveOptions, resolve_release
-from cudalock.resolve.options import InstalledWheel
 from support.base_images import python
 from support.hints import paste
 from support.images import base_layer, write_layout
@@ -52,13 +50,6 @@ def test_a_release_of_an_index_stays_only_on_request(project, on_base):
     assert project.wheels() == {"numpy": "2.0.0"}
     on_base(["numpy"], base=[NUMPY], stage='keep-wheels = ["NumPy"]')
     assert project.wheels() == {}
-
-
-def test_a_program_can_name_what_stays(project, on_base):
-    on_base(["numpy"], "--dry-run", base=[NUMPY])
-    options = ResolveOptions(installed=(InstalledWheel("s", "x86_64", "numpy", "1.26.0"),))
-    (stage,) = resolve_release(Release(name="r", folder=project.locks), options).lock.stages
-    assert (stage.wheels, [one.name for one in stage.kept]) == ((), ["numpy"])
 
 
 def test_a_locked_wheel_stays_locked_until_an_upgrade(project, on_base):

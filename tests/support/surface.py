@@ -31,7 +31,8 @@ JSON_RUNS = (
     "cache prune",
 )
 
-RETIRED = {"finding older-block"}  # CHANGELOG.md has the step for each
+# CHANGELOG.md has the step for each that a release had.
+RETIRED = {"finding older-block", "python ResolveOptions.installed"}
 
 
 def recorded():

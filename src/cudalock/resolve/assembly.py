@@ -60,7 +60,7 @@ def assemble(
     if any(manifest.stages[name].for_arch(arch).wheels for name, arch in keys):
         from cudalock.resolve.wheels.solve import WheelResolver  # the solvers take long to import
 
-        resolver = WheelResolver(client, release, manifest, previous, pythons.packages, options.installed)
+        resolver = WheelResolver(client, release, manifest, previous, pythons.packages)
         wheels = resolver.resolve().stages
     bases = {key: reading[key].result() if key in reading else BaseSystem() for key in keys}
     upgrading = {arch for (_, arch), base in bases.items() if previous.may_upgrade(base.packages, arch)}

@@ -5,14 +5,6 @@ from typing import Literal
 
 
 @dataclass(frozen=True, slots=True)
-class InstalledWheel:
-    stage: str
-    arch: str
-    name: str
-    version: str
-
-
-@dataclass(frozen=True, slots=True)
 class ResolveOptions:
     upgrade: bool = False
     upgrade_packages: tuple[str, ...] = ()  # names or globs of packages, files and images
@@ -20,7 +12,6 @@ class ResolveOptions:
     solver: Literal["libsolv", "dnf"] = "libsolv"
     security: str = ""  # fix the advisories of this severity or higher: one of severity.LEVELS
     recheck: bool = False  # solve again, keeping every pin that can be kept, even if the lock looks current
-    installed: tuple[InstalledWheel, ...] = ()  # kept as if their stage's `keep-wheels` named them
 
     @property
     def asks_for_change(self) -> bool:

@@ -17,7 +17,6 @@ from cudalock.model.lock import LockedStage
 from cudalock.model.manifest import Manifest
 from cudalock.model.requirements import project_name
 from cudalock.model.specs import wheel_version
-from cudalock.resolve.options import InstalledWheel
 from cudalock.resolve.previous import Previous
 from cudalock.wheels.graph import Node
 from cudalock.wheels.kept import InBase, KeptWheels
@@ -37,13 +36,11 @@ class Keeping:
         demand: Demand,
         offers: Offers,
         base_packages: BasePackages,
-        installed: Collection[InstalledWheel],
     ) -> None:
         self._manifest, self._previous, self._stage = manifest, previous, stage
         self._demand, self._offers, self._base_packages = demand, offers, base_packages
         self._arch = offers.platform.arch
         self._patterns = [text for one in manifest.lineage(stage, self._arch) for text in one.keep_wheels]
-        self._patterns += (one.name for one in installed if (one.stage, one.arch) == (stage, self._arch))
         self._ruled_out: set[str] = set()
         self._has_given_up = False
         # With no `keep-wheels`, the first solve need not wait for the base image.

@@ -19,7 +19,6 @@ from cudalock.model.nevra import Nevra
 from cudalock.model.places import snapshot_index
 from cudalock.model.requirements import project_name, project_of
 from cudalock.net.client import Client
-from cudalock.resolve.options import InstalledWheel
 from cudalock.resolve.previous import Previous
 from cudalock.resolve.wheels.as_of import (
     Release,
@@ -59,9 +58,8 @@ class WheelResolver:
         manifest: Manifest,
         previous: Previous,
         base_packages: BasePackages,
-        installed: Sequence[InstalledWheel],
     ) -> None:
-        self._base_packages, self._installed = base_packages, installed
+        self._base_packages = base_packages
         self._client, self._manifest, self._previous = client, manifest, previous
         self._indexes, self._listed_hashes = GuardedIndexes(client, manifest), manifest.listed_hashes()
         snapshot = client.settings.snapshot
@@ -116,9 +114,7 @@ class WheelResolver:
         with closing(WheelSolver(offers, self._files.metadata)) as solver:
             fit = self._fit(offers, demands.values())
             keepings = {
-                name: Keeping(
-                    self._manifest, self._previous, name, demand, offers, self._base_packages, self._installed
-                )
+                name: Keeping(self._manifest, self._previous, name, demand, offers, self._base_packages)
                 for name, demand in demands.items()
             }
             for name, result in self._solve_beside_base(solver, keepings, offers, fit).items():
