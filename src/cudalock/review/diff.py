@@ -12,7 +12,7 @@ from cudalock.model.kinds import own_packages
 from cudalock.model.kinds.view import PackageView
 from cudalock.model.lock import Lock, LockedFix, LockedRepo, LockedStage
 from cudalock.model.manifest import normal_arch
-from cudalock.model.manifest_format import manifest_differences
+from cudalock.model.manifest_differences import manifest_differences
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from cudalock.findings import Finding, has_errors
 from cudalock.model.consistency import inconsistencies
 from cudalock.model.lock import Lock
 from cudalock.model.manifest import Manifest, Stage
-from cudalock.model.manifest_format import manifest_differences
+from cudalock.model.manifest_differences import manifest_differences
 from cudalock.model.repo_differences import repo_differences
 from cudalock.net.settings import Settings
 from cudalock.plumbing.files import shown
