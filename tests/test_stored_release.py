@@ -24,7 +24,16 @@ def third(project):
     return project
 
 
-@pytest.mark.parametrize(("files", "release"), [("stored", "stored"), ("third", "stored"), ("third", "debs")])
+@pytest.fixture
+def kept(project):
+    """A lock of version 3 that keeps Python packages of its base."""
+    shutil.copytree(CHECKOUT / "tests/stored/release-0.3-kept", project.folder, dirs_exist_ok=True)
+    return project
+
+
+@pytest.mark.parametrize(
+    ("files", "release"), [("stored", "stored"), ("third", "stored"), ("third", "debs"), ("kept", "kept")]
+)
 def test_the_lock_is_read_whole_and_matches_its_manifest(request, files, release):
     project = request.getfixturevalue(files)
     document = tomllib.loads(project.lock_path(release).read_text())
