@@ -25,6 +25,10 @@ _OTHER_MANAGERS = (
 )
 _INSTALLING_VERBS = {"install", "add", "create", "sync", "develop"}
 _ALWAYS_INSTALLING = ("easy_install", "pip-sync", "uvx", "get-pip.py")
+_UPGRADERS = ("unattended-upgrade", "unattended-upgrades", "dnf-automatic", "yum-cron")
+_UPGRADES_NOTHING = {"--dry-run", "--download-only", "--no-installupdates", "--help", "-h", "--version"}
+# With these, a new venv gets its pip from the index, and not the copy that the tool ships.
+_FETCHES_PIP = {"venv": "--upgrade-deps", "virtualenv": "--download"}
 _INSTALL_LINE = re.compile(
     r"\b(dnf|yum|microdnf|pip[\d.]*|uv)(?=[\s'\"]).{0,200}?[\s'\"](install|upgrade|update)(?![\w./-])"
     r"|\b(apt|apt-get)(?=[\s'\"]).{0,200}?[\s'\"](install|(?:\w+-)?upgrade)(?![\w./-])"
@@ -79,7 +83,8 @@ def actions_of(step: Step) -> Actions:
     if (_PYTHON.fullmatch(name) or not program.known) and (module := _module_of(words)):
         name, words = module
         if name == "venv":
-            return Actions(python=python_version(known_program))
+            gap = _newest_pip(name, program, [word.text for word in words])
+            return Actions(python=python_version(known_program), gaps=[gap] if gap else [])
     if name == "uv" or _PIP.fullmatch(name):
         return read_pip("uv" if name == "uv" else "pip", known_program, words, step)
     if name in ("pipenv", "micropipenv") and (locked := read_pipfile_install(name, words, step)):
@@ -87,6 +92,8 @@ def actions_of(step: Step) -> Actions:
     texts = [word.text for word in words]
     gap = (
         _failure(step.command)
+        or _newest_pip(name, program, texts)
+        or _upgrader(name, program, texts)
         or _other_installer(name, program, texts)
         or _piped_removal(name, program, texts)
         or _download(name, program, texts)
@@ -119,6 +126,22 @@ def _failure(command: Command) -> Gap | None:
         f"the build reaches this {quoted(text)}, so the lines for other values of its ARGs were not read"
     )
     return Gap("unknown", command.words[0].place, message, "if an ARG decides this, give --build-arg")
+
+
+def _newest_pip(name: str, program: Word, texts: list[str]) -> Gap | None:
+    option = _FETCHES_PIP.get(name)
+    if option not in texts:
+        return None
+    message = f"`{name} {option}` installs the newest pip from outside the lock"
+    hint = f"drop {option}, and name pip in the stage's `wheels`"
+    return Gap("foreign", program.place, message, hint, name)
+
+
+def _upgrader(name: str, program: Word, texts: list[str]) -> Gap | None:
+    if name not in _UPGRADERS or _UPGRADES_NOTHING.intersection(texts):
+        return None
+    hint = "take the fixes with `cudalock resolve --security`"
+    return Gap("other-upgrade", program.place, f"`{name}` moves packages to whatever is newest", hint)
 
 
 def _other_installer(name: str, program: Word, texts: list[str]) -> Gap | None:
