@@ -15,7 +15,7 @@ class Adopter:
 
     def __init__(self, project, server, repo, index):
         self.project, self.server, self.repo, self.index = project, server, repo, index
-        # The reader leaves a loopback address alone. curl and git take this name for one.
+        # `adopt` fetches nothing from a loopback address. curl and git take this name for one.
         self.origin = server.url.replace("127.0.0.1", "downloads.localhost")
         self.path = project.folder / "Dockerfile"
         repo.add("tool-1-1", "lib-1-1", "extra-1-1", "python3-dnf-plugin-versionlock-1-1")

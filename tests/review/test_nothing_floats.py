@@ -152,3 +152,47 @@ def test_the_hints_line_allows_each_by_name(locked, lines):
     locked.resolve()
     assert errors(locked, BASE + lines) == []
     assert len(errors(locked, BASE + lines + "\nRUN wget https://example.org/other")) == 1
+
+
+def test_only_a_probe_of_the_builds_own_service_needs_no_hash(locked):
+    url = "http://127.0.0.1:8000/tool.tgz"
+    floating = [
+        f"curl -o /opt/tool {url}",
+        f"wget -q {url}",
+        f"curl {url} > /opt/tool",
+        f"curl {url} | tar xz",
+        f"curl {url} | sh",
+        f"curl {url} | grep -v '#' | bash",
+        f"curl {url} | jq . > /etc/settings",
+        f"curl {url} | tee /opt/tool | grep ok",
+        f'sh -c "$(curl {url})"',
+        f"VERSION=$(curl {url}) && echo done",
+        f'echo "$(curl {url})" > /opt/tool',
+    ]
+    fine = [
+        f"curl -f {url}",
+        f"wget -qO /dev/null {url}",
+        f"until curl -s {url} | grep -q ok; do sleep 1; done",
+        f"curl {url} | python3 -m json.tool > /dev/null",
+        f'[ "$(curl -s {url} | jq -r .state)" = ready ]',
+        f'test "$(curl -s {url})" = ready',
+        f"wget {url} && {CHECK}",
+    ]
+    found = {line: "unlocked-download:tool.tgz" in names(locked, f"{BASE}RUN {line}") for line in floating}
+    assert found == dict.fromkeys(floating, True)
+    assert {line: names(locked, f"{BASE}RUN {line}") for line in fine} == {line: [] for line in fine}
+
+
+def test_programs_that_upgrade_by_themselves_are_errors(locked):
+    expected = {
+        "python3 -m venv --upgrade-deps /opt/v2": ["unlockable-install"],
+        "virtualenv --download /opt/v2": ["unlockable-install"],
+        "python3 -m venv --upgrade /opt/v2": [],
+        "unattended-upgrade": ["unlocked-upgrade"],
+        "/usr/bin/unattended-upgrades -v": ["unlocked-upgrade"],
+        "dnf-automatic --installupdates": ["unlocked-upgrade"],
+        "yum-cron": ["unlocked-upgrade"],
+        "unattended-upgrade --dry-run && systemctl disable yum-cron": [],
+    }
+    found = {line: [one["code"] for one in errors(locked, f"{BASE}RUN {line}")] for line in expected}
+    assert found == expected

@@ -16,6 +16,9 @@ from cudalock.dockerfile.words import Word, last_part
 
 # These name repositories, and what is installed from those is judged by itself.
 _REPO_FILE = re.compile(r".*\.repo|/etc/apt/sources\.list\.d/.*")
+# Programs that can neither run their input nor save it, except by a redirection.
+_LOOKS_AT_INPUT = re.compile(r"[ef]?grep|jq|head|tail|wc|cut|tr|cat|cmp|diff|python[\d.]* -m json\.tool")
+_LOOKS_AT_WORDS = ("[", "test", "echo", "printf")
 
 
 def downloads_in(steps: Sequence[Step]) -> Iterator[Fetch]:
@@ -28,7 +31,7 @@ def downloads_in(steps: Sequence[Step]) -> Iterator[Fetch]:
             checks |= _before_move(command, checks)
         if command.name == "ADD":
             found += [_added(steps[index], checks)] if not is_git_source(command.words[1].text) else []
-        transfers = transfers_of(command)
+        transfers = [one for one in transfers_of(command) if not _is_probe(one, steps, index)]
         for transfer in reversed(transfers):
             fetch = _fetched(steps, index, transfer, checks)
             if len(transfers) > 1:
@@ -37,6 +40,27 @@ def downloads_in(steps: Sequence[Step]) -> Iterator[Fetch]:
     for fetch in reversed(found):
         if not _REPO_FILE.fullmatch(fetch.to):
             yield fetch
+
+
+def _is_probe(transfer: Transfer, steps: Sequence[Step], index: int) -> bool:
+    """Whether it asks a service of the build itself, and the answer is only tested or printed."""
+    if not transfer.is_from_loopback or transfer.path:
+        return False
+    last = steps[index].command
+    for command in (step.command for step in _rest_of_run(steps, index)):
+        if not last.pipe_out:
+            break
+        if command.pipe_in is last.pipe_out:
+            texts = " ".join([command.name, *(word.text for word in command.words[1:])])
+            only_looks = bool(_LOOKS_AT_INPUT.fullmatch(command.name) or _LOOKS_AT_INPUT.fullmatch(texts))
+        elif not command.is_inner and last.span.start in command.span:  # it has the `$(...)`
+            only_looks = command.name in _LOOKS_AT_WORDS
+        else:
+            continue
+        if not only_looks or (command.output and command.output.text != "/dev/null"):
+            return False
+        last = command
+    return not last.pipe_out
 
 
 def _before_move(command: Command, checks: dict[str, HashCheck]) -> dict[str, HashCheck]:
@@ -91,6 +115,8 @@ def _checked(fetch: Fetch, check: HashCheck | None) -> Fetch:
 def _fetched(steps: Sequence[Step], index: int, transfer: Transfer, checks: dict[str, HashCheck]) -> Fetch:
     step = steps[index]
     problem = f"a lock has nothing like {transfer.option}" if transfer.option else ""
+    if transfer.is_from_loopback:
+        problem = "only the build can reach its own loopback address"
     fetch = Fetch(transfer.url, (step,), "", problem=problem)
     rest = _rest_of_run(steps, index)
     if not transfer.path:

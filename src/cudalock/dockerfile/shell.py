@@ -70,8 +70,9 @@ class _Walk(ControlFlow):
         self.commands.append(self._new_command([self.source.unparsed(node)]))
 
     def _tested(self, node: Node, operands: Sequence[Word]) -> None:
-        """Only a comparison with a hash counts as a command, since it may fix a download or a clone."""
-        if any(word.known and re.match(r"[0-9a-fA-F]{40}", word.text) for word in operands):
+        """A test counts as a command if its hash may fix a download or a clone, or if it probes a server."""
+        is_probe = re.search(r"(\$\(|`) ?(curl|wget) ", self.source.text(node))
+        if is_probe or any(word.known and re.match(r"[0-9a-fA-F]{40}", word.text) for word in operands):
             command = self._new_command([Word("[", self.source.place(node)), *operands])
             self.commands.append(replace(command, span=command.span or range(node.start_byte, node.end_byte)))
 

@@ -38,7 +38,7 @@ _SPECIAL_SWITCHES = {
     "curl": ("-J", "--remote-header-name", "-i", "--include"),
     "wget": ("-r", "--recursive", "-m", "--mirror", "-x", "--content-disposition", "--trust-server-names"),
 }
-_LOCAL = re.compile(r"file:|(\w+://)?(localhost|127\.[\d.]+|0\.0\.0\.0|\[::1\])([:/]|$)")
+_LOOPBACK = re.compile(r"(\w+://)?(localhost|127\.[\d.]+|0\.0\.0\.0|\[::1\])([:/]|$)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,16 +47,20 @@ class Transfer:
     path: Word | None  # None for the standard output
     option: str = ""  # one that a lock has no key for
 
+    @property
+    def is_from_loopback(self) -> bool:
+        return bool(_LOOPBACK.match(self.url.text.strip('"')))
+
 
 def transfers_of(command: Command) -> list[Transfer]:
-    """Leaves out what keeps nothing from elsewhere, such as a probe of a server."""
+    """Leaves out what keeps nothing from elsewhere, such as a request whose answer is only printed."""
     found = _curl(command) if command.name == "curl" else _wget(command) if command.name == "wget" else []
     kept = []
     for transfer in found:
         is_printed = not transfer.path or transfer.path.text in ("-", "/dev/stdout")
         path = command.output if is_printed else transfer.path
         is_kept = path.text != "/dev/null" if path else bool(command.pipe_out)
-        if is_kept and not _LOCAL.match(transfer.url.text.strip('"')):
+        if is_kept and not transfer.url.text.strip('"').startswith("file:"):
             kept.append(replace(transfer, path=path and replace(path, text=command.path(path.text))))
     return kept
 
