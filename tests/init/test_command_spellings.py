@@ -259,5 +259,23 @@ def test_a_later_line_that_replaces_a_pinned_wheel_is_a_conflict(init, later, cl
     assert messages == [f"Dockerfile:4: {later.lower()} replaces six==1.16.0 of r.txt:1"] * clashes
 
 
+@pytest.mark.parametrize(
+    ("first", "later", "bound"),
+    [
+        ("pip3.12 install -r r.txt", "pip3.12 install -U six", "six==1.16.0"),
+        ("pip3.12 install 'six<2'", "PIP_FORCE_REINSTALL=1 pip3.12 install six", "six<2"),
+        ("pip3.12 install -c r.txt idna", "pip3.12 install six", "six==1.16.0"),
+        ("dnf install -y git-2.43.5", "dnf upgrade -y git", "git-2.43.5"),
+        ("pip3.12 install -c r.txt six", "pip3.12 install six", ""),
+        ("pip3.12 install -r r.txt", "pip3.12 install -U -r r.txt", ""),
+        ("pip3.12 install 'six>1'", "pip3.12 install -U six pip", ""),
+    ],
+)
+def test_a_bound_that_a_later_line_leaves_behind_is_a_conflict(init, first, later, bound):
+    files = {"Dockerfile": f"{FROM}COPY r.txt /\nRUN {first}\nRUN {later}", "r.txt": "six==1.16.0"}
+    messages = init(files).messages("import-conflict")
+    assert [f"keeps to {bound} of" in one for one in messages] == [True] * bool(bound)
+
+
 def test_the_cuda_version_may_stand_in_the_name_of_the_image(init):
     assert init({"Dockerfile": "FROM example.org/base-cuda-12.9-rhel9:3.4.0"}).target["cuda"] == "12.9"

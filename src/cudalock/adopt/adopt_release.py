@@ -5,13 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cudalock.adopt.archived_wheels import ArchivedWheels
+from cudalock.adopt.attempts import AdoptOptions, Attempts
 from cudalock.adopt.context import context_of
 from cudalock.adopt.fixing import with_hash_checks
-from cudalock.adopt.from_image import fill_in, lock_of_image, python_of, read_built_image
-from cudalock.adopt.layout import lay_out
 from cudalock.adopt.locking import Locked, lock_manifest, parsed
-from cudalock.adopt.manifest import UnknownPythonError, manifest_text
+from cudalock.adopt.manifest import UnknownPythonError
 from cudalock.adopt.pins import pin_images
 from cudalock.adopt.rewriting import frozen_arguments, rewritten
 from cudalock.adopt.source import Source
@@ -42,14 +40,6 @@ _ABOUT_LINES = (
     "unlocked-download",
     "import-in-preset",
 )
-
-
-@dataclass(frozen=True, slots=True)
-class AdoptOptions:
-    imports: ImportOptions
-    target: str = ""
-    image: str = ""
-    context: Path | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,38 +157,13 @@ def _locked(
     if options.image and (len(fresh) > 1 or old):
         hint = "adopt the Dockerfile that built the image into a new release"
         raise InputError("--image gives the first lock of one Dockerfile", hint=hint, code="bad-usage")
-    names = set(parse_toml(own, shown(release.manifest_path)).get("files", ()))
-    archived = ArchivedWheels(Client(settings, release.folder))
-    layouts = [
-        lay_out(
-            one, options.target, names, archived, has_image=bool(options.image), takes_wheels=takes_wheels
-        )
-        for one in fresh
-    ]
-    imports, subjects, last = options.imports, {}, fresh[0].number_of(options.target)
-    part = layouts[0].last_part(last) or layouts[0].parts[-1]
-    if options.image:
-        subjects = read_built_image(layouts[0], last, options.image, settings)
-        fill_in(part, subjects)
-        python = python_of(subjects)
-        imports = replace(imports, target={**({"python": python} if python else {}), **imports.target})
-    text, findings = manifest_text(release, layouts, imports, own, settings)
-    try:
-        if subjects:
-            old = lock_of_image(release, parsed(release, text), part, subjects)
-        locked = lock_manifest(release, text, old, layouts, settings)
-    except CudalockError as error:
-        raise error.of([*findings, *error.findings, _how_to_go_on(release)]) from None
+    attempts = Attempts(release, fresh, own, old, options, settings, takes_wheels)
+    layouts, locked, findings = attempts.settled()
     findings += (note for layout in layouts for note in (*layout.findings, *frozen_arguments(layout)))
     system_kind = parsed(release, locked.manifest).system_kind
     new = {layout.source.path: rewritten(layout, release.name, system_kind) for layout in layouts}
     findings = [finding for finding in findings if finding.code not in _ABOUT_LINES]
     return locked, [new.get(source.path, source) for source in sources], findings
-
-
-def _how_to_go_on(release: Release) -> Finding:
-    hint = f"put just the keys that are needed in {shown(release.manifest_path)}, and run this again"
-    return Finding("not-adopted", "error", "there is no lock, so nothing was written", hint)
 
 
 def _with_blocks(

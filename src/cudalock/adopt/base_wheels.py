@@ -1,11 +1,11 @@
 """The base image's Python packages, which `pip install` leaves as they are unless a line asks otherwise."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from packaging.requirements import Requirement
 
 from cudalock.adopt.parts import Part, Reading
+from cudalock.dockerfile.upgrades import upgrades_of
 from cudalock.init.manifest_text import edited
 from cudalock.model.lock import Lock, LockedStage
 from cudalock.model.requirements import project_name
@@ -16,11 +16,6 @@ from cudalock.wheels.offers import Offers
 from cudalock.wheels.platform import Platform
 
 _KEY = "keep-wheels"
-_UPGRADES = re.compile(r" (--upgrade|-[qvI]*U[qvI]*) ")
-_REINSTALLS = re.compile(r" (--ignore-installed|--(force-)?reinstall|-[qvU]*I[qvU]*) ")
-_IS_EAGER = re.compile(r" --upgrade-strategy[= ]eager ")
-_UV_UPGRADES = re.compile(r" (?:--upgrade-package[= ]|-P ?)([\w.-]+)")
-_UV_REINSTALLS = re.compile(r" --reinstall-package[= ]([\w.-]+)")
 
 
 def keeping_all(text: str, names: list[str]) -> str:
@@ -56,15 +51,12 @@ def _moved(lock: Lock, stage: LockedStage, part: Part, offers: Offers) -> Iterat
 def _moved_by(
     reading: Reading, removed: set[str], lock: Lock, stage: LockedStage, offers: Offers
 ) -> Iterator[str]:
-    line = f"{' '.join(word.text for word in reading.step.command.words)} "
+    upgrades = upgrades_of(reading.step.command, reading.actions.tool)
     asked = [Requirement(request.requirement) for request in reading.actions.wheels]
     named = {one.name for one in asked}
     needed = _with_needs(named, lock, stage)
-    yield from needed if _REINSTALLS.search(line) else needed & removed
-    yield from map(project_name, _UV_REINSTALLS.findall(line))
-    upgraded = set(map(project_name, _UV_UPGRADES.findall(line)))
-    if _UPGRADES.search(line):
-        upgraded |= needed if reading.actions.tool == "uv" or _IS_EAGER.search(line) else named
+    yield from upgrades.reinstalled(needed) | (needed & removed)
+    upgraded = upgrades.upgraded(named, needed)
     for wheel in (wheel for wheel in stage.kept if wheel.name in upgraded):
         bounds = [one.specifier for one in asked if one.name == wheel.name]
         newer = offers.releases_after(wheel.name, str(wheel_version(wheel.version)))

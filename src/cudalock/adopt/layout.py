@@ -6,7 +6,6 @@ which is a child stage in the manifest.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
 
 from cudalock.adopt import roles
@@ -14,7 +13,7 @@ from cudalock.adopt.archived_wheels import ArchivedWheels
 from cudalock.adopt.chores import replace_chores
 from cudalock.adopt.downloads import by_way_of_tmp, empties_tmp, in_place, name_for
 from cudalock.adopt.mismatches import mismatch_of
-from cudalock.adopt.parts import Download, Layout, Part, Reading, Spot
+from cudalock.adopt.parts import Amendment, Download, Layout, Part, Reading, Spot
 from cudalock.adopt.roles import KINDS, Kind
 from cudalock.adopt.run_text import NOTHING, RunText, runs_of
 from cudalock.adopt.source import Source, position
@@ -40,13 +39,14 @@ def lay_out(
     target: str,
     file_names: set[str],
     archived: ArchivedWheels,
+    amendments: Sequence[Amendment],
     *,
     has_image: bool,
     takes_wheels: bool,
 ) -> Layout:
     """`file_names` are the names that [files] has so far. With an image, unread installs can go too."""
     layout, numbers, last = (
-        Layout(source, file_names, takes_wheels, archived),
+        Layout(source, file_names, takes_wheels, archived, amendments),
         source.chosen(target),
         source.number_of(target),
     )
@@ -138,7 +138,8 @@ class _StageWalk:
                 script = scripts.get(step.line, b"")[: step.command.span.stop].decode(errors="replace")
                 actions = actions_of(step)
                 unread = roles.unread_kind(step, actions) if self.has_image else None
-                yield Reading(arch, step, actions, fetches.get(id(step)), script, unread)
+                reading = Reading(arch, step, actions, fetches.get(id(step)), script, unread)
+                yield reading.amended(self.layout.amendments)
 
     def _take(self, readings: list[Reading]) -> None:
         """Takes one command: its steps in each build, and those of the scripts and functions that it runs."""
@@ -190,7 +191,8 @@ class _StageWalk:
             step = layout.archived.install_of_needs(reading.step, reading.actions, self.stages[reading.arch])
             if not step:
                 return
-            needs.append(replace(reading, step=step, actions=actions_of(step), unread=None))
+            need = Reading(reading.arch, step, actions_of(step), reading.fetch, reading.script, None)
+            needs.append(need.amended(layout.amendments))
         if any(one.actions.gaps or (one.actions.wheels and not self._fits_a_block(one)) for one in needs):
             return
         needs = [one for one in needs if one.actions.wheels]
@@ -236,7 +238,7 @@ class _StageWalk:
         joined = part.spots.get(kind) or (others and (others[0] if kind == "system" else others[-1])) or None
         has_other_python = kind in part.spots and kind == "wheels" and interpreter != part.interpreter
         checks = (_differs_in_recommends, _differs_in_docs, _replaces_a_wheel)
-        if any(check(part, reading.actions) for check in checks):
+        if any(check(part, reading.actions) for check in checks) or _overrules(part, reading):
             joined = None
         spot = joined if joined and joined > self.held_back[kind] else self._new_spot(here)
         if kind == "wheels" and (spot <= self.python_changed or not self.layout.takes_wheels):
@@ -278,6 +280,11 @@ class _StageWalk:
             if text != NOTHING:
                 self._hold_back(["files"], here)
         return True
+
+
+def _overrules(part: Part, reading: Reading) -> bool:
+    earlier = (one.kind for one in part.readings if one.arch == reading.arch)
+    return reading.starts_part and reading.kind in earlier
 
 
 def _replaces_a_wheel(part: Part, actions: Actions) -> bool:

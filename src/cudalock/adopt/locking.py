@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from cudalock.adopt.base_wheels import keeping_all, keeping_none, with_moves
 from cudalock.adopt.mismatches import why_installs_stay
 from cudalock.adopt.parts import Layout, Part, Reading
-from cudalock.adopt.roles import upgraded_by
+from cudalock.dockerfile.upgrades import upgraded_by
 from cudalock.errors import CudalockError, RefusedError
 from cudalock.findings import Finding, redact
 from cudalock.init.manifest_text import edited
@@ -54,7 +54,7 @@ def lock_manifest(
     before = parsed(release, text)
     text = _with_git_builds(text, before, parts.values())
     readings = (one for part in parts.values() for one in part.readings)
-    named = {name for one in readings for name in upgraded_by(one.step, one.actions)}
+    named = {name for one in readings for name in upgraded_by(one.step, one.as_written)}
     options = ResolveOptions(upgrade_packages=() if old and old.is_of_an_image else tuple(sorted(named)))
     # A child inherits the key, and the user's own stands.
     with_wheels = [part for part in parts.values() if "wheels" in part.spots]

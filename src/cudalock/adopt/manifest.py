@@ -61,12 +61,16 @@ def manifest_text(
     if _asking_stages(own):  # a distribution would change what those get
         given.setdefault("distro", NO_DISTRO)
 
+    readings = (one for layout in layouts for part in layout.parts for one in part.readings)
+    amended = {id(one.step): one.actions for one in readings if one.unamended}
+
     def drafted(found: Mapping[str, str]) -> NewRelease:
         asked = replace(
             options,
             target={**found, **options.target, **given},
             arches=layouts[0].source.arches,
             read=lambda path, arch: _as_parts(by_path[path], arch),
+            amended=amended,
         )
         return from_files(release, Sources(None, {"dockerfile": list(by_path)}), asked, {})
 

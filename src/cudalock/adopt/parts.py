@@ -1,19 +1,32 @@
 """A Dockerfile's parts, which are the manifest's stages, and the commands that go."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from cudalock.adopt import roles
 from cudalock.adopt.archived_wheels import ArchivedWheels
 from cudalock.adopt.roles import Kind
 from cudalock.adopt.run_text import NOTHING, RunText
 from cudalock.adopt.source import Source
-from cudalock.dockerfile.actions import Actions
+from cudalock.dockerfile.actions import Actions, WheelRequest
 from cudalock.dockerfile.fetch import Fetch
 from cudalock.dockerfile.stages import Step
+from cudalock.dockerfile.words import Word
 from cudalock.findings import Finding
 
 Spot = tuple[int, int]  # an instruction's first line, and the number of a statement in it
+LineKey = tuple[str, str, int, tuple[str, ...]]  # a command's architecture, place, offset and words
+
+
+@dataclass(frozen=True, slots=True)
+class Amendment:
+    """A change to what the manifest takes from a line, so that a stage ends as its lines do one by one."""
+
+    line: LineKey
+    adds: tuple[str, ...] = ()  # requirements or specs
+    drops: str = ""  # a constraint or a spec
+    starts_part: bool = False  # it replaces what earlier lines ask for, which only a child stage can
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +39,37 @@ class Reading:
     fetch: Fetch | None  # the download or clone that it belongs to
     script: str  # its RUN's, up to its own end
     unread: Kind | None  # what it installs, if a built image is to tell the packages
+    unamended: Actions | None = None
+    starts_part: bool = False
+
+    @property
+    def as_written(self) -> Actions:
+        return self.unamended or self.actions
+
+    @property
+    def place(self) -> str:
+        return self.step.command.words[0].place
+
+    @property
+    def key(self) -> LineKey:
+        command = self.step.command
+        return self.arch, self.place, command.span.start, tuple(word.text for word in command.words)
+
+    def amended(self, amendments: Sequence[Amendment]) -> "Reading":
+        own = [one for one in amendments if one.line == self.key]
+        if not own:
+            return self
+        actions = self.actions
+        adds, drops = [text for one in own for text in one.adds], {one.drops for one in own}
+        if actions.tool in ("pip", "uv"):
+            wheels = [*actions.wheels, *(WheelRequest(text, self.place) for text in adds)]
+            constraints = [one for one in actions.constraints if one.requirement not in drops]
+            actions = replace(actions, wheels=wheels, constraints=constraints)
+        else:
+            left = [word for word in actions.packages if word.text not in drops]
+            actions = replace(actions, packages=[*left, *(Word(text, self.place) for text in adds)])
+        starts_part = any(one.starts_part for one in own)
+        return replace(self, actions=actions, unamended=self.actions, starts_part=starts_part)
 
     @property
     def own_variables(self) -> dict[str, str]:
@@ -80,6 +124,7 @@ class Layout:
     file_names: set[str]
     takes_wheels: bool
     archived: ArchivedWheels
+    amendments: Sequence[Amendment]
     findings: list[Finding] = field(default_factory=list)
     parts: list[Part] = field(default_factory=list)
     runs: dict[int, RunText] = field(default_factory=dict)  # by their first line

@@ -47,12 +47,6 @@ def is_whole(step: Step, actions: Actions) -> bool:
     return all(certain) and is_plain and not (has_gaps or actions.projects or actions.removed)
 
 
-def upgraded_by(step: Step, actions: Actions) -> list[str]:
-    """The system packages that the step moves by name, where an install would keep the base image's."""
-    upgrades = any(word.text in ("update", "upgrade", "--only-upgrade") for word in step.command.words)
-    return [word.text for word in actions.packages] if upgrades else []
-
-
 def unread_kind(step: Step, actions: Actions) -> Kind | None:
     """The kind of a plain install of which only a build can tell what it installs, or whether it runs."""
     text, gaps = " ".join(word.text for word in step.command.words), {gap.kind for gap in actions.gaps}

@@ -63,7 +63,8 @@ def command(
     Every other line stays. It exits with 1 if something is still unlocked. A manifest that exists is kept and
     added to.
     """
-    from cudalock.adopt.adopt_release import AdoptOptions, adopt_release, write_adoption
+    from cudalock.adopt.adopt_release import adopt_release, write_adoption
+    from cudalock.adopt.attempts import AdoptOptions
 
     found = run.release(release)
     options = AdoptOptions(options_of_import(build_arg, parent, arch, target), stage, image, context)

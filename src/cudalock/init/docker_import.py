@@ -19,6 +19,7 @@ from cudalock.init.apt_sources import import_apt_sources
 from cudalock.init.clues import note_image, note_package
 from cudalock.init.draft import FIRST_STAGE, Draft, DraftStage, Weight
 from cudalock.init.indexes import add_wheels
+from cudalock.init.outlived_bounds import report_outlived_bounds
 from cudalock.init.repo_file import import_repo_file, import_repo_url
 from cudalock.model.distros import normal_distro
 from cudalock.model.inputs.items import UNKNOWN_URL, NamedIndex
@@ -76,7 +77,7 @@ def _fold_parents_that_differ(readings: list[tuple[DockerStage, ...]]) -> set[st
 def _import_stages(
     draft: Draft, arch: str, stages: tuple[DockerStage, ...], names: dict[int, str], folded: set[str]
 ) -> None:
-    actions = {id(stage): [(step, actions_of(step)) for step in stage.steps] for stage in stages}
+    actions = {id(stage): [(step, _actions(draft, step)) for step in stage.steps] for stage in stages}
     wanted = set(map(id, stages if draft.options.read else stages[-1:]))
     for stage in reversed(stages):
         installs = any(
@@ -105,10 +106,18 @@ def _import_stages(
                 if step.command.certain and (upgrade := _upgrades_all(found)):
                     into.tables[arch]["upgrade-base"] = True
                     found.gaps.remove(upgrade)
+        if not draft.options.read:  # `adopt` asks the indexes, and does as the lines do
+            earlier = [pair for one in stage.lineage[:-1] for pair in actions.get(id(one), ())]
+            report_outlived_bounds(draft, earlier, actions[id(stage)])
         for _, found in actions[id(stage)]:
             draft.gap(*found.gaps)
         _take_repos(draft, stage, actions[id(stage)])
         import_apt_sources(draft, stage, arch)
+
+
+def _actions(draft: Draft, step: Step) -> Actions:
+    amended = draft.options.amended.get(id(step))
+    return replace(amended, gaps=[*amended.gaps]) if amended else actions_of(step)
 
 
 def import_rpms(draft: Draft, into: DraftStage, arch: str, stage: DockerStage) -> None:

@@ -6,7 +6,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
-from cudalock.dockerfile.actions import Gap, WheelRequest
+from cudalock.dockerfile.actions import Actions, Gap, WheelRequest
 from cudalock.dockerfile.stages import Dockerfile
 from cudalock.dockerfile.words import Word
 from cudalock.findings import Finding
@@ -28,6 +28,7 @@ class ImportOptions:
     parents: Mapping[str, str] = field(default_factory=dict)  # a local image, and the stage it is built from
     base: str = ""  # the image that an imported image, or list of RPMs, was built on
     read: Callable[[Path, str], Dockerfile] | None = None  # gives a file's stages, as `adopt` has cut them
+    amended: Mapping[int, Actions] = field(default_factory=dict)  # what `adopt` takes from a step, by its id
 
 
 class Weight(IntEnum):
