@@ -187,6 +187,8 @@ def test_programs_that_upgrade_by_themselves_are_errors(locked):
     expected = {
         "python3 -m venv --upgrade-deps /opt/v2": ["unlockable-install"],
         "virtualenv --download /opt/v2": ["unlockable-install"],
+        "uv venv --seed /opt/v2": ["unlockable-install"],
+        "uv venv /opt/v2": [],
         "python3 -m venv --upgrade /opt/v2": [],
         "unattended-upgrade": ["unlocked-upgrade"],
         "/usr/bin/unattended-upgrades -v": ["unlocked-upgrade"],

@@ -90,6 +90,10 @@ def read_pip(tool: str, program: str, words: Sequence[Word], step: Step) -> Acti
             message = f"`pip {verbs[0]}` fetches packages outside the lock"
             hint = "name them in the manifest, and build your own wheel with --no-deps"
             return Actions(tool, gaps=[Gap("foreign", place, message, hint, f"pip-{verbs[0]}")])
+        case ["uv", "venv", *_] if arguments.has("--seed"):
+            message = "`uv venv --seed` installs the newest pip from outside the lock"
+            gap = Gap("foreign", place, message, "drop --seed, and name pip in the stage's `wheels`", "venv")
+            return Actions(tool, python=actions.python, gaps=[gap])
         case ["uv", "python", "install", *_]:
             message = "uv downloads a Python, which a lock can't hold"
             hint = "take it from an RPM or the base image"
