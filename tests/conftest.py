@@ -23,12 +23,6 @@ settings.load_profile("seeded")
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 
 
-@pytest.hookimpl(optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    """One more than the cores, since tests also wait for timeouts and the default index."""
-    return len(os.sched_getaffinity(0)) + 1
-
-
 def pytest_configure():
     gc.set_threshold(200_000)  # as the command sets it
 

@@ -74,11 +74,13 @@ def killed_at_each_step(project, watched, *arguments):
     assert int(steps) > 3
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_write_leaves_the_old_lock_or_the_new(stale):
     killed_at_each_step(stale, stale.lock_path(), "resolve", "r", "-q")
     assert stale.rpms() == ["a-1-1", "b-1-1"]
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_write_leaves_the_old_dockerfile_or_the_new(stale):
     stale.resolve()
     (stale.folder / "Dockerfile").write_text("FROM scratch\n")

@@ -24,6 +24,7 @@ def test_it_is_read_whole_and_matches_its_manifest(stored):
 
 
 @pytest.mark.skipif(PYTHON != "3.11", reason="the stored lock is for Python 3.11")
+@pytest.mark.slow
 def test_it_installs_from_its_snapshot(stored, tmp_path):
     python = new_python(tmp_path / "venv")
     stored.run("emit", "script", "stored", "-o", "install.sh")

@@ -72,7 +72,7 @@ def test_the_lock_ends_as_the_lines_do(adopt, lines, arguments, idna, stages):
     assert (ends_with(adopt)["idna"], len(adopt.manifest["stages"])) == (idna, stages)
 
 
-@pytest.mark.large  # for its many runs of pip
+@pytest.mark.slow
 @pytest.mark.parametrize(("arguments", "idna", "stages"), LINES + MORE_LINES)
 def test_pip_agrees(adopt, lines, tmp_path, arguments, idna, stages):
     test_the_lock_ends_as_the_lines_do(adopt, lines, arguments, idna, stages)

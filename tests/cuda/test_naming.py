@@ -97,6 +97,7 @@ sonames = [{ name = 'Quark' }]
 """
 
 
+@pytest.mark.slow
 def test_one_new_row_is_all_that_a_library_with_wheels_takes(project, repo, index, tmp_path):
     copy = shutil.copytree(DATA.parent, tmp_path / "source/cudalock")
     (copy / "data/nvidia.toml").write_text((DATA / "nvidia.toml").read_text() + NEW_ROW)

@@ -60,6 +60,7 @@ def build(project, index, tmp_path):
     return Build(project, index, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_name_that_a_dependency_has_dropped_is_one_error_with_both_packages(build):
     hub = package("hub", "", "2.0")
     users = [package(name, "from hub import download", requires=["hub"]) for name in ("painter", "writer")]
@@ -149,6 +150,7 @@ def test_a_child_that_breaks_its_parents_module_fails(build):
     assert "app 1.0 needs dep.old, which dep 2 lacks" in build.run("--stage", "top", status=1)
 
 
+@pytest.mark.slow
 def test_imports_replaces_the_choice_and_keeps_its_order(build):
     (build.folder / "start/mine.py").write_text("import sys; assert 'zeta' in sys.modules")
     build.lock(package("app", BROKEN), package("zeta"), imports=["zeta", "mine"])

@@ -72,6 +72,7 @@ module = "VALUE = %r" % f"{{seen}} {{reason}} {{os.environ['FLAGS']}} {{os.envir
     assert "building" not in install().stderr
 
 
+@pytest.mark.slow
 def test_a_child_that_changes_torch_builds_again_against_its_own(project, index, python, install):
     build = "import torch\nmodule = f'VALUE = {torch.VERSION!r}'\nversion += '+torch' + torch.VERSION"
     index.add(backend(), torch("2.8"), torch("2.9"))
@@ -107,6 +108,7 @@ def test_with_uv_a_failed_build_installs_nothing_and_a_sound_one_does(
 
 
 @pytest.mark.parametrize("tool", ["pip", "uv"])
+@pytest.mark.slow
 def test_a_build_that_needs_more_than_the_lock_has_fails_until_the_manifest_decides(
     project, index, python, install, tool
 ):
@@ -125,6 +127,7 @@ def test_a_build_that_needs_more_than_the_lock_has_fails_until_the_manifest_deci
     install(PATH=path)
 
 
+@pytest.mark.slow
 def test_without_seccomp_a_build_runs_only_if_allowed(project, index, python, install):
     # As under QEMU, whose prctl refuses a filter.
     next(python.parents[1].glob("lib/*/site-packages")).joinpath("no_filter.pth").write_text(
@@ -145,6 +148,7 @@ def renamed(built, local):
     return SimpleNamespace(name=built.name, file_name=file_name, metadata=built.metadata, build=built.build)
 
 
+@pytest.mark.slow
 def test_a_wheel_whose_metadata_lacks_its_local_version_installs(project, index, python, install):
     for local in ("one", "two"):
         index.add(renamed(wheel("attn", "2.8.3", files={"attn.py": f"VALUE = {local!r}".encode()}), local))

@@ -59,6 +59,7 @@ def is_installable(project, repo, index, folder):
 
 @pytest.mark.parametrize("checksums", [True, False], ids=["checksums", "no-checksums"])
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CUDALOCK_TEST_SEEDS", "2"))))
+@pytest.mark.slow
 def test_a_merge_conflicts_or_fails_verify_or_installs(
     project, repo, index, tmp_path, record_property, seed, checksums
 ):

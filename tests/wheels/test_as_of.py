@@ -147,6 +147,7 @@ def test_build_requirements_are_as_of_the_day_too(project, index, lock):
 
 
 @pytest.mark.pypi
+@pytest.mark.slow
 def test_real_projects_get_the_versions_that_uv_gives_for_that_day(project):
     asked = ["datasets", "tensorboardx", "diffusers"]
     target = f'[target]\npython = "3.11"\nglibc = "2.28"\nas-of = {DAY}'

@@ -38,6 +38,7 @@ def commits(project):
     return {sdist.name: sdist.git.commit for sdist in project.stage().sdists}
 
 
+@pytest.mark.slow
 def test_a_moved_ref_moves_only_on_an_upgrade(project, server, origin, lock, tmp_path):
     ran = tmp_path / "ran"
     first = origin.commit(lib(1) | {"setup.py": f"open({str(ran)!r}, 'w')".encode()})
@@ -134,6 +135,7 @@ def test_init_carries_it_over(project, origin, index, line):
     assert "allow" in found.finding("unlockable-install")["hint"]
 
 
+@pytest.mark.slow
 def test_the_script_builds_it_from_git_and_from_a_snapshot(project, server, origin, lock, tmp_path):
     inner = GitRepo(server, "inner")
     files = lib(0, folder="a/") | lib(5, name="other", folder="b/")

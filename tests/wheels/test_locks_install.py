@@ -38,6 +38,7 @@ def add_world(chance, index, prefix):
 @pytest.mark.parametrize(
     "seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.large) for seed in range(3, 30))]
 )
+@pytest.mark.slow
 def test_whatever_is_locked_installs_and_passes_pip_check(project, index, tmp_path, seed):
     chance, asked = random.Random(seed), []
     head = target(python=PYTHON, glibc="2.17", **({"cuda": "12.8"} if seed % 2 else {}))

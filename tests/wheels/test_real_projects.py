@@ -37,6 +37,7 @@ def test_the_toolkit_is_the_targets(project, lock, cuda, spec):
 
 
 @pytest.mark.parametrize(("cuda", "oldest"), [("12.8", "0.19.1"), ("13.0", "0.33")])
+@pytest.mark.slow
 def test_vllm_locks(project, lock, cuda, oldest):
     lock(cuda, "vllm")
     assert cudart(project) == cuda

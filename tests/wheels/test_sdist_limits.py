@@ -18,6 +18,7 @@ def archive(path, members):
     return path
 
 
+@pytest.mark.slow
 def test_too_many_members_are_counted_and_not_parsed(tmp_path, monkeypatch):
     parsed, step = [], tarfile.TarFile.next
     monkeypatch.setattr(tarfile.TarFile, "next", lambda self: parsed.append(1) or step(self))

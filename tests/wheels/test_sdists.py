@@ -267,6 +267,7 @@ def test_a_mistake_in_the_manifest_is_named(lock, text, words):
 
 
 @pytest.mark.pypi
+@pytest.mark.slow
 def test_real_archives_of_each_age_lock(project):
     pins = ["docopt==0.6.2", "wget==3.2", "flash-attn==2.8.3", "fairscale==0.4.13"]
     names = [pin.partition("=")[0] for pin in pins]
