@@ -50,8 +50,9 @@ def upgraded_by(step: Step, actions: Actions) -> list[str]:
 
 def versions_passed(step: Step, actions: Actions, earlier: Iterable[Actions]) -> Iterator[tuple[str, Word]]:
     """Each system package that the step upgrades by name, with an earlier spec that gives its version."""
-    specs = [spec for one in earlier for spec in one.packages]
-    for name in upgraded_by(step, actions):
+    names = upgraded_by(step, actions)
+    specs = [spec for one in earlier for spec in one.packages] if names else []
+    for name in names:
         with_version = re.compile(rf"{re.escape(name)}(-\d+([.:-]|$)|\s*[<=])")
         yield from ((name, spec) for spec in specs if with_version.match(spec.text))
 
